@@ -1,1 +1,5 @@
+//! loopmon finds infinite loops in running services.
+
+mod model;
+
 fn main() {}

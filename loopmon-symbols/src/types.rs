@@ -1,0 +1,146 @@
+//! What the reader is asked, and what it answers. Every string here comes from a hostile file.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// A position in a file. Uprobes attach by it, and it is the same in every process that maps the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileOffset(pub u64);
+
+/// A general-purpose register, by its DWARF number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Register(pub u8);
+
+/// How to read the low bytes of a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NumberType {
+    Signed {
+        bytes: u8,
+    },
+    Unsigned {
+        bytes: u8,
+    },
+    /// The bit pattern of a binary32 or binary64.
+    Float {
+        bytes: u8,
+    },
+    Pointer,
+}
+
+/// A named number that a register holds at a probe.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operand {
+    pub name: String,
+    pub register: Register,
+    pub number_type: NumberType,
+}
+
+/// Everything in one file that can be probed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    /// Tells builds apart: the build id in hex, or a digest of the code where the file has none.
+    pub build: String,
+    pub is_go: bool,
+    /// The file has no table of its own functions, only what it exports.
+    pub is_stripped: bool,
+    /// It imports a way to run another program or load a library, so a function may appear later.
+    pub may_load_code: bool,
+    pub functions: Vec<Function>,
+    /// Functions that match a pattern but cannot be probed safely.
+    pub refused: Vec<Refusal>,
+    /// The indices of the patterns that matched a function or a scope here, refused ones too.
+    pub matched_patterns: Vec<usize>,
+    pub scopes: Vec<Scope>,
+    pub variables: Vec<VariableMarker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    /// Demangled, without a hash or a parameter list.
+    pub name: String,
+    pub entry: FileOffset,
+    /// The instructions that leave it: returns, and tail jumps that could not be followed.
+    pub exits: Vec<FileOffset>,
+    /// The code that can run in its frame: its own, its cold parts, and its direct tail callees.
+    pub code: Vec<Range<FileOffset>>,
+    /// Its integer and pointer arguments that registers hold at the entry, six at most.
+    pub arguments: Vec<Operand>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub function: String,
+    pub reason: String,
+}
+
+/// All the copies of one `LOOPMON_CALL` name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scope {
+    pub name: String,
+    pub begins: Vec<ScopeEdge>,
+    pub ends: Vec<ScopeEdge>,
+    /// The code that can run while the scope is open. Empty when that could not be worked out.
+    pub code: Vec<Range<FileOffset>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScopeEdge {
+    pub offset: FileOffset,
+    /// Holds the address of a stack variable, which pairs a begin with its end.
+    pub guard: Register,
+    /// At a begin, the values that the marker records, six at most.
+    pub arguments: Vec<Operand>,
+}
+
+/// One copy of a `LOOPMON_IV` marker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VariableMarker {
+    pub offset: FileOffset,
+    pub variable: Operand,
+    /// `==`, `!=`, `<`, `<=`, `>` or `>=`.
+    pub comparison: String,
+    pub bound: Operand,
+    pub file: String,
+    pub line: u32,
+    /// The code of the function that holds it. Empty when that is not known.
+    pub function_code: Vec<Range<FileOffset>>,
+}
+
+/// Where an instruction comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// Inlined functions first, then the one that owns the frame. Empty when nothing is known.
+    pub places: Vec<Place>,
+    /// Where the function that owns the frame starts. Unwind tables give it in a stripped file.
+    pub function_start: Option<FileOffset>,
+}
+
+/// A thread's registers, and a copy of its stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StackSample {
+    pub pc: u64,
+    pub sp: u64,
+    /// By DWARF number. A sleeping thread's are not known.
+    pub registers: Option<[u64; 16]>,
+    /// Memory from `sp` upward.
+    pub stack: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StackFrame {
+    /// The instruction in the innermost frame, and the return address in the others.
+    pub pc: u64,
+    pub sp: u64,
+    /// The caller's stack pointer before its call, where the frame could be unwound.
+    pub cfa: Option<u64>,
+    /// The way from the frame below to this one was a guess: frame pointers, or a scan.
+    pub guessed: bool,
+}

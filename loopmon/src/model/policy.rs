@@ -1,0 +1,73 @@
+//! What the operator wants done about a loop.
+
+use std::fmt;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use wildmatch::WildMatch;
+
+use super::Verdict;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub action: Action,
+    pub first_signal: Signal,
+    pub grace: Duration,
+    pub act_on: Vec<Verdict>,
+    pub patience: Duration,
+    /// Functions, thread names and fingerprints that are never acted on.
+    pub ignore: Vec<WildMatch>,
+    /// Processes that are never signalled, by executable or name.
+    pub never: Vec<WildMatch>,
+    pub limit: Option<Duration>,
+    pub rate_limit: RateLimit,
+    pub bound: BoundRule,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Report,
+    /// The first signal, then SIGKILL after the grace.
+    Terminate,
+    Kill,
+    Stop,
+    /// Sent to the looping thread.
+    Signal(Signal),
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Report => "report",
+            Self::Terminate => "terminate",
+            Self::Kill => "kill",
+            Self::Stop => "stop",
+            Self::Signal(signal) => signal.as_str(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateLimit {
+    pub actions: usize,
+    pub window: Duration,
+}
+
+/// When a call is overdue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BoundRule {
+    Auto,
+    /// The upper end of the mean's 95% confidence interval, as in the dissertation.
+    Emti,
+    Fixed(Duration),
+}
+
+/// How marked variables are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Together, and against their comparisons.
+    Exit,
+    /// Any repeating, rising or falling variable condemns an overdue call, as in the dissertation.
+    Paper,
+}
