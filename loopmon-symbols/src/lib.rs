@@ -1,5 +1,21 @@
 //! Reads untrusted ELF files for loopmon, in a confined child.
+//!
+//! Any user can make root's agent meet a file of their own, so [`Symbols`] parses nothing itself.
+//! `client` runs in the agent and lends descriptors; every other module runs in the reader process.
 
+mod client;
+mod error;
+mod protocol;
+mod reader;
 mod types;
 
+pub use client::{CodeMapping, Module, Symbols};
+pub use error::Error;
+pub use reader::serve;
 pub use types::*;
+
+/// `main` calls [`serve`] when this is its first argument.
+pub const READER_MODE: &str = "__symbols";
+
+/// The most frames that [`Symbols::unwind`] returns.
+pub const MAX_FRAMES: usize = 4096;

@@ -1,0 +1,131 @@
+//! The conversation with one reader process, which a hostile file may have taken over.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use loopmon_sandbox::Confined;
+use serde::de::DeserializeOwned;
+
+use super::{Module, debug_file};
+use crate::protocol::{FileId, Greeting, Reply, Request, Wanted, encode};
+use crate::{Error, READER_MODE};
+
+const MAX_REPLY: usize = 32 << 20;
+
+/// A reader never unmaps a file, so even a busy one is replaced at this age.
+const LIFETIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Question<'a> {
+    pub request: Request,
+    pub attachment: Option<&'a [u8]>,
+    pub modules: &'a [&'a Module],
+    pub timeout: Duration,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    child: Confined,
+    started: Instant,
+    last_used: Instant,
+}
+
+impl Connection {
+    pub fn open(timeout: Duration) -> Result<Self, Error> {
+        let child = Confined::spawn(READER_MODE).map_err(Error::start)?;
+        let greeting: Greeting = receive(&child, Instant::now() + timeout).map_err(Error::start)?;
+        greeting.map_err(|reason| Error::Start { reason })?;
+        Ok(Self { child, started: Instant::now(), last_used: Instant::now() })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.pid()
+    }
+
+    pub fn unused_for(&self) -> Duration {
+        self.last_used.elapsed()
+    }
+
+    pub fn is_worn_out(&self) -> bool {
+        self.started.elapsed() > LIFETIME
+    }
+
+    /// Leaves the connection in `keep` if it can serve another request.
+    pub fn ask<T: DeserializeOwned>(
+        mut self,
+        question: &Question<'_>,
+        keep: &mut Option<Self>,
+    ) -> Result<T, Error> {
+        let mut subject = question.modules.first().map_or(Path::new("a stack"), |module| &module.path);
+        let outcome = self.converse(question, &mut subject);
+        let path = subject.to_owned();
+        match outcome {
+            Ok(answer) => {
+                self.last_used = Instant::now();
+                *keep = Some(self);
+                answer.map_err(|reason| Error::Unreadable { path, reason })
+            }
+            Err(error) => Err(match error.kind() {
+                ErrorKind::TimedOut => Error::TimedOut { path, limit: question.timeout },
+                ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => {
+                    let how =
+                        self.child.finish().map_or_else(|| error.to_string(), |status| status.to_string());
+                    Error::Crashed { path, how }
+                }
+                _ => Error::Unreadable { path, reason: error.to_string() },
+            }),
+        }
+    }
+
+    /// `subject` follows the module last asked for, which is the one to blame for a failure.
+    fn converse<'a, T: DeserializeOwned>(
+        &self,
+        question: &Question<'a>,
+        subject: &mut &'a Path,
+    ) -> io::Result<Result<T, String>> {
+        let deadline = Instant::now() + question.timeout;
+        self.child.send(&encode(&question.request), &[], deadline)?;
+        if let Some(attachment) = question.attachment {
+            self.child.send(attachment, &[], deadline)?;
+        }
+        loop {
+            let (index, wanted) = match receive(&self.child, deadline)? {
+                Reply::Done(answer) => return Ok(answer),
+                Reply::Need { module, file } => (module, file),
+            };
+            let module = *question.modules.get(index).ok_or(ErrorKind::InvalidData)?;
+            *subject = &module.path;
+            match wanted {
+                Wanted::Module => self.lend(Some(&module.file), deadline)?,
+                debug => self.lend(debug_file::open(module, &debug).as_ref(), deadline)?,
+            }
+        }
+    }
+
+    fn lend(&self, file: Option<&File>, deadline: Instant) -> io::Result<()> {
+        match file.and_then(|file| Some((file, identify(file)?))) {
+            Some((file, id)) => self.child.send(&encode(&Some(id)), &[file.as_fd()], deadline),
+            None => self.child.send(&encode(&None::<FileId>), &[], deadline),
+        }
+    }
+}
+
+fn receive<T: DeserializeOwned>(child: &Confined, deadline: Instant) -> io::Result<T> {
+    serde_json::from_slice(&child.receive(MAX_REPLY, deadline)?)
+        .map_err(|_| io::Error::new(ErrorKind::InvalidData, "the reader's reply made no sense"))
+}
+
+/// `None` for anything but a regular file.
+fn identify(file: &File) -> Option<FileId> {
+    let status = file.metadata().ok().filter(|status| status.is_file())?;
+    Some(FileId {
+        device: status.dev(),
+        inode: status.ino(),
+        size: status.size(),
+        modified: (status.mtime(), status.mtime_nsec()),
+        changed: (status.ctime(), status.ctime_nsec()),
+    })
+}

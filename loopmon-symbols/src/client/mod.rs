@@ -1,0 +1,154 @@
+//! The agent's side: it asks the reader, and parses no file.
+
+mod connection;
+mod debug_file;
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use self::connection::{Connection, Question};
+use crate::protocol::{Mapping, Request};
+use crate::{Error, FileOffset, Location, MAX_FRAMES, StackFrame, StackSample, Survey};
+
+/// A file that a process maps.
+#[derive(Debug)]
+pub struct Module {
+    /// Open for reading only, since the reader borrows it.
+    pub file: File,
+    /// As the process sees it.
+    pub path: PathBuf,
+    /// The process's root folder, under which debug files are sought. Without it, loopmon's own.
+    pub root: Option<Arc<OwnedFd>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CodeMapping {
+    pub addresses: Range<u64>,
+    /// Where in the file the first address is.
+    pub offset: FileOffset,
+    pub module: Arc<Module>,
+}
+
+/// Answers questions about ELF files. Calls block, and take turns on one reader process, which starts
+/// when it is needed and ends when it is idle.
+#[derive(Debug)]
+pub struct Symbols {
+    reader: Arc<Slot>,
+    timeout: Duration,
+    idle: Duration,
+}
+
+type Slot = Mutex<Option<Connection>>;
+
+impl Default for Symbols {
+    fn default() -> Self {
+        Self::new(Duration::from_secs(20), Duration::from_secs(5))
+    }
+}
+
+impl Symbols {
+    /// A request may take `timeout`, and the reader ends after `idle` without one.
+    pub fn new(timeout: Duration, idle: Duration) -> Self {
+        Self { reader: Arc::default(), timeout, idle }
+    }
+
+    /// The functions that match the glob `patterns`, and all markers.
+    pub fn survey(&self, module: &Module, patterns: &[String]) -> Result<Survey, Error> {
+        let mut survey: Survey =
+            self.ask(Request::Survey { patterns: patterns.to_vec() }, &[module], None)?;
+        survey.matched_patterns.retain(|&index| index < patterns.len());
+        Ok(survey)
+    }
+
+    /// Names that `pattern` may be a slip for, best first, with their similarity from 0 to 1.
+    pub fn names_near(&self, module: &Module, pattern: &str) -> Result<Vec<(String, f64)>, Error> {
+        self.ask(Request::NamesNear { pattern: pattern.to_owned() }, &[module], None)
+    }
+
+    /// One location for each offset. Subtract 1 from a return address, to land in its call.
+    pub fn locate(&self, module: &Module, offsets: &[FileOffset]) -> Result<Vec<Location>, Error> {
+        let request = Request::Locate { offsets: offsets.to_vec() };
+        let mut locations: Vec<Location> = self.ask(request, &[module], None)?;
+        locations.resize_with(offsets.len(), Location::default);
+        Ok(locations)
+    }
+
+    /// The frames of a stack, innermost first. The last one's `cfa` is `None` if the way was lost there.
+    pub fn unwind(&self, mappings: &[CodeMapping], sample: &StackSample) -> Result<Vec<StackFrame>, Error> {
+        let modules: Vec<&Module> = mappings.iter().map(|mapping| &*mapping.module).collect();
+        let mappings = mappings
+            .iter()
+            .map(|code| Mapping { addresses: code.addresses.clone(), offset: code.offset })
+            .collect();
+        let request = Request::Unwind { mappings, pc: sample.pc, sp: sample.sp, registers: sample.registers };
+        let mut frames: Vec<StackFrame> = self.ask(request, &modules, Some(&sample.stack))?;
+        frames.truncate(MAX_FRAMES);
+        Ok(frames)
+    }
+
+    /// For each raw name, of data or code, its distance from the start of the file's first mapping.
+    pub fn symbol_offsets(&self, module: &Module, names: &[&str]) -> Result<Vec<Option<u64>>, Error> {
+        let request = Request::SymbolOffsets { names: names.iter().map(|&name| name.to_owned()).collect() };
+        let mut offsets: Vec<Option<u64>> = self.ask(request, &[module], None)?;
+        offsets.resize(names.len(), None);
+        Ok(offsets)
+    }
+
+    /// The reader's pid, while there is one.
+    pub fn reader_pid(&self) -> Option<u32> {
+        lock(&self.reader).as_ref().map(Connection::pid)
+    }
+
+    fn ask<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        modules: &[&Module],
+        attachment: Option<&[u8]>,
+    ) -> Result<T, Error> {
+        let question = Question { request, attachment, modules, timeout: self.timeout };
+        let mut slot = lock(&self.reader);
+        if let Some(used) = slot.take().filter(|used| !used.is_worn_out()) {
+            match used.ask(&question, &mut slot) {
+                // Earlier files may have used up its memory, so only a fresh reader's death counts.
+                Err(Error::Crashed { .. }) => {}
+                answer => return answer,
+            }
+        }
+        let fresh = Connection::open(self.timeout)?;
+        let (weak, pid, idle) = (Arc::downgrade(&self.reader), fresh.pid(), self.idle);
+        thread::Builder::new()
+            .name("symbols-idle".into())
+            .spawn(move || end_when_idle(&weak, pid, idle))
+            .map_err(Error::start)?;
+        fresh.ask(&question, &mut slot)
+    }
+}
+
+/// The slot is empty during a request, so a panic cannot leave a reader in mid-conversation there.
+fn lock(slot: &Slot) -> MutexGuard<'_, Option<Connection>> {
+    slot.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn end_when_idle(slot: &Weak<Slot>, pid: u32, idle: Duration) {
+    while let Some(slot) = slot.upgrade() {
+        let mut reader = lock(&slot);
+        let Some(unused) = reader.as_ref().filter(|reader| reader.pid() == pid).map(Connection::unused_for)
+        else {
+            return;
+        };
+        if unused >= idle {
+            *reader = None;
+            return;
+        }
+        drop(reader);
+        drop(slot);
+        thread::sleep(idle - unused);
+    }
+}
