@@ -64,14 +64,16 @@ fn cargo(toolchain: &Toolchain, subcommand: &str) -> Result<Command> {
     };
     // BTF records source paths, which must not depend on the machine. The last match wins.
     let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
-    let flags = [
+    let mut flags = vec![
         format!("--cfg=bpf_target_arch=\"{ARCH}\""),
         "-Ctarget-cpu=v3".to_owned(),
         "-Clink-arg=--btf".to_owned(),
         remap(&shell::workspace(), "/loopmon"),
-        remap(&cargo_home, "/cargo"),
         remap(toolchain.rust_source(), "/rust"),
     ];
+    // Each registry or mirror unpacks its crates in a folder named after itself.
+    let registries = fs::read_dir(cargo_home.join("registry/src")).into_iter().flatten().flatten();
+    flags.extend(registries.map(|registry| remap(&registry.path(), "/cargo")));
 
     let mut cargo = toolchain.cargo()?;
     cargo
