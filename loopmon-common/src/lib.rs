@@ -1,1 +1,134 @@
+//! The records that loopmon's probes and agent share.
+//!
+//! Process and thread ids are those of the agent's pid namespace. Times are `CLOCK_MONOTONIC` nanoseconds.
 
+#![no_std]
+
+mod site;
+
+use bytemuck::{Pod, Zeroable};
+pub use site::*;
+
+pub const MAX_ARGUMENTS: usize = 6;
+pub const FINISHED_CALLS_BYTES: u32 = 1 << 20;
+/// How many bursts can run at once.
+pub const BURST_SLOTS: u32 = 16;
+pub const MAX_BURST_HITS: u32 = 65_536;
+
+/// What the probes must know of the running kernel. Rust emits no CO-RE relocations, so the agent reads
+/// the offsets from the kernel's BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct KernelLayout {
+    pub task_thread_pid: u32,
+    pub task_group_leader: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub upid_size: u32,
+    pub upid_number: u32,
+    pub upid_namespace: u32,
+    pub namespace_inode: u32,
+    /// The inode of the agent's pid namespace.
+    pub agent_namespace: u32,
+}
+
+/// The inode of the host's pid namespace, fixed by the kernel's ABI.
+pub const HOST_PID_NAMESPACE: u32 = 0xEFFF_FFFC;
+
+/// Pairs a call's exit with its entry.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct CallKey {
+    pub pid: u32,
+    pub function: u32,
+    /// The address of the return address or of a scope's guard. Go's stacks move, so there it is the
+    /// return address's depth below the top of the stack.
+    pub frame: u64,
+    /// 0 outside Go.
+    pub goroutine: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct OpenCall {
+    pub started: u64,
+    /// The cookie of the probe that opened it.
+    pub site: u64,
+    pub return_address: u64,
+    pub arguments: [u64; MAX_ARGUMENTS],
+    pub tid: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FinishedCall {
+    pub pid: u32,
+    pub function: u32,
+    /// The goroutine, or else the thread.
+    pub worker: u64,
+    pub started: u64,
+    pub returned: u64,
+}
+
+/// A watched process. Its children inherit the watch.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Membership {
+    pub watch: u32,
+    /// The thread through which its uprobes are attached. They go silent when it exits.
+    pub anchor: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct LifeRecord {
+    pub kind: u32,
+    pub pid: u32,
+    pub parent: u32,
+}
+
+impl LifeRecord {
+    pub const FORKED: u32 = 0;
+    pub const EXECUTED: u32 = 1;
+    pub const ANCHOR_EXITED: u32 = 2;
+}
+
+/// One slot's burst. Only the sampled thread writes it while it is open.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct BurstControl {
+    pub tid: u32,
+    /// Cleared by the probe when it has enough hits, or would have to skip one.
+    pub is_open: u32,
+    pub enough_hits: u32,
+    pub total_hits: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct MarkerHit {
+    /// See [`marker_id`].
+    pub marker: u32,
+    /// How many of this marker's hits the burst has recorded.
+    pub count: u32,
+    pub time: u64,
+    pub stack_pointer: u64,
+    pub variable: u64,
+    pub bound: u64,
+}
+
+/// Names one marker of one burst.
+pub const fn marker_id(slot: u32, marker: u16) -> u32 {
+    slot << 16 | marker as u32
+}
+
+pub const fn burst_slot(marker_id: u32) -> u32 {
+    marker_id >> 16
+}
+
+/// Indices into the counters of what the probes had no room for.
+pub mod dropped {
+    pub const CALLS: u32 = 0;
+    pub const LIFE_RECORDS: u32 = 1;
+    pub const KINDS: u32 = 2;
+}
