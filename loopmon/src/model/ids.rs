@@ -38,3 +38,7 @@ pub struct FunctionKey {
     pub module: String,
     pub build: String,
 }
+
+/// Stands for a [`FunctionKey`] while loopmon runs. Ids are dense from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(pub u32);

@@ -8,6 +8,7 @@ mod marked;
 mod number;
 mod policy;
 pub mod rfc3339;
+mod statistics;
 
 pub use event::*;
 pub use ids::*;
@@ -16,6 +17,7 @@ pub use judgement::*;
 pub use marked::*;
 pub use number::*;
 pub use policy::*;
+pub use statistics::*;
 
 /// The `schema` of every JSON object that loopmon prints.
 pub const SCHEMA: u32 = 1;

@@ -1,0 +1,99 @@
+//! Learns how long each function's calls take, and from that when one is overdue.
+
+mod bound;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+pub use bound::{bound, emti};
+
+use crate::model::{BoundRule, CallStatistics, FunctionId, FunctionKey};
+
+/// The statistics of every timed function. Its methods panic on an id that it did not give out.
+#[derive(Debug, Default)]
+pub struct Timings {
+    ids: HashMap<FunctionKey, FunctionId>,
+    functions: Vec<Function>,
+}
+
+#[derive(Debug)]
+struct Function {
+    key: FunctionKey,
+    all: CallStatistics,
+    /// Kept apart because other watches add to the same stored statistics.
+    unsaved: CallStatistics,
+}
+
+impl Timings {
+    /// A key that is already known keeps its id and its statistics.
+    pub fn register(&mut self, key: FunctionKey, stored: Option<CallStatistics>) -> FunctionId {
+        *self.ids.entry(key).or_insert_with_key(|key| {
+            let id = FunctionId(self.functions.len() as u32);
+            let all = stored.unwrap_or_default();
+            self.functions.push(Function { key: key.clone(), all, unsaved: CallStatistics::default() });
+            id
+        })
+    }
+
+    pub fn key(&self, id: FunctionId) -> &FunctionKey {
+        &self.functions[id.0 as usize].key
+    }
+
+    /// Learns from a call that finished by itself, and was never judged a loop.
+    pub fn record(&mut self, id: FunctionId, duration: Duration) {
+        let function = &mut self.functions[id.0 as usize];
+        function.all.record(duration);
+        function.unsaved.record(duration);
+    }
+
+    pub fn bound(&self, id: FunctionId, rule: BoundRule) -> Duration {
+        bound(&self.functions[id.0 as usize].all, rule)
+    }
+
+    /// What was learned since [`Self::mark_saved`].
+    pub fn unsaved(&self) -> Vec<(FunctionKey, CallStatistics)> {
+        let called = self.functions.iter().filter(|function| function.unsaved.calls() > 0);
+        called.map(|function| (function.key.clone(), function.unsaved.clone())).collect()
+    }
+
+    pub fn mark_saved(&mut self) {
+        for function in &mut self.functions {
+            function.unsaved = CallStatistics::default();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(build: &str) -> FunctionKey {
+        FunctionKey { function: "handle".into(), module: "server".into(), build: build.into() }
+    }
+
+    #[test]
+    fn builds_are_kept_apart_and_a_known_key_keeps_what_it_learned() {
+        let call = Duration::from_millis(7);
+        let mut timings = Timings::default();
+        let old = timings.register(key("old"), Some([call; 2].into_iter().collect()));
+        let new = timings.register(key("new"), None);
+        assert_eq!((old, new), (FunctionId(0), FunctionId(1)));
+        assert_eq!(timings.register(key("old"), None), old);
+        assert_eq!(timings.key(new), &key("new"));
+        assert_eq!(timings.bound(old, BoundRule::Emti), call);
+        assert_eq!(timings.bound(new, BoundRule::Emti), Duration::from_secs(1));
+    }
+
+    #[test]
+    fn only_new_calls_are_unsaved() {
+        let call = Duration::from_millis(7);
+        let mut timings = Timings::default();
+        let id = timings.register(key("a"), Some([call].into_iter().collect()));
+        assert_eq!(timings.unsaved(), []);
+        timings.record(id, call);
+        assert_eq!(timings.unsaved(), [(key("a"), [call].into_iter().collect())]);
+        timings.mark_saved();
+        assert_eq!(timings.unsaved(), []);
+        assert_eq!(timings.bound(id, BoundRule::Emti), call);
+    }
+}
