@@ -1,0 +1,215 @@
+//! A watch's side of the store. Once it is open, no failure of the store reaches the watch.
+
+use std::mem::{self, Discriminant};
+use std::path::{Path, PathBuf};
+
+use rusqlite::Transaction;
+use serde_json::Value;
+
+use super::backlog::{Backlog, Unwritten};
+use super::error::Fault;
+use super::writer::Writer;
+use super::{Reader, StoreError, incidents, schema, statistics};
+use crate::model::{CallStatistics, FunctionKey, Incident};
+
+pub struct Recorder {
+    folder: PathBuf,
+    writer: Option<Writer>,
+    /// The store was checked for damage, and nothing has cast doubt on it since.
+    verified: bool,
+    backlog: Backlog,
+    /// The highest incident id known to be in use, here or in the store.
+    last_id: u64,
+    /// The kind of failure that the user was last told of, while it lasts.
+    trouble: Option<Discriminant<StoreError>>,
+    overflowed: bool,
+    warnings: Vec<String>,
+}
+
+impl Recorder {
+    /// Fails only for a store that is damaged, newer or insecure. Other trouble becomes a warning.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let mut recorder = Self {
+            folder: folder.as_ref().into(),
+            writer: None,
+            verified: false,
+            backlog: Backlog::default(),
+            last_id: 0,
+            trouble: None,
+            overflowed: false,
+            warnings: Vec::new(),
+        };
+        match recorder.connect() {
+            Ok(writer) => recorder.writer = Some(writer),
+            Err(error) if error.is_refusal() => return Err(error),
+            Err(error) => recorder.failed(&error),
+        }
+        Ok(recorder)
+    }
+
+    /// What is known of a function, including what could not be written yet.
+    pub fn statistics(&self, key: &FunctionKey) -> Option<CallStatistics> {
+        let query = |connection: &_| statistics::get(connection, key);
+        let stored = match &self.writer {
+            Some(writer) => writer.read(query),
+            None => Reader::new(&self.folder).read(query),
+        };
+        // The function starts untrained, and the next write reports the failure.
+        let mut known = stored.unwrap_or_default();
+        if let Some(unwritten) = self.backlog.statistics.get(key) {
+            known.get_or_insert_default().merge(unwritten);
+        }
+        known
+    }
+
+    /// Adds newly learned calls to the stored ones. The caller must not hand the same calls in again.
+    pub fn save_statistics(&mut self, learned: Vec<(FunctionKey, CallStatistics)>) {
+        for (key, statistics) in learned {
+            self.backlog.add_statistics(key, &statistics);
+        }
+        self.retry();
+    }
+
+    /// Stores a new incident and gives it its id, or updates a known one, whose `opened`, pid and
+    /// tid must not have changed. Without `evidence`, what was given earlier is kept.
+    pub fn record(&mut self, incident: &mut Incident, evidence: Option<&Value>) {
+        let evidence = evidence.map(Value::to_string);
+        if incident.id == 0 {
+            let stored = self.insert(incident, evidence.as_deref());
+            incident.id = stored.unwrap_or(self.last_id + 1);
+            self.last_id = incident.id;
+            if stored.is_none() {
+                self.backlog.add_incident(incident.clone(), evidence);
+                return self.trim();
+            }
+        } else {
+            self.backlog.add_incident(incident.clone(), evidence);
+        }
+        self.retry();
+    }
+
+    /// Writes what could not be written before. It costs nothing while the store is well.
+    pub fn retry(&mut self) {
+        if self.backlog.is_empty() && self.trouble.is_none() {
+            return;
+        }
+        let (backlog, last_id) = (mem::take(&mut self.backlog), self.last_id);
+        let Some(renumbered) = self.write(|transaction| write_backlog(transaction, &backlog, last_id)) else {
+            self.backlog = backlog;
+            return self.trim();
+        };
+        for &(_, stored) in &renumbered {
+            self.last_id = self.last_id.max(stored);
+        }
+        if !renumbered.is_empty() {
+            let moves: Vec<_> = renumbered.iter().map(|(old, new)| format!("{old} as {new}")).collect();
+            self.warnings
+                .push(format!("some incidents' ids were taken meanwhile: stored {}", moves.join(", ")));
+        }
+        if self.trouble.take().is_some() {
+            self.warnings.push(format!("the store in {} can be written again", self.folder.display()));
+        }
+        self.overflowed = false;
+    }
+
+    /// What the user should hear: one message for each change of state, not for each failure.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        mem::take(&mut self.warnings)
+    }
+
+    /// Tries once more, and returns the last warnings, which say what is lost.
+    pub fn close(mut self) -> Vec<String> {
+        self.retry();
+        if !self.backlog.is_empty() {
+            self.warnings.push(format!(
+                "not saved in {}: {} incident(s), and the calls of {} function(s)",
+                self.folder.display(),
+                self.backlog.incidents.len(),
+                self.backlog.statistics.len()
+            ));
+        }
+        self.warnings
+    }
+
+    /// Chooses the id under the write lock, so that no other watch takes the same one.
+    fn insert(&mut self, incident: &Incident, evidence: Option<&str>) -> Option<u64> {
+        let last_id = self.last_id;
+        self.write(|transaction| {
+            let id = last_id.max(incidents::last_id(transaction)?) + 1;
+            incidents::insert(transaction, id, &Incident { id, ..incident.clone() }, evidence)?;
+            Ok(id)
+        })
+    }
+
+    fn write<T>(&mut self, change: impl FnOnce(&Transaction) -> Result<T, Fault>) -> Option<T> {
+        if let Some(stale) = self.writer.take_if(|writer| !writer.is_current()) {
+            stale.abandon();
+            self.verified = false;
+        }
+        let writer = self.writer.take().map_or_else(|| self.connect(), Ok);
+        let result = writer.and_then(|writer| self.writer.insert(writer).write(change));
+        result.inspect_err(|error| self.failed(error)).ok()
+    }
+
+    fn connect(&mut self) -> Result<Writer, StoreError> {
+        if !self.verified {
+            let last_id = Reader::new(&self.folder).read(|connection| {
+                schema::verify(connection)?;
+                incidents::last_id(connection)
+            });
+            match last_id {
+                Ok(last_id) => self.last_id = self.last_id.max(last_id),
+                // Opening it for writing finds the better explanation, or repairs a half-made index.
+                Err(StoreError::Unreadable { .. }) => {}
+                Err(error) => return Err(error),
+            }
+            self.verified = true;
+        }
+        Writer::open(&self.folder)
+    }
+
+    fn failed(&mut self, error: &StoreError) {
+        if error.is_refusal() {
+            self.verified = false;
+            if let Some(writer) = self.writer.take() {
+                writer.abandon();
+            }
+        } else if !matches!(error, StoreError::Busy { .. }) {
+            // A file that SQLite could only open for reading stays so until it is opened again.
+            self.writer = None;
+        }
+        let kind = Some(mem::discriminant(error));
+        if mem::replace(&mut self.trouble, kind) != kind {
+            self.warnings.push(format!("{error}. Watching goes on, and its records wait in memory"));
+        }
+    }
+
+    fn trim(&mut self) {
+        if self.backlog.trim() && !mem::replace(&mut self.overflowed, true) {
+            self.warnings.push("too many records are waiting for the store: dropping the oldest".into());
+        }
+    }
+}
+
+/// Returns the old and new id of each incident whose id had been taken.
+fn write_backlog(
+    transaction: &Transaction,
+    backlog: &Backlog,
+    last_id: u64,
+) -> Result<Vec<(u64, u64)>, Fault> {
+    let mut renumbered = Vec::new();
+    for Unwritten { incident, evidence } in backlog.incidents.values() {
+        let evidence = evidence.as_deref();
+        if !incidents::update(transaction, incident, evidence)?
+            && !incidents::insert(transaction, incident.id, incident, evidence)?
+        {
+            let id = last_id.max(incidents::last_id(transaction)?) + 1;
+            incidents::insert(transaction, id, incident, evidence)?;
+            renumbered.push((incident.id, id));
+        }
+    }
+    for (key, learned) in &backlog.statistics {
+        statistics::add(transaction, key, learned)?;
+    }
+    Ok(renumbered)
+}
