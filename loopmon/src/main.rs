@@ -1,5 +1,12 @@
 //! loopmon finds infinite loops in running services.
 
+mod cli;
 mod model;
+mod store;
+mod timing;
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::main()
+}

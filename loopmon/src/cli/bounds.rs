@@ -1,0 +1,97 @@
+//! `loopmon bounds`
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Globals;
+use super::print::{self, Table, words};
+use crate::model::{BoundRule, CallStatistics, FunctionKey, SCHEMA};
+use crate::store::Reader;
+use crate::timing;
+
+/// Enough of a build id to tell builds apart by eye.
+const SHOWN_BUILD_DIGITS: usize = 12;
+
+#[derive(Serialize)]
+struct Bound {
+    schema: u32,
+    function: String,
+    module: String,
+    build: String,
+    calls: u64,
+    mean_ms: f64,
+    stddev_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    emti_low_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    emti_high_ms: Option<f64>,
+    /// Under `--bound auto`.
+    bound_ms: f64,
+}
+
+impl Bound {
+    fn new((key, statistics): (FunctionKey, CallStatistics)) -> Self {
+        let millis = |duration: Duration| duration.as_nanos() as f64 / 1e6;
+        let emti = timing::emti(&statistics);
+        Self {
+            schema: SCHEMA,
+            function: key.function,
+            module: key.module,
+            build: key.build,
+            calls: statistics.calls(),
+            mean_ms: millis(statistics.mean()),
+            stddev_ms: millis(statistics.stddev()),
+            emti_low_ms: emti.map(|emti| millis(emti.low)),
+            emti_high_ms: emti.map(|emti| millis(emti.high)),
+            bound_ms: millis(timing::bound(&statistics, BoundRule::Auto)),
+        }
+    }
+}
+
+pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
+    let bounds: Vec<_> = Reader::new(globals.state_dir()).statistics()?.into_iter().map(Bound::new).collect();
+    if globals.json {
+        print::json(&bounds)?;
+    } else if bounds.is_empty() {
+        let folder = globals.state_dir().display();
+        writeln!(
+            anstream::stdout(),
+            "No bounds in {folder} yet. `loopmon watch --function NAME` learns them."
+        )?;
+    } else {
+        table(&bounds).write(&mut anstream::stdout().lock())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(bounds: &[Bound]) -> Table<9> {
+    let mut table = Table::new([
+        "FUNCTION",
+        "CALLS",
+        "MEAN",
+        "STDDEV",
+        "EMTI LOW",
+        "EMTI HIGH",
+        "BOUND",
+        "MODULE",
+        "BUILD",
+    ])
+    .align_right(1..7);
+    for bound in bounds {
+        table.row([
+            bound.function.clone(),
+            bound.calls.to_string(),
+            words::millis(bound.mean_ms),
+            words::millis(bound.stddev_ms),
+            bound.emti_low_ms.map_or("-".into(), words::millis),
+            bound.emti_high_ms.map_or("-".into(), words::millis),
+            words::millis(bound.bound_ms),
+            bound.module.clone(),
+            bound.build.chars().take(SHOWN_BUILD_DIGITS).collect(),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,150 @@
+//! A watch's news, as it happens.
+
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use anstyle::Style;
+
+use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
+use super::{Escaped, Stamped, words};
+use crate::model::{Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Tid};
+
+const SHOWN_NAMES: usize = 3;
+/// The widest label is `repeating`.
+const LABEL_WIDTH: usize = 9;
+
+/// Prints events to standard output, and warnings to standard error.
+pub struct EventPrinter {
+    json: bool,
+    failing: bool,
+}
+
+impl EventPrinter {
+    pub fn new(json: bool) -> Self {
+        Self { json, failing: false }
+    }
+}
+
+impl Observer for EventPrinter {
+    fn event(&mut self, event: &Event) {
+        let now = SystemTime::now();
+        let written = if self.json {
+            super::json(&Stamped::new(now, event))
+        } else {
+            anstream::stdout().write_all(lines(now, event).as_bytes()).and_then(|()| io::stdout().flush())
+        };
+        if let (Err(error), false) = (&written, self.failing) {
+            super::warning(&format!("cannot write to standard output: {error}. Watching goes on"));
+        }
+        self.failing = written.is_err();
+    }
+
+    fn warning(&mut self, message: &str) {
+        super::warning(message);
+    }
+}
+
+/// One line, and for a verdict perhaps a second with its details.
+pub fn lines(time: SystemTime, event: &Event) -> String {
+    let (colour, label, text) = headline(event);
+    let stamp = humantime::format_rfc3339_seconds(time).to_string();
+    let clock = stamp.split_once('T').map_or("", |(_, clock)| clock);
+    let mut lines =
+        format!("{FAINT}{clock}{FAINT:#} {colour}{label:LABEL_WIDTH$}{colour:#} {}\n", Escaped(&text));
+    if let Event::Verdict { thread, .. } = event
+        && let Some(details) = details(&thread.judgement)
+    {
+        lines += &format!("{:indent$}{}\n", "", Escaped(&details), indent = clock.len() + LABEL_WIDTH + 2);
+    }
+    lines
+}
+
+fn headline(event: &Event) -> (Style, String, String) {
+    match event {
+        Event::Ready { pids, functions } => {
+            let pids: Vec<_> = pids.iter().map(Pid::to_string).collect();
+            let mut text = match pids.len() {
+                0 => "no process to watch yet".into(),
+                1 => format!("watching pid {}", some_of(&pids)),
+                _ => format!("watching pids {}", some_of(&pids)),
+            };
+            if !functions.is_empty() {
+                text += &format!("; timing {}", some_of(functions));
+            }
+            (STRONG, "ready".into(), text)
+        }
+        Event::Overdue { pid, tid, call } => {
+            let (elapsed, bound) = (words::millis(call.elapsed_ms), words::millis(call.bound_ms));
+            let text =
+                format!("{}: {} has run for {elapsed} (bound {bound})", who(*pid, *tid), words::call(call));
+            (DOUBTFUL, "overdue".into(), text)
+        }
+        Event::Verdict { pid, thread } => {
+            let Judgement { verdict, reason, place, .. } = &thread.judgement;
+            let place =
+                place.as_ref().map(|place| format!(" in {}", words::place(place))).unwrap_or_default();
+            (
+                style::verdict(*verdict),
+                verdict.to_string(),
+                format!("{}{place}: {reason}", who(*pid, thread.tid)),
+            )
+        }
+        Event::Cleared { pid, tid, elapsed_ms } => (
+            GOOD,
+            "cleared".into(),
+            format!("{}: finished after {}", who(*pid, *tid), words::millis(*elapsed_ms)),
+        ),
+        Event::Incident(incident) => (style::outcome(incident.outcome), "incident".into(), outcome(incident)),
+    }
+}
+
+fn details(judgement: &Judgement) -> Option<String> {
+    // A constant says little beside a variable that moves.
+    let variable = judgement.variables.iter().min_by_key(|variable| variable.pattern == Pattern::Constant);
+    let parts = [
+        variable.map(words::variable),
+        (!judgement.unless.is_empty()).then(|| format!("unless {}", judgement.unless.join(", or "))),
+        judgement.eta_seconds.map(words::time_to_finish),
+    ];
+    parts.into_iter().flatten().reduce(|all, part| all + "; " + &part)
+}
+
+fn outcome(incident: &Incident) -> String {
+    let finding = words::finding(incident.kind, incident.thread.judgement.verdict);
+    let function = incident.call.as_ref().map(|call| &call.function);
+    let function = function.or_else(|| incident.thread.judgement.place.as_ref()?.function.as_ref());
+    let subject = function.unwrap_or(&incident.command);
+    let response = match (incident.signals.last(), &incident.withheld) {
+        (Some(sent), _) if incident.outcome == Outcome::Ended => format!(" by {}", sent.signal),
+        (Some(sent), _) => format!(" after {}", sent.signal),
+        (None, Some(why)) => format!(" (action withheld: {why})"),
+        (None, None) if incident.due => " (would have acted; only reporting)".into(),
+        (None, None) => String::new(),
+    };
+    let who = who(incident.pid, incident.thread.tid);
+    let outcome = words::outcome(incident.outcome);
+    let mut text = format!("#{} {who} ({subject}, {finding}): {outcome}{response}", incident.id);
+    if incident.outcome == Outcome::Ended {
+        if incident.ends_container {
+            text += ", with its container";
+        } else if incident.other_threads > 0 {
+            let threads = words::count(incident.other_threads as usize, "other thread", "other threads");
+            text += &format!(", with {threads}");
+        }
+    }
+    if let Some(change) = words::change(incident.cpu.cpu_before_percent, incident.cpu.cpu_after_percent) {
+        text += &format!(", CPU {change}");
+    }
+    text
+}
+
+fn who(pid: Pid, tid: Tid) -> String {
+    if tid == pid.main_thread() { format!("pid {pid}") } else { format!("pid {pid} thread {tid}") }
+}
+
+fn some_of(names: &[String]) -> String {
+    if names.len() <= SHOWN_NAMES + 1 {
+        return names.join(", ");
+    }
+    format!("{} and {} more", names[..SHOWN_NAMES].join(", "), names.len() - SHOWN_NAMES)
+}

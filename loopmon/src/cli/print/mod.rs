@@ -1,0 +1,40 @@
+//! Output for people and for scripts.
+//!
+//! The views write colour codes freely: give them an `anstream` stream, which drops the codes
+//! where they do not belong. Any text that a watched process chose goes through [`Escaped`].
+
+mod chart;
+mod escape;
+mod events;
+mod json;
+mod story;
+mod style;
+mod table;
+#[cfg(test)]
+mod tests;
+mod thread;
+pub mod words;
+
+use std::io::Write;
+
+use anstyle::Style;
+pub use escape::Escaped;
+pub use events::EventPrinter;
+pub use json::{Stamped, json};
+pub use story::story;
+pub use table::Table;
+pub use thread::thread;
+
+pub fn error(message: &str) {
+    diagnose(style::BAD, "loopmon:", message);
+}
+
+pub fn warning(message: &str) {
+    diagnose(style::DOUBTFUL, "loopmon: warning:", message);
+}
+
+fn diagnose(style: Style, prefix: &str, message: &str) {
+    let line = format!("{style}{prefix}{style:#} {}\n", Escaped(message));
+    // There is nowhere left to report a failure, and `eprintln!` would panic on one.
+    let _ = anstream::stderr().write_all(line.as_bytes());
+}

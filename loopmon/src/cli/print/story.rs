@@ -1,0 +1,91 @@
+//! One incident, told so that an on-call engineer can find the line.
+
+use std::io::{self, Write};
+
+use super::chart::cpu_chart;
+use super::style::{self, STRONG};
+use super::thread::{field, grounds};
+use super::{Escaped, words};
+use crate::model::{Incident, IncidentKind, Outcome, OverdueCall};
+
+pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
+    let Incident { id, pid, thread, cpu, .. } = incident;
+    let finding = words::finding(incident.kind, thread.judgement.verdict);
+    let colour = style::verdict(thread.judgement.verdict);
+    let (command, outcome) = (Escaped(&incident.command), words::outcome(incident.outcome));
+    writeln!(out, "{STRONG}Incident {id}{STRONG:#} in {command}: {colour}{finding}{colour:#}, {outcome}\n")?;
+
+    let opened = humantime::format_rfc3339_seconds(incident.opened);
+    field(out, "opened", [format!("{opened} on {}, watching {}", incident.host, incident.watch)])?;
+    field(out, "process", [format!("pid {pid}, thread {} ({})", thread.tid, thread.name)])?;
+    field(out, "call", incident.call.iter().flat_map(|call| [words::call(call), lateness(call)]))?;
+    grounds(out, &thread.judgement)?;
+    writeln!(out)?;
+
+    field(out, "action", [action(incident)].into_iter().chain(collateral(incident)))?;
+    field(out, "outcome", [ending(incident)])?;
+    let process = words::change(cpu.cpu_before_percent, cpu.cpu_after_percent);
+    let host = words::change(cpu.host_cpu_before_percent, cpu.host_cpu_after_percent);
+    let figures = [
+        process.map(|change| format!("process {change} of one core")),
+        host.map(|change| format!("host {change} of all cores")),
+    ];
+    field(out, "CPU", figures.into_iter().flatten().chain(cpu_chart(&cpu.cpu_history)))?;
+    writeln!(
+        out,
+        "\nFingerprint {}: `--ignore` takes it, to never act on this.",
+        Escaped(&incident.fingerprint)
+    )
+}
+
+fn lateness(call: &OverdueCall) -> String {
+    let (elapsed, bound) = (words::millis(call.elapsed_ms), words::millis(call.bound_ms));
+    if call.elapsed_ms <= call.bound_ms {
+        return format!("had run for {elapsed}, within its bound of {bound}");
+    }
+    format!(
+        "had run for {elapsed}, {} past its bound of {bound}",
+        words::millis(call.elapsed_ms - call.bound_ms)
+    )
+}
+
+fn action(incident: &Incident) -> String {
+    let signals: Vec<_> = incident
+        .signals
+        .iter()
+        .map(|sent| format!("{} after {}", sent.signal, words::millis(sent.at_ms)))
+        .collect();
+    match &incident.withheld {
+        _ if !signals.is_empty() => format!("{}: sent {}", incident.action, signals.join(", then ")),
+        Some(why) => format!("due, but withheld: {why}"),
+        None if incident.action != "report" => incident.action.clone(),
+        None if incident.due => "report only; `--action terminate` would have ended the process".into(),
+        None => "none was due: see `--act-on` and `--patience`".into(),
+    }
+}
+
+/// What else ends with the process.
+fn collateral(incident: &Incident) -> Vec<String> {
+    let verb = if incident.outcome == Outcome::Ended { "went" } else { "would go" };
+    let mut lines = Vec::new();
+    if incident.other_threads > 0 {
+        let threads = words::count(incident.other_threads as usize, "other thread", "other threads");
+        lines.push(format!("{threads} {verb} with the process"));
+    }
+    if incident.ends_container {
+        lines.push(format!("its container {verb} with it, as it is the container's first process"));
+    }
+    lines
+}
+
+fn ending(incident: &Incident) -> String {
+    let what = match incident.outcome {
+        Outcome::Ended => "ended by loopmon",
+        Outcome::EndedByOther => "ended, but not by loopmon,",
+        Outcome::Recovered if incident.signals.is_empty() => "recovered by itself",
+        Outcome::Recovered => "recovered",
+        Outcome::StillLooping if incident.kind == IncidentKind::Timeout => "still running when last seen,",
+        Outcome::StillLooping => "still looping when last seen,",
+    };
+    format!("{what} {} after the incident opened", words::millis(incident.duration_ms))
+}
