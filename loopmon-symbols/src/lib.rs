@@ -5,6 +5,7 @@
 
 mod client;
 mod error;
+mod markers;
 mod protocol;
 mod reader;
 mod types;
