@@ -71,3 +71,21 @@ pub enum Rule {
     /// Any repeating, rising or falling variable condemns an overdue call, as in the dissertation.
     Paper,
 }
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            action: Action::Report,
+            first_signal: Signal::SIGTERM,
+            grace: Duration::from_secs(5),
+            act_on: vec![Verdict::Infinite, Verdict::Repeating, Verdict::Runaway],
+            patience: Duration::from_secs(10),
+            ignore: Vec::new(),
+            never: Vec::new(),
+            limit: None,
+            rate_limit: RateLimit { actions: 20, window: Duration::from_secs(300) },
+            bound: BoundRule::Auto,
+            rule: Rule::Exit,
+        }
+    }
+}

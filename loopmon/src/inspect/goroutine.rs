@@ -1,0 +1,65 @@
+//! Finds a goroutine's stack, and the thread that runs it.
+
+use std::time::Duration;
+
+use loopmon_symbols::Symbols;
+
+use super::stack::{Stack, StackError, copy};
+use crate::process::{Memory, Modules, Process, Thread};
+
+/// Offsets in Go's `g`. Its assembly and cgo rely on them, and they have not moved since 1.17.
+const STACK_LOW: u64 = 0;
+const STACK_TOP: u64 = 8;
+const MACHINE: u64 = 48;
+const SAVED_SP: u64 = 56;
+const SAVED_PC: u64 = 64;
+/// `m.procid`, the thread's id, is one of these words of `m`, depending on the version.
+const THREAD_ID_OFFSETS: [u64; 2] = [64, 72];
+
+/// A runnable goroutine is off its thread for a moment at each preemption.
+const ATTEMPTS: usize = 20;
+
+pub struct Goroutine<'a> {
+    /// `None` while it is parked.
+    pub thread: Option<Thread<'a>>,
+    pub stack: Stack,
+    pub stack_top: u64,
+}
+
+impl<'a> Goroutine<'a> {
+    /// `None` once it has ended and given up its stack.
+    pub fn find(process: &'a Process, g: u64, modules: &Modules, symbols: &Symbols) -> Result<Option<Self>, StackError> {
+        let memory = process.live_thread()?.memory()?;
+        let fields = || [STACK_LOW, STACK_TOP, MACHINE, SAVED_SP, SAVED_PC].map(|at| memory.word(g + at).unwrap_or(0));
+        for attempt in 1..=ATTEMPTS {
+            let before @ [low, stack_top, machine, sp, pc] = fields();
+            if stack_top == 0 {
+                return Ok(None);
+            }
+            if let Some(thread) = thread_of(process, &memory, machine) {
+                let stack = Stack::of_thread(thread, modules, symbols, stack_top)?;
+                // The thread may have been on its own stack, or in another goroutine.
+                if (low..stack_top).contains(&stack.sample.sp) && fields()[..2] == before[..2] {
+                    return Ok(Some(Self { thread: Some(thread), stack, stack_top }));
+                }
+            } else if attempt == ATTEMPTS {
+                let sample = copy(&memory, &modules.maps, pc, sp, None, stack_top);
+                if fields() == before {
+                    let stack = Stack::unwind(sample, Duration::ZERO, modules, symbols);
+                    return Ok(Some(Self { thread: None, stack, stack_top }));
+                }
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Err(StackError::Restless)
+    }
+}
+
+fn thread_of<'a>(process: &'a Process, memory: &Memory, machine: u64) -> Option<Thread<'a>> {
+    let ids: Vec<u64> = THREAD_ID_OFFSETS.iter().filter_map(|at| memory.word(machine.checked_add(*at)?)).collect();
+    if ids.is_empty() {
+        return None;
+    }
+    let threads = process.threads().ok()?;
+    threads.into_iter().find(|thread| thread.inner_tid().is_ok_and(|tid| ids.contains(&(tid as u64))))
+}

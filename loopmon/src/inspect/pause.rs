@@ -1,0 +1,155 @@
+//! Stops one running thread for a moment.
+//!
+//! Only `PTRACE_SEIZE` and `PTRACE_INTERRUPT` are used. They leave nothing behind in the target, so it
+//! runs on even if loopmon is killed in mid-pause.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use super::arch::Registers;
+use super::job_control::DeferredStop;
+use crate::process::{Thread, ThreadState, is_gone};
+
+/// A starved thread stops only when it next gets a CPU, and one in the kernel when it leaves.
+const STOP_DEADLINE: Duration = Duration::from_secs(1);
+/// The target waits for as long as its stop goes unnoticed, so at first the tracer does not sleep.
+const SPIN: Duration = Duration::from_micros(300);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum PauseError {
+    /// Interrupting a sleeper would cut its system call short.
+    #[error("it is not running")]
+    NotRunning,
+    #[error("it has exited")]
+    Gone,
+    #[error("process {0} is debugging or tracing it, and a thread can have only one tracer; detach that first")]
+    Traced(i32),
+    #[error("loopmon has no right to trace it; run loopmon with sudo, or give it CAP_SYS_PTRACE")]
+    NotPermitted,
+    #[error("it did not stop within a second, being starved of CPU or deep in the kernel; try again")]
+    DidNotStop,
+    #[error("it could not be paused: {0}")]
+    Other(io::Error),
+}
+
+impl From<io::Error> for PauseError {
+    fn from(error: io::Error) -> Self {
+        if is_gone(&error) { Self::Gone } else { Self::Other(error) }
+    }
+}
+
+/// A stopped thread. It resumes when this is dropped.
+pub struct Paused {
+    tracee: Pid,
+    /// A signal that the thread was about to take when it stopped, which must still reach it.
+    pending_signal: i32,
+}
+
+/// Runs `read` while the thread is stopped, and returns its result and how long the stop lasted.
+pub fn pause<T: Send>(
+    thread: Thread,
+    read: impl FnOnce(&Paused, &Registers) -> T + Send,
+) -> Result<(T, Duration), PauseError> {
+    let _no_ctrl_z = DeferredStop::new();
+    // A tracee that is not in a stop cannot be detached, but its tracer's exit releases it. So each
+    // pause has a thread of its own, and every way out of here ends that thread.
+    std::thread::scope(|scope| {
+        let tracer = std::thread::Builder::new().name("pause".into()).spawn_scoped(scope, || {
+            interrupt(thread)?;
+            let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0))?;
+            let result = read(&paused, &registers);
+            drop(paused);
+            Ok((result, since.elapsed()))
+        })?;
+        tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn interrupt(thread: Thread) -> Result<(), PauseError> {
+    let tracee = Pid::from_raw(thread.tid.0);
+    let require_running = || match thread.state()? {
+        ThreadState::Running => Ok(()),
+        ThreadState::Dead => Err(PauseError::Gone),
+        _ => Err(PauseError::NotRunning),
+    };
+    require_running()?;
+    match ptrace::seize(tracee, ptrace::Options::empty()) {
+        Ok(()) => {}
+        Err(Errno::EPERM) => {
+            require_running()?;
+            return Err(match thread.status()?.tracerpid {
+                0 => PauseError::NotPermitted,
+                tracer => PauseError::Traced(tracer),
+            });
+        }
+        Err(errno) => return Err(io::Error::from(errno).into()),
+    }
+    // Read through the process's own folder, this also shows that the id has not passed to a stranger.
+    require_running()?;
+    Ok(ptrace::interrupt(tracee).map_err(io::Error::from)?)
+}
+
+/// Also returns the last moment at which the thread was known to be running.
+fn wait_for_stop(tracee: Pid) -> Result<(Paused, Registers, Instant), PauseError> {
+    let interrupted = Instant::now();
+    let mut still_running = interrupted;
+    let status = loop {
+        let now = Instant::now();
+        if let Some(status) = peek_stop(tracee)? {
+            break status;
+        }
+        still_running = now;
+        match now - interrupted {
+            waited if waited < SPIN => std::thread::yield_now(),
+            waited if waited < STOP_DEADLINE => std::thread::sleep(POLL_INTERVAL),
+            _ => return Err(PauseError::DidNotStop),
+        }
+    };
+
+    let (signal, is_event) = (status & 0xff, status >> 8 == libc::PTRACE_EVENT_STOP);
+    let paused = Paused { tracee, pending_signal: if is_event { 0 } else { signal } };
+    if is_event && signal != libc::SIGTRAP {
+        // Someone else stopped the process. It stays stopped after the detach.
+        return Err(PauseError::NotRunning);
+    }
+    let mut registers = Registers::read(tracee)?;
+    if registers.finished_call().is_some_and(was_cut_off) {
+        registers.restart_call(tracee)?;
+    }
+    Ok((paused, registers, still_running))
+}
+
+/// The thread can go to sleep between the last check and the interrupt. Most calls then restart by
+/// themselves, but `epoll_wait` and a few others fail. `close` has done its work even so.
+fn was_cut_off((call, result): (i64, i64)) -> bool {
+    result == -i64::from(libc::EINTR) && call != libc::SYS_close
+}
+
+/// With `WNOWAIT`, because a signal whose stop was reaped is lost if the tracer then dies. nix's
+/// `waitid` cannot report a real-time signal.
+fn peek_stop(tracee: Pid) -> Result<Option<i32>, PauseError> {
+    let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: `siginfo_t` is plain data, and the kernel fills in the fields that are read here.
+    let (result, pid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let result = libc::waitid(libc::P_PID, tracee.as_raw().cast_unsigned(), &mut info, flags);
+        (result, info.si_pid(), info.si_code, info.si_status())
+    };
+    match (result, pid, code) {
+        (0, 0, _) => Ok(None),
+        (0, _, libc::CLD_TRAPPED) => Ok(Some(status)),
+        _ => Err(PauseError::Gone),
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        // SAFETY: this request takes no pointers. If it fails, the thread's exit detaches.
+        unsafe { libc::ptrace(libc::PTRACE_DETACH, self.tracee.as_raw(), 0, libc::c_long::from(self.pending_signal)) };
+    }
+}

@@ -1,0 +1,151 @@
+//! Copies a thread's stack, unwinds it and names its frames.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use loopmon_symbols::{Location, StackFrame, StackSample, Symbols};
+
+use super::pause::{PauseError, pause};
+use crate::model::Frame;
+use crate::process::{Maps, Memory, Modules, Thread, is_gone};
+
+const USUAL_COPY: u64 = 64 << 10;
+/// Copied in well under a millisecond.
+const LARGEST_COPY: u64 = 512 << 10;
+/// For a thread that keeps changing between running and sleeping, or that another tracer has for a moment.
+const RETRY_FOR: Duration = Duration::from_millis(200);
+const MOST_NAMED_FRAMES: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StackError {
+    #[error("it has exited")]
+    Gone,
+    #[error(transparent)]
+    Pause(PauseError),
+    #[error("it never held still for long enough to be read; try again")]
+    Restless,
+}
+
+impl From<PauseError> for StackError {
+    fn from(error: PauseError) -> Self {
+        if matches!(error, PauseError::Gone) { Self::Gone } else { Self::Pause(error) }
+    }
+}
+
+impl From<io::Error> for StackError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            _ if is_gone(&error) => Self::Gone,
+            io::ErrorKind::PermissionDenied => Self::Pause(PauseError::NotPermitted),
+            _ => Self::Pause(PauseError::Other(error)),
+        }
+    }
+}
+
+pub struct Stack {
+    pub sample: StackSample,
+    /// Innermost first, and never empty.
+    pub frames: Vec<StackFrame>,
+    pub paused: Duration,
+}
+
+impl Stack {
+    /// The copy reaches up to the address `through`, within limits. A sleeper is not paused.
+    pub fn of_thread(thread: Thread, modules: &Modules, symbols: &Symbols, through: u64) -> Result<Self, StackError> {
+        let memory = thread.memory()?;
+        let copy = |pc, sp, registers| copy(&memory, &modules.maps, pc, sp, registers, through);
+        let deadline = Instant::now() + RETRY_FOR;
+        loop {
+            let attempt = match thread.system_call()? {
+                Some(call) => {
+                    let before = thread.run_times()?;
+                    let sample = copy(call.pc, call.sp, None);
+                    let slept_on = thread.system_call()? == Some(call) && thread.run_times()? == before;
+                    if slept_on { Ok((sample, Duration::ZERO)) } else { Err(PauseError::NotRunning) }
+                }
+                None => pause(thread, |_, at| copy(at.pc(), at.sp(), Some(at.by_dwarf_number()))),
+            };
+            let is_late = Instant::now() > deadline;
+            match attempt {
+                // The page where the kernel steps a probed instruction has no unwind tables.
+                Ok((sample, _)) if modules.maps.at(sample.pc).is_some_and(|at| at.is_named("[uprobes]")) => {}
+                Ok((sample, paused)) => return Ok(Self::unwind(sample, paused, modules, symbols)),
+                Err(PauseError::NotRunning) => {}
+                Err(PauseError::Traced(_)) if !is_late => std::thread::sleep(Duration::from_millis(5)),
+                Err(error) => return Err(error.into()),
+            }
+            if is_late {
+                return Err(StackError::Restless);
+            }
+        }
+    }
+
+    pub fn unwind(sample: StackSample, paused: Duration, modules: &Modules, symbols: &Symbols) -> Self {
+        let mut frames = symbols.unwind(&modules.code, &sample).unwrap_or_default();
+        if frames.is_empty() {
+            frames.push(StackFrame { pc: sample.pc, sp: sample.sp, cfa: None, guessed: false });
+        }
+        Self { sample, frames, paused }
+    }
+
+    /// An address within each frame's current instruction. A return address can lie past its function.
+    pub fn instructions(&self) -> impl Iterator<Item = u64> {
+        self.frames.iter().enumerate().map(|(depth, frame)| frame.pc.saturating_sub((depth > 0).into()))
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let bytes = self.sample.stack.get(address.checked_sub(self.sample.sp)? as usize..)?;
+        Some(u64::from_ne_bytes(*bytes.first_chunk()?))
+    }
+
+    pub fn named(&self, modules: &Modules, symbols: &Symbols) -> Vec<Frame> {
+        let addresses: Vec<u64> = self.instructions().take(MOST_NAMED_FRAMES).collect();
+        name_addresses(&addresses, modules, symbols).into_iter().flatten().collect()
+    }
+}
+
+pub(super) fn copy(
+    memory: &Memory,
+    maps: &Maps,
+    pc: u64,
+    sp: u64,
+    registers: Option<[u64; 16]>,
+    through: u64,
+) -> StackSample {
+    // A stack that has grown since the mappings were read ends where the next mapping does.
+    let top = maps.0.iter().map(|mapping| mapping.addresses.end).find(|&end| end > sp).unwrap_or(sp);
+    let wanted = through.saturating_sub(sp).saturating_add(USUAL_COPY).min(LARGEST_COPY);
+    StackSample { pc, sp, registers, stack: memory.read_resident(sp, wanted.min(top - sp) as usize) }
+}
+
+/// For each address, its inlined frames and then the frame that holds them: one at least.
+pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<Vec<Frame>> {
+    let mut locations = vec![Location::default(); addresses.len()];
+    for file in modules.files() {
+        let in_file = |(index, &address): (usize, &u64)| {
+            modules.at(address).filter(|(module, _)| Arc::ptr_eq(module, file)).map(|(_, offset)| (index, offset))
+        };
+        let (indices, offsets): (Vec<_>, Vec<_>) = addresses.iter().enumerate().filter_map(in_file).unzip();
+        if !offsets.is_empty() {
+            for (index, location) in indices.into_iter().zip(symbols.locate(file, &offsets).unwrap_or_default()) {
+                locations[index] = location;
+            }
+        }
+    }
+    addresses.iter().zip(locations).map(|(&address, location)| frames_at(address, location, &modules.maps)).collect()
+}
+
+fn frames_at(address: u64, location: Location, maps: &Maps) -> Vec<Frame> {
+    let mapping = maps.at(address).filter(|mapping| mapping.module_name().is_some());
+    let bare = Frame {
+        module: mapping.and_then(|mapping| mapping.module_name()),
+        offset: Some(format!("{:#x}", mapping.map_or(address, |mapping| mapping.file_offset(address).0))),
+        ..Frame::default()
+    };
+    if location.places.is_empty() {
+        return vec![bare];
+    }
+    let places = location.places.into_iter();
+    places.map(|place| Frame { function: place.function, file: place.file, line: place.line, ..bare.clone() }).collect()
+}

@@ -1,0 +1,70 @@
+//! A timed call that has not returned.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use loopmon_common::CallKey;
+use loopmon_symbols::FileOffset;
+
+use super::{Argument, FunctionId, Pid, Tid};
+
+/// What runs a call. A goroutine moves between threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Worker {
+    Thread(Tid),
+    /// By the address of its `g`.
+    Goroutine(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub key: CallKey,
+    /// On the monotonic clock. With the key, it tells this call from every other.
+    pub started: Duration,
+    /// The thread that began it.
+    pub tid: Tid,
+    pub frame: CallFrame,
+    /// The code that can run in its frame, in its module. Empty when that is not known.
+    pub code: Arc<[Range<FileOffset>]>,
+    pub arguments: Vec<Argument>,
+}
+
+/// Where on the stack a call stands for as long as it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallFrame {
+    Function { slot: u64, return_address: u64 },
+    /// As a function's, with the slot counted down from the top of the goroutine's stack.
+    GoFunction { depth: u64, return_address: u64 },
+    Scope { guard: u64 },
+}
+
+impl Call {
+    pub fn pid(&self) -> Pid {
+        Pid(self.key.pid.cast_signed())
+    }
+
+    pub fn function(&self) -> FunctionId {
+        FunctionId(self.key.function)
+    }
+
+    pub fn worker(&self) -> Worker {
+        match self.key.goroutine {
+            0 => Worker::Thread(self.tid),
+            address => Worker::Goroutine(address),
+        }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        (self.key, self.started) == (other.key, other.started)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FinishedCall {
+    pub pid: Pid,
+    pub worker: Worker,
+    pub function: FunctionId,
+    pub started: Duration,
+    pub returned: Duration,
+}

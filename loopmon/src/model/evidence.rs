@@ -1,0 +1,43 @@
+//! What one look at one thread found. A verdict follows from this alone.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Frame, MarkerEvidence};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub activity: Activity,
+    /// Innermost first.
+    pub stack: Vec<Frame>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub markers: Option<MarkerEvidence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Running,
+    /// It runs, but sleeps for most of the time.
+    Napping,
+    Waiting(Wait),
+    /// A goroutine that no thread is running.
+    Parked,
+    Stopped,
+    Exited,
+    /// It could not be examined: why not, and the remedy.
+    Unreadable(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// `None` outside a system call: in a page fault, or frozen.
+    pub system_call: Option<String>,
+    /// The file, socket or lock.
+    pub object: Option<String>,
+}
+
+impl Evidence {
+    pub fn of(activity: Activity) -> Self {
+        Self { activity, stack: Vec::new(), markers: None }
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds a few struct offsets in the kernel's BTF. aya parses it, but does not expose members.
+//! The format is in the kernel's `Documentation/bpf/btf.rst`.
+
+use std::ffi::CStr;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use loopmon_common::KernelLayout;
+
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+
+pub fn kernel_layout() -> Result<KernelLayout> {
+    let bytes = std::fs::read("/sys/kernel/btf/vmlinux")
+        .context("cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF")?;
+    let btf = Btf::parse(&bytes).context("the kernel's BTF is in a format that this loopmon does not know")?;
+    let find = |name| btf.find_struct(name).with_context(|| format!("the kernel's BTF has no struct {name}"));
+    let offset = |name, member| {
+        btf.member_offset(find(name)?, member).with_context(|| format!("the kernel's {name} has no {member}"))
+    };
+    Ok(KernelLayout {
+        task_thread_pid: offset("task_struct", "thread_pid")?,
+        task_group_leader: offset("task_struct", "group_leader")?,
+        pid_level: offset("pid", "level")?,
+        pid_numbers: offset("pid", "numbers")?,
+        upid_size: find("upid")?.size,
+        upid_number: offset("upid", "nr")?,
+        upid_namespace: offset("upid", "ns")?,
+        namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
+        agent_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino() as u32,
+    })
+}
+
+struct Btf<'a> {
+    /// In id order.
+    structs: Vec<Struct<'a>>,
+    strings: &'a [u8],
+}
+
+struct Struct<'a> {
+    id: u32,
+    name: u32,
+    size: u32,
+    /// Three words each: name, type, and offset in bits.
+    members: &'a [u8],
+}
+
+fn word(bytes: &[u8], index: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(4 * index..)?.first_chunk()?))
+}
+
+impl<'a> Btf<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let body = bytes.get(word(bytes, 1)? as usize..)?;
+        let section = |index| body.get(word(bytes, index)? as usize..)?.get(..word(bytes, index + 1)? as usize);
+        let (mut types, strings) = (section(2)?, section(4)?);
+        let mut structs = Vec::new();
+        for id in 1.. {
+            let Some(info) = word(types, 1) else { break };
+            let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
+            let extra_words = match kind {
+                2 | 7..=12 | 16 | 18 => 0,
+                1 | 14 | 17 => 1,
+                3 => 3,
+                6 | 13 => 2 * count,
+                STRUCT | UNION | 15 | 19 => 3 * count,
+                _ => return None,
+            };
+            let (record, rest) = types.split_at_checked(4 * (3 + extra_words))?;
+            if matches!(kind, STRUCT | UNION) {
+                structs.push(Struct { id, name: word(record, 0)?, size: word(record, 2)?, members: &record[12..] });
+            }
+            types = rest;
+        }
+        Some(Self { structs, strings })
+    }
+
+    fn is_named(&self, offset: u32, name: &str) -> bool {
+        let text = self.strings.get(offset as usize..).and_then(|text| CStr::from_bytes_until_nul(text).ok());
+        text.is_some_and(|text| text.to_bytes() == name.as_bytes())
+    }
+
+    fn find_struct(&self, name: &str) -> Option<&Struct<'a>> {
+        self.structs.iter().find(|found| self.is_named(found.name, name))
+    }
+
+    /// In bytes, through anonymous structs and unions.
+    fn member_offset(&self, parent: &Struct, name: &str) -> Option<u32> {
+        parent.members.chunks_exact(12).find_map(|member| {
+            let offset = (word(member, 2)? & 0xff_ffff) / 8;
+            if word(member, 0)? != 0 {
+                return self.is_named(word(member, 0)?, name).then_some(offset);
+            }
+            let inner = self.structs.binary_search_by_key(&word(member, 1)?, |found| found.id).ok()?;
+            Some(offset + self.member_offset(&self.structs[inner], name)?)
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Arms `LOOPMON_IV` markers for a moment. Every thread that runs an armed marker pays for the trap,
+//! so they are disarmed as soon as the suspect has given enough.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::maps::{Array, HashMap, Map, MapData, RingBuf};
+use bytemuck::Zeroable;
+use loopmon_common::{BURST_SLOTS, BurstControl, MarkerHit, Pairing, Site, burst_slot, marker_id};
+use loopmon_symbols::{Module, VariableMarker};
+
+use super::uprobes::Handler;
+use super::{Plain, Uprobes};
+use crate::model::{Burst, BurstPlan, Hit};
+use crate::process::{Thread, monotonic_now};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+pub type ArmedMarker<'a> = (&'a Module, &'a VariableMarker);
+
+pub struct Sampler {
+    uprobes: Arc<Uprobes>,
+    maps: Mutex<BurstMaps>,
+    slot_freed: Condvar,
+}
+
+struct BurstMaps {
+    controls: Array<MapData, Plain<BurstControl>>,
+    last_hits: HashMap<MapData, u32, Plain<MarkerHit>>,
+    /// Mapped only while it is drained, which keeps an idle watch small.
+    ring: Map,
+    /// The hits drained so far, for each slot in use.
+    slots: Vec<Option<Vec<MarkerHit>>>,
+}
+
+impl Sampler {
+    pub(super) fn new(
+        uprobes: Arc<Uprobes>,
+        controls: Array<MapData, Plain<BurstControl>>,
+        last_hits: HashMap<MapData, u32, Plain<MarkerHit>>,
+        ring: Map,
+    ) -> Self {
+        let slots = vec![None; BURST_SLOTS as usize];
+        Self { uprobes, maps: Mutex::new(BurstMaps { controls, last_hits, ring, slots }), slot_freed: Condvar::new() }
+    }
+
+    /// `plan` indexes `markers`. The burst's times count from `origin`, on the monotonic clock.
+    pub fn burst(&self, thread: Thread, markers: &[ArmedMarker], plan: &BurstPlan, origin: Duration) -> Result<Burst> {
+        let slot = self.take_slot();
+        let ids: Vec<u32> = plan.markers.iter().map(|&marker| marker_id(slot, marker as u16)).collect();
+        let window = self.sample(slot, &ids, thread, markers, plan);
+        let (hits, last_hits) = self.free_slot(slot, &ids)?;
+        let (started, ended) = window?;
+
+        let hit = |record: MarkerHit| Hit {
+            marker: usize::from(record.marker as u16),
+            time: Duration::from_nanos(record.time).saturating_sub(origin),
+            stack_depth: !record.stack_pointer,
+            variable_bits: record.variable,
+            bound_bits: record.bound,
+        };
+        Ok(Burst {
+            armed: plan.markers.clone(),
+            started: started - origin,
+            ended: ended - origin,
+            hits: hits.into_iter().map(hit).collect(),
+            last_hits: last_hits.into_iter().map(hit).collect(),
+        })
+    }
+
+    fn sample(
+        &self,
+        slot: u32,
+        ids: &[u32],
+        thread: Thread,
+        markers: &[ArmedMarker],
+        plan: &BurstPlan,
+    ) -> Result<(Duration, Duration)> {
+        let points = plan.markers.iter().zip(ids).map(|(&index, &id)| {
+            let (module, marker) = markers[index];
+            let operands = [marker.variable.register.0, marker.bound.register.0];
+            (module, marker.offset, Handler::VariableHit, Site::new(id, Pairing::StackPointer, 0, operands))
+        });
+        for id in ids {
+            self.maps().last_hits.insert(id, Plain(MarkerHit::zeroed()), 0)?;
+        }
+        let attachment = self.uprobes.attach(thread.tid, points)?;
+
+        // Opened only now, so that no marker misses a hit that another records.
+        let tid = thread.tid.0.cast_unsigned();
+        let control = BurstControl { tid, is_open: 1, enough_hits: plan.enough_hits, total_hits: 0 };
+        let started = monotonic_now();
+        self.maps().controls.set(slot, Plain(control), 0)?;
+        while self.maps().controls.get(&slot, 0)?.0.is_open != 0
+            && monotonic_now() < started + plan.longest
+            && !thread.process.has_exited()
+        {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        // Closed before the first marker goes, for the same reason.
+        self.maps().controls.set(slot, Plain(BurstControl { is_open: 0, enough_hits: 0, ..control }), 0)?;
+        attachment.detach_now();
+        Ok((started, monotonic_now()))
+    }
+
+    fn take_slot(&self) -> u32 {
+        let mut maps = self.maps();
+        loop {
+            if let Some(slot) = maps.slots.iter().position(Option::is_none) {
+                maps.slots[slot] = Some(Vec::new());
+                return slot as u32;
+            }
+            maps = self.slot_freed.wait(maps).expect("sampling does not panic");
+        }
+    }
+
+    /// Returns the slot's hits, and the last of each marker.
+    fn free_slot(&self, slot: u32, ids: &[u32]) -> Result<(Vec<MarkerHit>, Vec<MarkerHit>)> {
+        let maps = &mut *self.maps();
+        maps.controls.set(slot, Plain(BurstControl::zeroed()), 0)?;
+        let mut ring = RingBuf::try_from(&mut maps.ring)?;
+        while let Some(bytes) = ring.next() {
+            let hit: MarkerHit = bytemuck::pod_read_unaligned(&bytes);
+            if let Some(Some(hits)) = maps.slots.get_mut(burst_slot(hit.marker) as usize) {
+                hits.push(hit);
+            }
+        }
+        let mut last_hits = Vec::new();
+        for id in ids {
+            last_hits.extend(maps.last_hits.get(id, 0).ok().map(|hit| hit.0).filter(|hit| hit.time != 0));
+            let _ = maps.last_hits.remove(id);
+        }
+        self.slot_freed.notify_one();
+        Ok((maps.slots[slot as usize].take().unwrap_or_default(), last_hits))
+    }
+
+    fn maps(&self) -> MutexGuard<'_, BurstMaps> {
+        self.maps.lock().expect("sampling does not panic")
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts the probes into the kernel.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::maps::{Map, MapError};
+use aya::programs::RawTracePoint;
+use aya::{Ebpf, EbpfLoader};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::{CallTable, Life, Plain, Sampler, Uprobes, btf};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/x86_64.o"));
+
+const CAP_SYS_ADMIN: u32 = 21;
+
+pub struct Probes {
+    pub life: Life,
+    pub calls: CallTable,
+    pub uprobes: Arc<Uprobes>,
+    pub sampler: Arc<Sampler>,
+}
+
+pub fn load() -> Result<Probes> {
+    check_host()?;
+    // Each attached probe is a descriptor.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+
+    let layout = Plain(btf::kernel_layout()?);
+    let mut ebpf = EbpfLoader::new()
+        .btf(None)
+        .override_global("LAYOUT", &layout, true)
+        .load(OBJECT)
+        .context(REFUSED)?;
+    for (name, tracepoint) in [
+        ("process_fork", "sched_process_fork"),
+        ("process_exec", "sched_process_exec"),
+        ("process_exit", "sched_process_exit"),
+    ] {
+        let program: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
+        program.load().context(REFUSED)?;
+        program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+    }
+    Uprobes::load_programs(&mut ebpf).context(REFUSED)?;
+
+    let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
+    let calls =
+        CallTable::new(take(&mut ebpf, "OPEN_CALLS")?, take(&mut ebpf, "FINISHED_CALLS")?, take(&mut ebpf, "DROPPED")?);
+    let (bursts, last_hits) = (take(&mut ebpf, "BURSTS")?, take(&mut ebpf, "LAST_HITS")?);
+    let hits = ebpf.take_map("HITS").context("the probes have no map HITS")?;
+    let uprobes = Arc::new(Uprobes::new(ebpf));
+    let sampler = Arc::new(Sampler::new(uprobes.clone(), bursts, last_hits, hits));
+    Ok(Probes { life, calls, uprobes, sampler })
+}
+
+const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 or later, and root on the \
+                       host or in a privileged container";
+
+fn check_host() -> Result<()> {
+    ensure!(cfg!(target_arch = "x86_64"), "this build has probes for x86-64 only");
+    if procfs::process::Process::myself()?.status()?.capeff & 1 << CAP_SYS_ADMIN == 0 {
+        bail!("loading eBPF probes needs root privileges (CAP_SYS_ADMIN); run loopmon with sudo");
+    }
+    ensure!(
+        Path::new("/sys/bus/event_source/devices/uprobe/type").exists(),
+        "this kernel offers no uprobes (/sys/bus/event_source/devices/uprobe is missing); \
+         use one built with CONFIG_UPROBE_EVENTS, and mount /sys"
+    );
+    Ok(())
+}
+
+pub(super) fn program<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut aya::programs::Program> {
+    ebpf.program_mut(name).with_context(|| format!("the probes have no program {name}"))
+}
+
+fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf.take_map(name).with_context(|| format!("the probes have no map {name}"))?.try_into()?)
+}

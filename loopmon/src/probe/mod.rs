@@ -1,0 +1,22 @@
+//! Loads the probes, attaches them, and drains what they record.
+
+mod btf;
+mod bursts;
+mod calls;
+mod life;
+mod load;
+mod uprobes;
+
+pub use bursts::{ArmedMarker, Sampler};
+pub use calls::{CallTable, Timed};
+pub use life::{Life, LifeEvent};
+pub use load::{Probes, load};
+pub use uprobes::{Attachment, Uprobes};
+
+/// Lets aya take a record that `loopmon-common` declares as plain bytes.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Plain<T>(T);
+
+// SAFETY: `bytemuck::Pod` makes the same promise.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}

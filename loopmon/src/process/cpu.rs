@@ -1,0 +1,45 @@
+//! CPU time, of a process and of the host.
+
+use std::io;
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_getcpuclockid, clock_gettime};
+use procfs::{CurrentSI, KernelStats};
+
+use super::Process;
+
+/// The clock that the probes use. It stands still while the machine is suspended.
+pub fn monotonic_now() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
+}
+
+impl Process {
+    /// Of all its threads, past ones too.
+    pub fn cpu_time(&self) -> io::Result<Duration> {
+        Ok(clock_gettime(clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid.0))?)?.into())
+    }
+}
+
+/// Clock ticks since boot, over all cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HostCpu {
+    pub busy: u64,
+    pub idle: u64,
+}
+
+impl HostCpu {
+    pub fn read() -> io::Result<Self> {
+        let ticks = KernelStats::current().map_err(io::Error::other)?.total;
+        let interrupts = ticks.irq.unwrap_or(0) + ticks.softirq.unwrap_or(0);
+        Ok(Self {
+            busy: ticks.user + ticks.nice + ticks.system + interrupts,
+            idle: ticks.idle + ticks.iowait.unwrap_or(0),
+        })
+    }
+
+    pub fn percent_since(self, earlier: Self) -> Option<f64> {
+        let busy = self.busy.saturating_sub(earlier.busy);
+        let all = busy + self.idle.saturating_sub(earlier.idle);
+        (all > 0).then(|| 100.0 * busy as f64 / all as f64)
+    }
+}

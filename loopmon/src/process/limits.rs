@@ -1,0 +1,62 @@
+//! How much memory a process holds, and how much more it can take.
+
+use std::io;
+use std::path::Path;
+
+use procfs::process::{LimitValue, Limits, StatM};
+use procfs::{Current, FromBufRead, FromRead, Meminfo};
+
+use super::Process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryUse {
+    pub resident: u64,
+    /// Bytes left under the nearest limit: its own, a cgroup's or the host's.
+    pub room: u64,
+}
+
+impl Process {
+    /// Changes whenever a library is loaded, and is far cheaper to read than the mappings.
+    pub fn mapped_bytes(&self) -> io::Result<u64> {
+        Ok(self.sizes()?.size * procfs::page_size())
+    }
+
+    pub fn memory_use(&self) -> io::Result<MemoryUse> {
+        let sizes = self.sizes()?;
+        let limits = Limits::from_buf_read(&self.read("limits")?[..]).map_err(io::Error::other)?;
+        let own_room = match limits.max_address_space.soft_limit {
+            LimitValue::Value(limit) => Some(limit.saturating_sub(sizes.size * procfs::page_size())),
+            LimitValue::Unlimited => None,
+        };
+        let host_room = Meminfo::current().map_err(io::Error::other)?.mem_available;
+        let cgroup_room = cgroup_room(&String::from_utf8_lossy(&self.read("cgroup")?));
+        Ok(MemoryUse {
+            resident: sizes.resident * procfs::page_size(),
+            room: [own_room, host_room, cgroup_room].into_iter().flatten().min().unwrap_or(u64::MAX),
+        })
+    }
+
+    fn sizes(&self) -> io::Result<StatM> {
+        StatM::from_read(&self.live_thread()?.read("statm")?[..]).map_err(io::Error::other)
+    }
+}
+
+/// Only anonymous memory counts as used, since the kernel reclaims page cache before it kills.
+fn cgroup_room(memberships: &str) -> Option<u64> {
+    let rooms = memberships.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (mount, limit_file, used_key) = match controllers {
+            "" => ("/sys/fs/cgroup", "memory.max", "anon "),
+            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "),
+            _ => return None,
+        };
+        let room = |group: &Path| {
+            let read = |name| std::fs::read_to_string(Path::new(mount).join(group).join(name)).ok();
+            let limit: u64 = read(limit_file)?.trim().parse().ok()?;
+            let used = read("memory.stat")?.lines().find_map(|line| line.strip_prefix(used_key)?.parse().ok())?;
+            Some(limit.saturating_sub(used))
+        };
+        Path::new(path.trim_start_matches('/')).ancestors().filter_map(room).min()
+    });
+    rooms.min()
+}

@@ -1,0 +1,105 @@
+//! A process's mappings. Parsed here because file names are hostile: the procfs crate fails on one
+//! that is not UTF-8, and panics on a short one that starts with `/SYSV`.
+
+use std::ffi::OsStr;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use loopmon_symbols::FileOffset;
+
+use super::Thread;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub is_readable: bool,
+    pub is_writable: bool,
+    pub is_executable: bool,
+    pub is_shared: bool,
+    pub offset: u64,
+    pub device: (u32, u32),
+    /// 0 where no file is mapped.
+    pub inode: u64,
+    /// A path, a name in brackets, or empty.
+    pub name: PathBuf,
+}
+
+impl Mapping {
+    pub fn file_offset(&self, address: u64) -> FileOffset {
+        FileOffset(address - self.addresses.start + self.offset)
+    }
+
+    pub fn is_file_code(&self) -> bool {
+        self.is_executable && self.inode != 0 && !self.is_shared
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name.as_os_str() == name
+    }
+
+    /// The file's name without its folder.
+    pub fn module_name(&self) -> Option<String> {
+        let name = self.name.file_name()?.to_string_lossy();
+        Some(name.trim_end_matches(" (deleted)").to_owned())
+    }
+}
+
+/// In address order.
+#[derive(Clone, Debug, Default)]
+pub struct Maps(pub Vec<Mapping>);
+
+impl Maps {
+    pub fn at(&self, address: u64) -> Option<&Mapping> {
+        let index = self.0.partition_point(|mapping| mapping.addresses.end <= address);
+        self.0.get(index).filter(|mapping| mapping.addresses.contains(&address))
+    }
+}
+
+impl Thread<'_> {
+    pub fn maps(&self) -> io::Result<Maps> {
+        Ok(Maps(self.read("maps")?.split(|&byte| byte == b'\n').filter_map(parse_line).collect()))
+    }
+}
+
+fn parse_line(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = text()?.split_once('-')?;
+    let access = text()?;
+    let offset = hex(text()?)?;
+    let (major, minor) = text()?.split_once(':')?;
+    Some(Mapping {
+        addresses: hex(start)?..hex(end)?,
+        is_readable: access.contains('r'),
+        is_writable: access.contains('w'),
+        is_executable: access.contains('x'),
+        is_shared: access.contains('s'),
+        offset,
+        device: (hex(major)? as u32, hex(minor)? as u32),
+        inode: text()?.parse().ok()?,
+        name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hostile_name_is_only_a_name() {
+        let mapping = parse_line(b"1000-3000 r-xp 00002000 fe:01 42     /SYSV/a b\xff (deleted)").unwrap();
+        assert_eq!(mapping.module_name().unwrap(), "a b\u{fffd}");
+        assert_eq!(mapping.file_offset(0x1010), FileOffset(0x2010));
+        assert!(mapping.is_file_code());
+    }
+
+    #[test]
+    fn an_address_in_a_gap_has_no_mapping() {
+        let lines = [&b"1000-2000 rw-p 00000000 00:00 0 "[..], b"4000-5000 rw-s 00000000 00:01 7 /x"];
+        let maps = Maps(lines.into_iter().filter_map(parse_line).collect());
+        assert_eq!([0xfff, 0x1fff, 0x2000, 0x4000].map(|at| maps.at(at).map(|m| m.inode)), [None, Some(0), None, Some(7)]);
+    }
+}

@@ -1,0 +1,155 @@
+//! Other processes, through `/proc` and pidfds. Nothing here disturbs them.
+
+mod cpu;
+mod limits;
+mod maps;
+mod memory;
+mod modules;
+mod thread;
+mod tree;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+pub use cpu::{HostCpu, monotonic_now};
+pub use limits::MemoryUse;
+pub use maps::{Mapping, Maps};
+pub use memory::{Memory, PAGE};
+pub use modules::{ModuleId, Modules};
+use procfs::process::{Stat, StatFlags, Status};
+use procfs::{FromBufRead, FromRead};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::PidfdFlags;
+pub use thread::{RunTimes, SystemCall, Thread, ThreadState};
+pub use tree::descendants;
+
+use crate::model::{Pid, Tid};
+
+/// One process, and never a later one with the same pid.
+#[derive(Debug)]
+pub struct Process {
+    pid: Pid,
+    pidfd: OwnedFd,
+    directory: OwnedFd,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("there is no process with pid {0}; it may have exited, or be in another pid namespace")]
+    NoSuchProcess(Pid),
+    #[error("{tid} is a thread of process {pid}; give the process's pid")]
+    IsThread { tid: Tid, pid: Pid },
+    #[error("cannot open process {0}: {1}")]
+    Other(Pid, io::Error),
+}
+
+impl Process {
+    pub fn open(pid: Pid) -> Result<Self, OpenError> {
+        let raw = rustix::process::Pid::from_raw(pid.0.max(0)).ok_or(OpenError::NoSuchProcess(pid))?;
+        let open = || -> io::Result<Self> {
+            let pidfd = rustix::process::pidfd_open(raw, PidfdFlags::empty())?;
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            let directory = rustix::fs::open(format!("/proc/{pid}"), flags, Mode::empty())?;
+            Ok(Self { pid, pidfd, directory })
+        };
+        match open() {
+            // Still alive after both were opened, so both name the same process.
+            Ok(process) if !process.has_exited() => Ok(process),
+            Ok(_) => Err(OpenError::NoSuchProcess(pid)),
+            Err(error) => Err(match std::fs::read(format!("/proc/{pid}/status")).map(parse_status) {
+                Ok(Ok(status)) if status.tgid != pid.0 => {
+                    OpenError::IsThread { tid: Tid(pid.0), pid: Pid(status.tgid) }
+                }
+                _ if is_gone(&error) => OpenError::NoSuchProcess(pid),
+                _ => OpenError::Other(pid, error),
+            }),
+        }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Readable once every thread has exited.
+    pub fn pidfd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+
+    pub fn has_exited(&self) -> bool {
+        poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    }
+
+    pub fn stat(&self) -> io::Result<Stat> {
+        Stat::from_read(self.open_file("stat")?).map_err(io::Error::other)
+    }
+
+    /// The name that `ps` shows. The process chose it.
+    pub fn name(&self) -> io::Result<String> {
+        Ok(self.stat()?.comm)
+    }
+
+    pub fn executable(&self) -> io::Result<PathBuf> {
+        self.live_thread()?.read_link("exe")
+    }
+
+    pub fn is_kernel_thread(&self) -> io::Result<bool> {
+        Ok(StatFlags::from_bits_retain(self.stat()?.flags).contains(StatFlags::PF_KTHREAD))
+    }
+
+    /// Its pid in its own namespace, where that is not loopmon's.
+    pub fn inner_pid(&self) -> io::Result<Option<i32>> {
+        let pids = parse_status(self.read("status")?)?.nspid.unwrap_or_default();
+        Ok(pids.last().copied().filter(|_| pids.len() > 1))
+    }
+
+    pub fn thread(&self, tid: Tid) -> Thread<'_> {
+        Thread::new(self, tid)
+    }
+
+    pub fn threads(&self) -> io::Result<Vec<Thread<'_>>> {
+        let mut threads = Vec::new();
+        for entry in rustix::fs::Dir::new(self.open_file("task")?)? {
+            if let Some(tid) = entry?.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+                threads.push(self.thread(Tid(tid)));
+            }
+        }
+        Ok(threads)
+    }
+
+    /// The main thread, or another if that has exited: a dead thread's files show no memory.
+    pub fn live_thread(&self) -> io::Result<Thread<'_>> {
+        let is_live = |thread: &Thread| thread.read("statm").is_ok_and(|sizes| !sizes.starts_with(b"0 "));
+        let main = self.thread(self.pid.main_thread());
+        if is_live(&main) {
+            return Ok(main);
+        }
+        self.threads()?.into_iter().find(is_live).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+    }
+
+    fn open_file(&self, path: impl AsRef<Path>) -> io::Result<File> {
+        self.open_with(path, OFlags::RDONLY).map(File::from)
+    }
+
+    fn open_with(&self, path: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
+        Ok(rustix::fs::openat(&self.directory, path.as_ref(), flags | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    fn read(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(2048);
+        // `take` keeps the standard library from asking for a size that procfs does not know.
+        self.open_file(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// The process or thread that an operation was about no longer exists.
+pub fn is_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT))
+}
+
+fn parse_status(bytes: Vec<u8>) -> io::Result<Status> {
+    Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).map_err(io::Error::other)
+}

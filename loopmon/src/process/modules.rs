@@ -1,0 +1,95 @@
+//! The files whose code a process has mapped.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use loopmon_symbols::{CodeMapping, FileOffset, Module};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+
+use super::{Mapping, Maps, Thread};
+
+/// One version of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ModuleId {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl ModuleId {
+    pub fn of(module: &Module) -> io::Result<Self> {
+        let file = module.file.metadata()?;
+        let modified = (file.mtime(), file.mtime_nsec());
+        Ok(Self { device: file.dev(), inode: file.ino(), size: file.size(), modified })
+    }
+}
+
+/// A process's mappings at one moment, with its code files open.
+pub struct Modules {
+    pub maps: Maps,
+    pub code: Vec<CodeMapping>,
+}
+
+impl Modules {
+    /// A file that cannot be opened is left out, and its code goes unnamed.
+    pub fn of(thread: Thread) -> io::Result<Self> {
+        let maps = thread.maps()?;
+        let root = Arc::new(thread.process.open_with(thread.path("root"), OFlags::PATH)?);
+        let mut opened = HashMap::new();
+        let mut code = Vec::new();
+        for mapping in maps.0.iter().filter(|mapping| mapping.is_file_code()) {
+            let module = opened.entry((mapping.device, mapping.inode)).or_insert_with(|| {
+                let file = open_mapped(thread, &root, mapping).ok()?;
+                Some(Arc::new(Module { file, path: mapping.name.clone(), root: Some(root.clone()) }))
+            });
+            code.extend(module.clone().map(|module| CodeMapping {
+                addresses: mapping.addresses.clone(),
+                offset: FileOffset(mapping.offset),
+                module,
+            }));
+        }
+        Ok(Self { maps, code })
+    }
+
+    pub fn at(&self, address: u64) -> Option<(&Arc<Module>, FileOffset)> {
+        let mapping = self.code.iter().find(|mapping| mapping.addresses.contains(&address))?;
+        Some((&mapping.module, FileOffset(address - mapping.addresses.start + mapping.offset.0)))
+    }
+
+    /// Each file once, in address order.
+    pub fn files(&self) -> Vec<&Arc<Module>> {
+        let mut files: Vec<&Arc<Module>> = Vec::new();
+        for mapping in &self.code {
+            if !files.iter().any(|file| Arc::ptr_eq(file, &mapping.module)) {
+                files.push(&mapping.module);
+            }
+        }
+        files
+    }
+}
+
+/// `map_files` reaches a deleted or replaced file too, but takes a privilege that `check` does not need.
+fn open_mapped(thread: Thread, root: &OwnedFd, mapping: &Mapping) -> io::Result<File> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let link = format!("/proc/{}/map_files/{:x}-{:x}", thread.tid, mapping.addresses.start, mapping.addresses.end);
+    let handle = rustix::fs::open(link, flags, Mode::empty()).or_else(|_| {
+        let handle = rustix::fs::openat2(root, &mapping.name, flags, Mode::empty(), ResolveFlags::IN_ROOT)?;
+        let is_same = rustix::fs::fstat(&handle)?.st_ino == mapping.inode;
+        if is_same { Ok(handle) } else { Err(rustix::io::Errno::STALE) }
+    })?;
+    open_regular(&handle)
+}
+
+/// Opens an `O_PATH` handle for reading. Merely opening a device or a FIFO can act or block.
+fn open_regular(handle: &OwnedFd) -> io::Result<File> {
+    if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+}

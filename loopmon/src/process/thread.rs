@@ -1,0 +1,140 @@
+//! One thread's state, read without touching it.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use procfs::FromRead;
+use procfs::process::{Schedstat, Stat, Status};
+
+use super::{Process, parse_status};
+use crate::model::Tid;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Thread<'a> {
+    pub process: &'a Process,
+    pub tid: Tid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// On a CPU, or waiting for one.
+    Running,
+    Sleeping,
+    Uninterruptible,
+    Stopped,
+    /// Stopped by a debugger.
+    Traced,
+    Dead,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunTimes {
+    pub on_cpu: Duration,
+    /// Ready to run, with no CPU to run on.
+    pub starved: Duration,
+}
+
+/// Where a thread that is not running stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SystemCall {
+    /// Negative outside a system call, as in a page fault.
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub sp: u64,
+    pub pc: u64,
+}
+
+impl<'a> Thread<'a> {
+    pub(super) fn new(process: &'a Process, tid: Tid) -> Self {
+        Self { process, tid }
+    }
+
+    pub fn name(&self) -> io::Result<String> {
+        Ok(self.stat()?.comm)
+    }
+
+    pub fn state(&self) -> io::Result<ThreadState> {
+        Ok(match self.stat()?.state {
+            'R' => ThreadState::Running,
+            'D' => ThreadState::Uninterruptible,
+            'T' => ThreadState::Stopped,
+            't' => ThreadState::Traced,
+            'Z' | 'X' => ThreadState::Dead,
+            _ => ThreadState::Sleeping,
+        })
+    }
+
+    pub fn status(&self) -> io::Result<Status> {
+        parse_status(self.read("status")?)
+    }
+
+    /// Its id in its own pid namespace, by which its program knows it.
+    pub fn inner_tid(&self) -> io::Result<i32> {
+        Ok(self.status()?.nspid.and_then(|ids| ids.last().copied()).unwrap_or(self.tid.0))
+    }
+
+    pub fn run_times(&self) -> io::Result<RunTimes> {
+        let times = Schedstat::from_read(&self.read("schedstat")?[..]).map_err(io::Error::other)?;
+        Ok(RunTimes {
+            on_cpu: Duration::from_nanos(times.sum_exec_runtime),
+            starved: Duration::from_nanos(times.run_delay),
+        })
+    }
+
+    /// `None` while it runs.
+    pub fn system_call(&self) -> io::Result<Option<SystemCall>> {
+        Ok(parse_system_call(&String::from_utf8_lossy(&self.read("syscall")?)))
+    }
+
+    /// What a descriptor refers to: a path, `socket:[inode]`, `pipe:[inode]` and so on.
+    pub fn descriptor_name(&self, descriptor: i32) -> io::Result<PathBuf> {
+        self.read_link(&format!("fd/{descriptor}"))
+    }
+
+    fn stat(&self) -> io::Result<Stat> {
+        Stat::from_read(&self.read("stat")?[..]).map_err(io::Error::other)
+    }
+
+    pub(super) fn path(&self, name: &str) -> String {
+        format!("task/{}/{name}", self.tid)
+    }
+
+    pub(super) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.process.read(self.path(name))
+    }
+
+    pub(super) fn read_link(&self, name: &str) -> io::Result<PathBuf> {
+        let target = rustix::fs::readlinkat(&self.process.directory, self.path(name), Vec::new())?;
+        Ok(OsString::from_vec(target.into_bytes()).into())
+    }
+}
+
+fn parse_system_call(line: &str) -> Option<SystemCall> {
+    let mut fields = line.split_whitespace();
+    let number = fields.next()?.parse().ok()?;
+    let words: Vec<u64> =
+        fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect::<Option<_>>()?;
+    let (arguments, &[sp, pc]) = words.split_last_chunk()?;
+    Some(SystemCall { number, arguments: arguments.try_into().unwrap_or_default(), sp, pc })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_three_forms_of_the_syscall_file() {
+        assert_eq!(parse_system_call("running\n"), None);
+        assert_eq!(
+            parse_system_call("-1 0x7ffc0 0x401000\n"),
+            Some(SystemCall { number: -1, arguments: [0; 6], sp: 0x7ffc0, pc: 0x401000 })
+        );
+        assert_eq!(
+            parse_system_call("0 0x3 0x10 0x1 0x0 0x0 0xa 0x7ffc0 0x401000\n"),
+            Some(SystemCall { number: 0, arguments: [3, 16, 1, 0, 0, 10], sp: 0x7ffc0, pc: 0x401000 })
+        );
+    }
+}

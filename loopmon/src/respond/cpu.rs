@@ -1,0 +1,89 @@
+//! A process's recent CPU use, for before and after.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::model::CpuPoint;
+use crate::process::HostCpu;
+
+/// Half a minute, at four a second.
+const MOST_SAMPLES: usize = 120;
+/// The kernel brings CPU time up to date only once a tick.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(40);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuSample {
+    pub at: Duration,
+    /// It stays as it was once the process is gone.
+    pub process: Duration,
+    pub host: HostCpu,
+}
+
+impl CpuSample {
+    pub fn percent_since(&self, earlier: &Self) -> Option<f64> {
+        let elapsed = self.at.checked_sub(earlier.at).filter(|&elapsed| elapsed >= SHORTEST_INTERVAL)?;
+        Some(tenths(100.0 * self.process.saturating_sub(earlier.process).div_duration_f64(elapsed)))
+    }
+
+    pub fn host_percent_since(&self, earlier: &Self) -> Option<f64> {
+        self.host.percent_since(earlier.host).map(tenths)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CpuHistory(VecDeque<CpuSample>);
+
+impl CpuHistory {
+    pub fn push(&mut self, sample: CpuSample) {
+        if self.0.len() == MOST_SAMPLES {
+            self.0.pop_front();
+        }
+        self.0.push_back(sample);
+    }
+
+    pub fn latest(&self) -> CpuSample {
+        self.0.back().copied().unwrap_or_default()
+    }
+
+    pub fn first_since(&self, time: Duration) -> Option<CpuSample> {
+        self.0.iter().find(|sample| sample.at >= time).copied()
+    }
+
+    /// From `since` on, with times counted from `origin`.
+    pub fn points(&self, since: Duration, origin: Duration) -> Vec<CpuPoint> {
+        let mut samples = self.0.iter().filter(|sample| sample.at >= since);
+        let Some(mut previous) = samples.next() else { return Vec::new() };
+        let point = |sample| {
+            let percent = CpuSample::percent_since(sample, previous)?;
+            let host_percent = sample.host_percent_since(std::mem::replace(&mut previous, sample))?;
+            let at_ms = (1e3 * (sample.at.as_secs_f64() - origin.as_secs_f64())).round();
+            Some(CpuPoint { at_ms, percent, host_percent })
+        };
+        samples.filter_map(point).collect()
+    }
+}
+
+fn tenths(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_too_close_to_the_last_joins_the_next_interval() {
+        let mut history = CpuHistory::default();
+        for (at, process, busy, idle) in [(1000, 0, 0, 0), (1250, 250, 25, 25), (1251, 254, 25, 25), (1500, 275, 30, 70)] {
+            let (at, process) = (Duration::from_millis(at), Duration::from_millis(process));
+            history.push(CpuSample { at, process, host: HostCpu { busy, idle } });
+        }
+        assert_eq!(
+            history.points(Duration::ZERO, Duration::from_millis(1300)),
+            [
+                CpuPoint { at_ms: -50.0, percent: 100.0, host_percent: 50.0 },
+                CpuPoint { at_ms: 200.0, percent: 10.0, host_percent: 10.0 }
+            ]
+        );
+    }
+}

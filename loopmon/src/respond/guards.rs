@@ -1,0 +1,99 @@
+//! The reasons not to act, whatever the verdict.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::time::Duration;
+
+use wildmatch::WildMatch;
+
+use crate::model::{Incident, Policy, RateLimit};
+
+/// The process that would be signalled, as it is now.
+#[derive(Clone, Debug, Default)]
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub executable: Option<&'a Path>,
+    pub is_kernel_thread: bool,
+    /// loopmon itself, or one of its confined helpers.
+    pub is_loopmon: bool,
+    /// Every timed call that is open on the looping thread.
+    pub open_functions: &'a [String],
+}
+
+/// Why the action must be withheld, if it must.
+pub fn objection(policy: &Policy, incident: &Incident, subject: &Subject) -> Option<String> {
+    if incident.pid.0 == 1 {
+        return Some("it is pid 1".into());
+    }
+    if subject.is_kernel_thread {
+        return Some("it is a kernel thread".into());
+    }
+    if subject.is_loopmon {
+        return Some("it is part of loopmon".into());
+    }
+
+    let path = subject.executable.map(|path| path.to_string_lossy());
+    let path = path.as_deref().map(|path| path.trim_end_matches(" (deleted)"));
+    let process_names = [Some(subject.name), path, path.and_then(|path| path.rsplit('/').next())];
+    if let Some(glob) = first_match(&policy.never, process_names.into_iter().flatten()) {
+        return Some(format!("the process matches `{glob}` on the never list"));
+    }
+
+    let judgement = &incident.thread.judgement;
+    let functions = (judgement.place.iter().chain(&judgement.stack))
+        .filter_map(|frame| frame.function.as_deref())
+        .chain(subject.open_functions.iter().map(String::as_str))
+        .flat_map(with_shorter_forms);
+    let loop_names = functions.chain([incident.thread.name.as_str(), incident.fingerprint.as_str()]);
+    first_match(&policy.ignore, loop_names).map(|glob| format!("it is ignored, by `{glob}`"))
+}
+
+fn first_match<'a, 'b>(globs: &'a [WildMatch], mut names: impl Iterator<Item = &'b str>) -> Option<&'a WildMatch> {
+    names.find_map(|name| globs.iter().find(|glob| glob.matches(name)))
+}
+
+/// `app::api::handle` also goes by `api::handle` and `handle`, as it does for `--function`.
+fn with_shorter_forms(function: &str) -> impl Iterator<Item = &str> {
+    let tails = function.match_indices([':', '.']).map(|(at, _)| &function[at + 1..]);
+    std::iter::once(function).chain(tails)
+}
+
+/// Stops a restart storm, in which each new worker takes the same input and loops in its turn.
+#[derive(Debug, Default)]
+pub struct RateLimiter {
+    actions: VecDeque<Duration>,
+}
+
+impl RateLimiter {
+    /// Counts an action at `now`, or says why there must be none.
+    pub fn admit(&mut self, limit: RateLimit, now: Duration) -> Result<(), String> {
+        while self.actions.pop_front_if(|&mut at| now - at >= limit.window).is_some() {}
+        if self.actions.len() >= limit.actions {
+            let window = humantime::format_duration(limit.window);
+            return Err(format!("the watch has reached its rate limit of {} in {window}", limit.actions));
+        }
+        self.actions.push_back(now);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_limit_admits_again_as_its_window_moves_on() {
+        let limit = RateLimit { actions: 2, window: Duration::from_secs(10) };
+        let mut limiter = RateLimiter::default();
+        let admitted = [0, 1, 2, 9, 10, 10, 11].map(|at| limiter.admit(limit, Duration::from_secs(at)).is_ok());
+        assert_eq!(admitted, [true, true, false, false, true, false, true]);
+    }
+
+    #[test]
+    fn a_function_goes_by_its_trailing_segments() {
+        let globs = [WildMatch::new("handle")];
+        assert!(first_match(&globs, with_shorter_forms("app::api::handle")).is_some());
+        assert!(first_match(&globs, with_shorter_forms("main.handle")).is_some());
+        assert!(first_match(&globs, with_shorter_forms("app::mishandle")).is_none());
+    }
+}
