@@ -114,3 +114,11 @@ pub struct CpuPoint {
     pub percent: f64,
     pub host_percent: f64,
 }
+
+#[cfg(test)]
+impl Incident {
+    /// A loop that loopmon ended, with every field filled in.
+    pub fn example() -> Self {
+        serde_json::from_str(include_str!("../../tests/data/incident.json")).unwrap()
+    }
+}

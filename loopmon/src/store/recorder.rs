@@ -3,7 +3,7 @@
 use std::mem::{self, Discriminant};
 use std::path::{Path, PathBuf};
 
-use rusqlite::Transaction;
+use rusqlite::{Connection, Transaction};
 use serde_json::Value;
 
 use super::backlog::{Backlog, Unwritten};
@@ -151,21 +151,32 @@ impl Recorder {
         result.inspect_err(|error| self.failed(error)).ok()
     }
 
+    /// Checks the store through a reader first, because a writer modifies it just by closing.
     fn connect(&mut self) -> Result<Writer, StoreError> {
         if !self.verified {
-            let last_id = Reader::new(&self.folder).read(|connection| {
-                schema::verify(connection)?;
-                incidents::last_id(connection)
-            });
-            match last_id {
-                Ok(last_id) => self.last_id = self.last_id.max(last_id),
+            match Reader::new(&self.folder).read(verify) {
+                Ok(last_id) => self.trust(last_id),
                 // Opening it for writing finds the better explanation, or repairs a half-made index.
                 Err(StoreError::Unreadable { .. }) => {}
                 Err(error) => return Err(error),
             }
-            self.verified = true;
         }
-        Writer::open(&self.folder)
+        let writer = Writer::open(&self.folder)?;
+        if !self.verified {
+            match writer.read(verify) {
+                Ok(last_id) => self.trust(last_id),
+                Err(error) => {
+                    writer.abandon();
+                    return Err(error);
+                }
+            }
+        }
+        Ok(writer)
+    }
+
+    fn trust(&mut self, last_stored_id: u64) {
+        self.verified = true;
+        self.last_id = self.last_id.max(last_stored_id);
     }
 
     fn failed(&mut self, error: &StoreError) {
@@ -189,6 +200,12 @@ impl Recorder {
             self.warnings.push("too many records are waiting for the store: dropping the oldest".into());
         }
     }
+}
+
+/// Returns a sound store's last incident id.
+fn verify(connection: &Connection) -> Result<u64, Fault> {
+    schema::verify(connection)?;
+    incidents::last_id(connection)
 }
 
 /// Returns the old and new id of each incident whose id had been taken.

@@ -36,9 +36,13 @@ pub fn cpu_chart(history: &[CpuPoint]) -> Vec<String> {
     let opening = (start..=end).contains(&0.0).then(|| ((-start / step) as usize).min(WIDTH - 1));
     let axis: String = (0..WIDTH).map(|column| if Some(column) == opening { '┴' } else { '─' }).collect();
     lines.push(format!("   0% └{axis}"));
-    let legend = if opening.is_some() { "┴ first verdict" } else { "" };
+    let legend = if opening.is_some() { "(tick: first verdict)" } else { "" };
     let (from, to) = (words::millis(start), words::millis(end));
-    lines.push(format!("       {from:third$}{legend:^third$}{to:>third$}", third = WIDTH / 3));
+    lines.push(format!(
+        "       {from:side$}{legend:^middle$}{to:>side$}",
+        side = WIDTH / 4,
+        middle = WIDTH / 2
+    ));
     lines
 }
 
