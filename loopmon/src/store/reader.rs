@@ -1,9 +1,9 @@
 //! Reads a store without creating or changing any file, so also on a full or read-only disk.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, thread};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
@@ -14,9 +14,8 @@ use super::incidents::{self, History};
 use super::{StoreError, folder, schema, statistics};
 use crate::model::{CallStatistics, FunctionKey, Incident};
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
-/// How often a read starts over because a watch started or ended meanwhile.
-const RESTARTS: usize = 5;
+/// How long a read is tried again. One fails while a watch is setting up its log or removing it.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// A missing store reads as an empty one.
 pub struct Reader {
@@ -47,17 +46,27 @@ impl Reader {
         query: impl Fn(&Connection) -> Result<T, Fault>,
     ) -> Result<T, StoreError> {
         let Some(file) = folder::find(&self.folder)? else { return Ok(T::default()) };
-        for _ in 0..=RESTARTS {
+        let attempt = || {
             let access = Access::to(&file);
             let result = access.connect(&file).and_then(|connection| match schema::version(&connection)? {
                 0 => Ok(T::default()),
                 _ => query(&connection),
             });
             if (access == Access::Shared && result.is_ok()) || access == Access::to(&file) {
-                return result.map_err(|fault| fault.reading(&file));
+                result.map_err(|fault| fault.reading(&file))
+            } else {
+                Err(StoreError::Busy { path: file.clone() })
+            }
+        };
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match attempt() {
+                Err(error) if !error.is_refusal() && Instant::now() < deadline => {
+                    thread::sleep(PATIENCE / 100)
+                }
+                result => return result,
             }
         }
-        Err(StoreError::Busy { path: file })
     }
 }
 
@@ -91,7 +100,7 @@ impl Access {
             OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         let connection = Connection::open_with_flags(format!("file:{path}?{parameter}"), flags)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.busy_timeout(PATIENCE)?;
         connection.pragma_update(None, "locking_mode", locking)?;
         connection.pragma_update(None, "temp_store", "MEMORY")?;
         Ok(connection)

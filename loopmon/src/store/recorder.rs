@@ -17,6 +17,8 @@ pub struct Recorder {
     writer: Option<Writer>,
     /// The store was checked for damage, and nothing has cast doubt on it since.
     verified: bool,
+    /// A reader got through when last tried. One that cannot is slow to give up.
+    readable: bool,
     backlog: Backlog,
     /// The highest incident id known to be in use, here or in the store.
     last_id: u64,
@@ -33,6 +35,7 @@ impl Recorder {
             folder: folder.as_ref().into(),
             writer: None,
             verified: false,
+            readable: true,
             backlog: Backlog::default(),
             last_id: 0,
             trouble: None,
@@ -52,7 +55,8 @@ impl Recorder {
         let query = |connection: &_| statistics::get(connection, key);
         let stored = match &self.writer {
             Some(writer) => writer.read(query),
-            None => Reader::new(&self.folder).read(query),
+            None if self.readable => Reader::new(&self.folder).read(query),
+            None => Ok(None),
         };
         // The function starts untrained, and the next write reports the failure.
         let mut known = stored.unwrap_or_default();
@@ -153,15 +157,16 @@ impl Recorder {
 
     /// Checks the store through a reader first, because a writer modifies it just by closing.
     fn connect(&mut self) -> Result<Writer, StoreError> {
-        if !self.verified {
+        if !self.verified && self.readable {
             match Reader::new(&self.folder).read(verify) {
                 Ok(last_id) => self.trust(last_id),
                 // Opening it for writing finds the better explanation, or repairs a half-made index.
-                Err(StoreError::Unreadable { .. }) => {}
+                Err(StoreError::Unreadable { .. }) => self.readable = false,
                 Err(error) => return Err(error),
             }
         }
         let writer = Writer::open(&self.folder)?;
+        self.readable = true;
         if !self.verified {
             match writer.read(verify) {
                 Ok(last_id) => self.trust(last_id),
@@ -182,6 +187,7 @@ impl Recorder {
     fn failed(&mut self, error: &StoreError) {
         if error.is_refusal() {
             self.verified = false;
+            self.readable = true;
             if let Some(writer) = self.writer.take() {
                 writer.abandon();
             }

@@ -123,7 +123,8 @@ fn record(value: Value) -> anyhow::Result<Option<Record>> {
     if let Some(schema) = value["schema"].as_u64().filter(|&schema| schema > SCHEMA.into()) {
         bail!("schema {schema} is newer than this loopmon; upgrade it");
     }
-    if value["event"].as_str().is_some_and(|event| event != "incident") {
+    let has_outcome = value.get("fingerprint").and(value.get("outcome")).is_some();
+    if value["event"].as_str().is_some_and(|event| event != "incident") && !has_outcome {
         return Ok(None);
     }
     Ok(Some(serde_json::from_value(value)?))

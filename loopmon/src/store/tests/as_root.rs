@@ -32,7 +32,8 @@ impl Disk {
     }
 
     fn free(&self) {
-        fs::remove_file(self.path().join("ballast")).unwrap();
+        // Removing it would free nothing while another test's fork holds it open.
+        fs::write(self.path().join("ballast"), "").unwrap();
     }
 }
 
