@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, send};
 
-use crate::{MAX_DESCRIPTORS, frame};
+use crate::{CHANNEL_FD, MAX_DESCRIPTORS, frame};
 
 /// Blocking messages to and from the parent, which is trusted.
 #[derive(Debug)]
@@ -20,16 +20,7 @@ pub struct Message {
 
 impl Channel {
     pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
-        let framed = frame(bytes)?;
-        let mut rest = &framed[..];
-        while !rest.is_empty() {
-            match send(self.0.as_raw_fd(), rest, MsgFlags::MSG_NOSIGNAL) {
-                Ok(sent) => rest = &rest[sent..],
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
-        }
-        Ok(())
+        send_on(self.0.as_raw_fd(), bytes)
     }
 
     /// Fails with `UnexpectedEof` once the parent has closed its end.
@@ -71,4 +62,22 @@ impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// Sends one message with no [`Channel`], to tell the parent why [`enter`](crate::enter) failed.
+pub fn send_last_words(bytes: &[u8]) -> io::Result<()> {
+    send_on(CHANNEL_FD, bytes)
+}
+
+fn send_on(socket: RawFd, bytes: &[u8]) -> io::Result<()> {
+    let framed = frame(bytes)?;
+    let mut rest = &framed[..];
+    while !rest.is_empty() {
+        match send(socket, rest, MsgFlags::MSG_NOSIGNAL) {
+            Ok(sent) => rest = &rest[sent..],
+            Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ mod confined;
 mod enter;
 mod launch;
 
-pub use channel::{Channel, Message};
+pub use channel::{Channel, Message, send_last_words};
 pub use confined::Confined;
 pub use enter::{Limits, enter};
 

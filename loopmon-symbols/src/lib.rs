@@ -5,10 +5,17 @@
 
 mod client;
 mod error;
+mod file;
+mod locate;
 mod markers;
+mod names;
+mod patterns;
 mod protocol;
 mod reader;
+mod survey;
 mod types;
+mod unwind;
+mod x86_64;
 
 pub use client::{CodeMapping, Module, Symbols};
 pub use error::Error;

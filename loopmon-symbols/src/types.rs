@@ -59,6 +59,8 @@ pub struct Survey {
 pub struct Function {
     /// Demangled, without a hash or a parameter list.
     pub name: String,
+    /// It runs on a goroutine's stack. The C functions that cgo links into a Go program do not.
+    pub is_go: bool,
     pub entry: FileOffset,
     /// The instructions that leave it: returns, and tail jumps that could not be followed.
     pub exits: Vec<FileOffset>,
@@ -141,6 +143,7 @@ pub struct StackFrame {
     pub sp: u64,
     /// The caller's stack pointer before its call, where the frame could be unwound.
     pub cfa: Option<u64>,
-    /// The way from the frame below to this one was a guess: frame pointers, or a scan.
+    /// The way here from the innermost frame took a guess: frame pointers, or a scan. Otherwise
+    /// everything in this frame is exact.
     pub guessed: bool,
 }

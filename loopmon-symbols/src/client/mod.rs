@@ -80,7 +80,7 @@ impl Symbols {
         Ok(locations)
     }
 
-    /// The frames of a stack, innermost first. The last one's `cfa` is `None` if the way was lost there.
+    /// The frames of a stack, innermost first.
     pub fn unwind(&self, mappings: &[CodeMapping], sample: &StackSample) -> Result<Vec<StackFrame>, Error> {
         let modules: Vec<&Module> = mappings.iter().map(|mapping| &*mapping.module).collect();
         let mappings = mappings

@@ -1,12 +1,86 @@
-//! The reader process.
+//! The reader process: its confinement, and its loop over requests.
 
-use crate::protocol::{Greeting, encode};
+mod agent;
+mod cache;
+
+use std::io;
+use std::rc::Rc;
+
+use loopmon_sandbox::Limits;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+pub(crate) use self::agent::Agent;
+use self::cache::Cache;
+use crate::protocol::{Greeting, Request, encode};
+use crate::{StackSample, locate, patterns, survey, unwind};
+
+/// Mapped files count toward the sandbox's limit, so the heap has a tighter one of its own.
+const HEAP_LIMIT: u64 = 1 << 30;
+
+const LIMITS: Limits<'static> = Limits {
+    memory: 8 << 30,
+    // A backstop: the agent's deadlines end a reader sooner.
+    cpu_seconds: 300,
+    syscalls: &[
+        libc::SYS_brk,
+        libc::SYS_mmap,
+        libc::SYS_mremap,
+        libc::SYS_munmap,
+        libc::SYS_madvise,
+        libc::SYS_getrandom,
+    ],
+};
 
 /// Confines this process, and answers the agent until it hangs up.
 pub fn serve() -> ! {
-    let limits = loopmon_sandbox::Limits { memory: 1 << 30, cpu_seconds: 1, syscalls: &[libc::SYS_brk] };
-    if let Ok(channel) = loopmon_sandbox::enter(&limits) {
-        let _ = channel.send(&encode(&Greeting::Err("this build cannot parse ELF files".into())));
+    // Printing a panic is a forbidden call, whose SIGSYS would hide the cause.
+    std::panic::set_hook(Box::new(|_| exit(101)));
+    match limit_heap().and_then(|()| loopmon_sandbox::enter(&LIMITS)) {
+        Ok(channel) => {
+            let agent = Rc::new(Agent::new(channel));
+            agent.send(&Greeting::Ok(()));
+            let mut cache = Cache::new(Rc::clone(&agent));
+            loop {
+                answer(&agent, &mut cache);
+            }
+        }
+        Err(error) => {
+            eprintln!("loopmon: {error}");
+            let greeting = encode(&Greeting::Err(error.to_string()));
+            let _ = loopmon_sandbox::send_last_words(&greeting);
+            exit(1)
+        }
     }
-    std::process::exit(1)
+}
+
+/// The usual exit tidies up with calls that the filter forbids.
+pub(crate) fn exit(code: i32) -> ! {
+    // SAFETY: it ends the process, and nothing is waiting to be written.
+    unsafe { libc::_exit(code) }
+}
+
+fn limit_heap() -> io::Result<()> {
+    let limit = HEAP_LIMIT.min(getrlimit(Resource::RLIMIT_DATA)?.1);
+    Ok(setrlimit(Resource::RLIMIT_DATA, limit, limit)?)
+}
+
+fn answer(agent: &Agent, cache: &mut Cache) {
+    match agent.request() {
+        Request::Survey { patterns: globs } => {
+            agent.answer(cache.get(0).map(|file| survey::survey(&file, &globs)))
+        }
+        Request::NamesNear { pattern } => {
+            agent.answer(cache.get(0).map(|file| patterns::near(&file, &pattern)))
+        }
+        Request::Locate { offsets } => agent.answer(
+            cache.get(0).map(|file| offsets.iter().map(|&at| locate::locate(&file, at)).collect::<Vec<_>>()),
+        ),
+        Request::SymbolOffsets { names } => {
+            agent.answer(cache.get(0).map(|file| locate::symbol_offsets(&file, &names)));
+        }
+        Request::Unwind { mappings, pc, sp, registers } => {
+            let sample = StackSample { pc, sp, registers, stack: agent.attachment() };
+            agent.answer(unwind::unwind(&mappings, &sample, &mut |module| cache.get(module).ok()));
+        }
+    }
 }

@@ -1,0 +1,81 @@
+# Code that only an assembler writes.
+.macro function name
+    .globl \name
+    .type \name, @function
+\name:
+.endm
+.macro end name
+    .size \name, . - \name
+.endm
+
+.text
+function main
+    ret
+end main
+
+function data_inside
+    jmp 1f
+    .byte 0xc3, 0xc3
+1:  ret
+end data_inside
+
+function data_after_abort
+    test %edi, %edi
+    jz 1f
+    push %rax
+    call abort@plt
+    .byte 0x58, 0xc3
+1:  ret
+end data_after_abort
+
+function landing_marked
+    endbr64
+    ret
+end landing_marked
+
+function vector_first
+    vmovd %xmm0, %edi
+    lea (%rdi, %rsi), %eax
+    ret
+end vector_first
+
+function loop_first
+    endbr64
+1:  dec %edi
+    jnz 1b
+    ret
+end loop_first
+
+function overlapping
+    test %edi, %edi
+    jz 1f + 1
+1:  mov $0xc3, %eax
+    ret
+end overlapping
+
+function unbalanced
+    push %rdi
+    ret
+end unbalanced
+
+function conditional_tail
+    test %edi, %edi
+    jnz puts@plt
+    ret
+end conditional_tail
+
+function computed_jump
+    lea 1f(%rip), %rax
+    add %rdi, %rax
+    jmp *%rax
+1:  ret
+end computed_jump
+
+function runs_on
+    inc %edi
+end runs_on
+
+function sizeless
+    ret
+
+.section .note.GNU-stack, "", @progbits
