@@ -6,6 +6,7 @@ mod exits;
 mod harness;
 mod hostile;
 mod locate;
+mod markers;
 mod matching;
 mod unwind;
 
