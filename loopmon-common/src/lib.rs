@@ -22,6 +22,7 @@ pub const MAX_BURST_HITS: u32 = 65_536;
 pub struct KernelLayout {
     pub task_thread_pid: u32,
     pub task_group_leader: u32,
+    pub task_exit_code: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub upid_size: u32,
@@ -84,7 +85,8 @@ pub struct Membership {
 pub struct LifeRecord {
     pub kind: u32,
     pub pid: u32,
-    pub parent: u32,
+    /// After a fork the parent, and after an exit the wait status.
+    pub detail: u32,
 }
 
 impl LifeRecord {

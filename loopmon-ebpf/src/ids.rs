@@ -35,6 +35,11 @@ pub fn of_task(task: u64) -> Option<Ids> {
     (ids.pid != 0 && ids.tid != 0).then_some(ids)
 }
 
+#[inline(always)]
+pub fn wait_status(exiting_task: u64) -> u32 {
+    field(exiting_task, LAYOUT.load().task_exit_code).unwrap_or(u32::MAX)
+}
+
 /// 0 for a task outside the agent's namespace.
 #[inline(never)]
 fn thread_id(task: u64) -> u32 {

@@ -47,11 +47,11 @@ fn process_exec(_: RawTracePointContext) -> u32 {
 }
 
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
-fn process_exit(_: RawTracePointContext) -> u32 {
+fn process_exit(context: RawTracePointContext) -> u32 {
     if let Some(ids) = ids::current()
         && membership(ids.pid).is_some_and(|member| member.anchor == ids.tid)
     {
-        report(LifeRecord::ANCHOR_EXITED, ids.pid, 0);
+        report(LifeRecord::ANCHOR_EXITED, ids.pid, ids::wait_status(context.arg(0)));
     }
     0
 }
@@ -63,8 +63,8 @@ fn membership(pid: u32) -> Option<Membership> {
 }
 
 #[inline(always)]
-fn report(kind: u32, pid: u32, parent: u32) {
-    if LIFE.output::<LifeRecord>(LifeRecord { kind, pid, parent }, 0).is_err() {
+fn report(kind: u32, pid: u32, detail: u32) {
+    if LIFE.output::<LifeRecord>(LifeRecord { kind, pid, detail }, 0).is_err() {
         count_drop(dropped::LIFE_RECORDS);
     }
 }

@@ -42,6 +42,11 @@ pub fn observe(thread: Thread) -> io::Result<Activity> {
     })
 }
 
+/// Of one core, to a tenth. The kernel adds to a thread's time once a tick, which can overshoot.
+pub fn percent(on_cpu: Duration, elapsed: Duration) -> f64 {
+    (1e3 * on_cpu.div_duration_f64(elapsed)).round().min(1e3) / 10.0
+}
+
 fn wait(thread: Thread, call: SystemCall) -> Wait {
     let name = usize::try_from(call.number).ok().and_then(Sysno::new);
     Wait {

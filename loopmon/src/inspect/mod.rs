@@ -8,7 +8,7 @@ mod pause;
 mod presence;
 mod stack;
 
-pub use activity::observe;
+pub use activity::{observe, percent};
 pub use goroutine::Goroutine;
 pub use presence::is_on_stack;
-pub use stack::{Stack, StackError};
+pub use stack::{Stack, StackError, name_addresses};

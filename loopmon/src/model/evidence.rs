@@ -40,4 +40,14 @@ impl Evidence {
     pub fn of(activity: Activity) -> Self {
         Self { activity, stack: Vec::new(), markers: None }
     }
+
+    /// Small enough to store with an incident: enough hits for two rounds of the longest cycle.
+    pub fn abridged(&self) -> Self {
+        const KEPT_HITS: usize = 2048;
+        let mut evidence = self.clone();
+        for burst in evidence.markers.iter_mut().flat_map(|markers| &mut markers.bursts) {
+            burst.hits.drain(..burst.hits.len().saturating_sub(KEPT_HITS));
+        }
+        evidence
+    }
 }

@@ -1,6 +1,8 @@
 //! The plain data that passes between stages.
 
+mod call;
 mod event;
+mod evidence;
 mod ids;
 mod incident;
 mod judgement;
@@ -10,7 +12,9 @@ mod policy;
 pub mod rfc3339;
 mod statistics;
 
+pub use call::*;
 pub use event::*;
+pub use evidence::*;
 pub use ids::*;
 pub use incident::*;
 pub use judgement::*;
@@ -21,3 +25,8 @@ pub use statistics::*;
 
 /// The `schema` of every JSON object that loopmon prints.
 pub const SCHEMA: u32 = 1;
+
+/// To the microsecond, as the JSON has it.
+pub fn milliseconds(duration: std::time::Duration) -> f64 {
+    duration.as_micros() as f64 / 1e3
+}

@@ -21,6 +21,7 @@ pub fn kernel_layout() -> Result<KernelLayout> {
     Ok(KernelLayout {
         task_thread_pid: offset("task_struct", "thread_pid")?,
         task_group_leader: offset("task_struct", "group_leader")?,
+        task_exit_code: offset("task_struct", "exit_code")?,
         pid_level: offset("pid", "level")?,
         pid_numbers: offset("pid", "numbers")?,
         upid_size: find("upid")?.size,

@@ -14,7 +14,7 @@ pub enum LifeEvent {
     Forked { parent: Pid, child: Pid },
     Executed(Pid),
     /// The thread that holds its uprobes has exited. Usually the whole process is about to.
-    AnchorExited(Pid),
+    AnchorExited { pid: Pid, is_success: bool },
 }
 
 pub struct Life {
@@ -50,9 +50,9 @@ impl Life {
         let record: LifeRecord = bytemuck::pod_read_unaligned(&self.records.next()?);
         let pid = Pid(record.pid.cast_signed());
         Some(match record.kind {
-            LifeRecord::FORKED => LifeEvent::Forked { parent: Pid(record.parent.cast_signed()), child: pid },
+            LifeRecord::FORKED => LifeEvent::Forked { parent: Pid(record.detail.cast_signed()), child: pid },
             LifeRecord::EXECUTED => LifeEvent::Executed(pid),
-            _ => LifeEvent::AnchorExited(pid),
+            _ => LifeEvent::AnchorExited { pid, is_success: record.detail == 0 },
         })
     }
 }

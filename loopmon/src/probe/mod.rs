@@ -7,7 +7,7 @@ mod life;
 mod load;
 mod uprobes;
 
-pub use bursts::{ArmedMarker, Sampler};
+pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
 pub use life::{Life, LifeEvent};
 pub use load::{Probes, load};

@@ -89,6 +89,10 @@ impl Uprobes {
 }
 
 impl Attachment {
+    pub fn probe_count(&self) -> usize {
+        self.links.len()
+    }
+
     /// Returns once the traps are gone.
     pub(super) fn detach_now(mut self) {
         let share = self.links.len().div_ceil(MOST_DETACHERS);

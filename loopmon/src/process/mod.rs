@@ -12,6 +12,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use cpu::{HostCpu, monotonic_now};
 pub use limits::MemoryUse;
@@ -21,7 +22,8 @@ pub use modules::{ModuleId, Modules};
 use procfs::process::{Stat, StatFlags, Status};
 use procfs::{FromBufRead, FromRead};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
 pub use thread::{RunTimes, SystemCall, Thread, ThreadState};
 pub use tree::descendants;
@@ -79,7 +81,29 @@ impl Process {
     }
 
     pub fn has_exited(&self) -> bool {
-        poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        self.wait_for_exit(Duration::ZERO)
+    }
+
+    /// Returns whether it has exited.
+    pub fn wait_for_exit(&self, longest: Duration) -> bool {
+        let timeout = Timespec::try_from(longest).ok();
+        retry_on_intr(|| poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], timeout.as_ref())) == Ok(1)
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let line = self.read("cmdline").unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// Whether its program is the very file that loopmon runs from.
+    pub fn runs_own_executable(&self) -> bool {
+        let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
+        let own = rustix::fs::stat("/proc/self/exe").map(identity);
+        own.is_ok() && own == rustix::fs::statat(&self.directory, "exe", AtFlags::empty()).map(identity)
+    }
+
+    pub fn ignores(&self, signal: i32) -> bool {
+        self.read("status").and_then(parse_status).is_ok_and(|status| status.sigign & 1 << (signal - 1) != 0)
     }
 
     pub fn stat(&self) -> io::Result<Stat> {
@@ -121,12 +145,11 @@ impl Process {
 
     /// The main thread, or another if that has exited: a dead thread's files show no memory.
     pub fn live_thread(&self) -> io::Result<Thread<'_>> {
-        let is_live = |thread: &Thread| thread.read("statm").is_ok_and(|sizes| !sizes.starts_with(b"0 "));
         let main = self.thread(self.pid.main_thread());
-        if is_live(&main) {
+        if main.is_live() {
             return Ok(main);
         }
-        self.threads()?.into_iter().find(is_live).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+        self.threads()?.into_iter().find(Thread::is_live).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
     }
 
     fn open_file(&self, path: impl AsRef<Path>) -> io::Result<File> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use procfs::FromRead;
-use procfs::process::{Schedstat, Stat, Status};
+use procfs::process::{Schedstat, Stat, StatFlags, Status};
 
 use super::{Process, parse_status};
 use crate::model::Tid;
@@ -65,6 +65,12 @@ impl<'a> Thread<'a> {
             'Z' | 'X' => ThreadState::Dead,
             _ => ThreadState::Sleeping,
         })
+    }
+
+    /// It is not exiting, and has not been told to by SIGKILL.
+    pub fn is_live(&self) -> bool {
+        const DOOMED: u32 = StatFlags::PF_EXITING.union(StatFlags::PF_SIGNALED).bits();
+        self.stat().is_ok_and(|stat| stat.flags & DOOMED == 0 && stat.signal & 1 << (libc::SIGKILL - 1) == 0)
     }
 
     pub fn status(&self) -> io::Result<Status> {

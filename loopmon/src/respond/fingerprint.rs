@@ -18,7 +18,7 @@ pub fn fingerprint(place: &Frame) -> String {
             _ => String::new(),
         },
     };
-    sha1_smol::Sha1::from(identity).hexdigest()[..12].to_owned()
+    sha1_smol::Sha1::from(identity).digest().to_string()[..12].to_owned()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ mod guards;
 mod patience;
 mod signal;
 
-pub use case::{Case, Step};
+pub use case::{Case, Ending};
 pub use cpu::{CpuHistory, CpuSample};
 pub use fingerprint::fingerprint;
 pub use guards::{RateLimiter, Subject, objection};

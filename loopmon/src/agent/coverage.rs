@@ -1,0 +1,178 @@
+//! Keeps one process's probes in place, as it loads libraries, executes programs and loses threads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::catalogue::{Scan, Surveyed};
+use super::mailbox::Message;
+use super::{Core, Watch};
+use crate::model::{FunctionKey, Tid};
+use crate::probe::{Attachment, Timed};
+use crate::process::{Process, monotonic_now};
+
+/// Each is a descriptor, and a trap that slows the target.
+pub const MOST_PROBES: usize = 2000;
+/// After an exec, the loader maps the libraries within a few of these.
+const FIRST_RESCAN: Duration = Duration::from_millis(5);
+const SLOWEST_RESCAN: Duration = Duration::from_secs(1);
+
+pub struct Coverage {
+    anchor: Tid,
+    files: Vec<(Arc<Surveyed>, Vec<Attachment>)>,
+    probe_count: usize,
+    /// The size of its address space when it was last scanned.
+    scanned_size: Option<u64>,
+    scanned_cpu_time: Duration,
+    is_scanning: bool,
+    next_scan: Duration,
+    scan_interval: Duration,
+}
+
+impl Coverage {
+    pub fn new(anchor: Tid) -> Self {
+        Self {
+            anchor,
+            files: Vec::new(),
+            probe_count: 0,
+            scanned_size: None,
+            scanned_cpu_time: Duration::ZERO,
+            is_scanning: false,
+            next_scan: Duration::ZERO,
+            scan_interval: SLOWEST_RESCAN,
+        }
+    }
+
+    pub fn anchor(&self) -> Tid {
+        self.anchor
+    }
+
+    pub fn files(&self) -> Vec<Arc<Surveyed>> {
+        self.files.iter().map(|(file, _)| file.clone()).collect()
+    }
+
+    /// A child has its parent's files, and needs no scan until its address space changes.
+    pub fn inherit(&mut self, parent: &Self, process: &Process, core: &mut Core, watch: &mut Watch) {
+        self.cover(parent.files(), process, core, watch);
+        self.scanned_size = parent.scanned_size;
+    }
+
+    pub fn cover(&mut self, files: Vec<Arc<Surveyed>>, process: &Process, core: &mut Core, watch: &mut Watch) {
+        for file in files {
+            if !self.files.iter().any(|(known, _)| Arc::ptr_eq(known, &file)) {
+                let timed = file.timed(core, watch);
+                let attachments = timed.iter().filter_map(|timed| self.attach(&file, timed, process, core, watch));
+                let attachments = attachments.collect();
+                self.files.push((file, attachments));
+            }
+        }
+    }
+
+    fn attach(
+        &mut self,
+        file: &Surveyed,
+        timed: &Timed,
+        process: &Process,
+        core: &mut Core,
+        watch: &mut Watch,
+    ) -> Option<Attachment> {
+        if self.probe_count + timed.probe_count() > MOST_PROBES {
+            watch.warn(core, format!("some functions go untimed: a process takes {MOST_PROBES} probes at most"));
+            return None;
+        }
+        match core.probes.uprobes.time(self.anchor, &file.module, timed) {
+            Ok(attachment) => {
+                self.probe_count += timed.probe_count();
+                return Some(attachment);
+            }
+            Err(_) if !process.live_thread().is_ok_and(|thread| thread.tid == self.anchor) => {}
+            Err(error) => {
+                let function = &core.timings.key(timed.function).function;
+                watch.warn(core, format!("cannot time `{function}` in {}: {error:#}", file.name()));
+            }
+        }
+        None
+    }
+
+    /// Attaches everything again through another thread.
+    pub fn move_anchor(&mut self, anchor: Tid, process: &Process, core: &mut Core, watch: &mut Watch) {
+        let files = self.files();
+        *self = Self { is_scanning: self.is_scanning, ..Self::new(anchor) };
+        self.cover(files, process, core, watch);
+    }
+
+    /// Probes outlive an exec, so a program that runs itself again is timed from its first call.
+    pub fn expect_new_files(&mut self) {
+        (self.scanned_size, self.next_scan, self.scan_interval) = (None, Duration::ZERO, FIRST_RESCAN);
+    }
+
+    /// While scans are still quicker than the samples that otherwise prompt them.
+    pub fn next_early_scan(&self) -> Option<Duration> {
+        (!self.is_scanning && self.scan_interval < SLOWEST_RESCAN).then_some(self.next_scan)
+    }
+
+    /// A process that has not run has loaded nothing.
+    pub fn rescan(&mut self, cpu_time: Duration, process: &Arc<Process>, core: &Core, watch: &Watch) {
+        if self.is_scan_due() && cpu_time != std::mem::replace(&mut self.scanned_cpu_time, cpu_time) {
+            self.scan_if_changed(process, core, watch);
+        }
+    }
+
+    fn is_scan_due(&self) -> bool {
+        !self.is_scanning && monotonic_now() >= self.next_scan
+    }
+
+    pub fn scan_if_changed(&mut self, process: &Arc<Process>, core: &Core, watch: &Watch) {
+        if !self.is_scan_due() {
+            return;
+        }
+        self.next_scan = monotonic_now() + self.scan_interval;
+        self.scan_interval = SLOWEST_RESCAN.min(2 * self.scan_interval);
+        let size = process.mapped_bytes().ok();
+        if size.is_some() && size != std::mem::replace(&mut self.scanned_size, size) {
+            let (process, catalogue) = (process.clone(), watch.catalogue.clone());
+            let job = move |_: &_| Message::Scanned(process.clone(), catalogue.scan(&process).ok());
+            self.is_scanning = core.mailbox.spawn("scan", job).is_ok();
+        }
+    }
+
+    pub fn scanned(&mut self, scan: Scan, process: &Process, core: &mut Core, watch: &mut Watch) {
+        self.is_scanning = false;
+        let Some(files) = scan else { return };
+        // Soon after an exec, a file that is missing may only be about to be mapped.
+        if self.scan_interval == SLOWEST_RESCAN {
+            let is_mapped = |known: &Arc<Surveyed>| files.iter().any(|file| Arc::ptr_eq(file, known));
+            for (_, attachments) in self.files.extract_if(.., |(known, _)| !is_mapped(known)) {
+                self.probe_count -= attachments.iter().map(Attachment::probe_count).sum::<usize>();
+            }
+        }
+        self.cover(files, process, core, watch);
+    }
+}
+
+impl Surveyed {
+    /// The first use registers the file's functions, with what earlier watches learned of them.
+    pub(super) fn timed(&self, core: &mut Core, watch: &mut Watch) -> &[Timed] {
+        self.timed.get_or_init(|| {
+            let Ok(survey) = &self.survey else { return Vec::new() };
+            for refusal in &survey.refused {
+                watch.warn(core, format!("cannot time `{}` in {}: {}", refusal.function, self.name(), refusal.reason));
+            }
+            let Core { timings, recorder, probes, .. } = core;
+            let mut register = |function: &str| {
+                let key = FunctionKey { function: function.into(), module: self.name(), build: survey.build.clone() };
+                let stored = recorder.statistics(&key);
+                timings.register(key, stored)
+            };
+            let mut timed = Vec::new();
+            for scope in &survey.scopes {
+                timed.push(probes.calls.add_scope(register(&scope.name), scope));
+            }
+            // A function with a scope of its own name would have each call counted twice.
+            let is_marked = |name: &str| survey.scopes.iter().any(|scope| scope.name == name);
+            for function in survey.functions.iter().filter(|function| !is_marked(&function.name)) {
+                timed.push(probes.calls.add_function(register(&function.name), function, survey.is_go));
+            }
+            timed
+        })
+    }
+}

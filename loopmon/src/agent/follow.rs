@@ -1,0 +1,320 @@
+//! Follows a process's suspects: from overdue to a verdict, an incident and its outcome.
+
+use std::time::{Duration, SystemTime};
+
+use super::look::{Finding, LookId, Presence};
+use super::member::Member;
+use super::suspect::{Looping, Overdue, Suspect};
+use super::{Core, Watch};
+use crate::model::{
+    Action, Activity, Call, CpuRecord, Event, Evidence, FinishedCall, Frame, Incident, IncidentKind, Outcome,
+    OverdueCall, Policy, ThreadReport, Verdict, Wait, Worker, milliseconds,
+};
+use crate::process::monotonic_now;
+use crate::respond::{Case, Ending, Streak, fingerprint};
+
+/// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
+const CALM_LOOKS_TO_RECOVER: u32 = 2;
+
+impl Member {
+    pub fn is_overdue(&self, call: &FinishedCall) -> bool {
+        self.overdue(call).is_some()
+    }
+
+    fn overdue(&self, finished: &FinishedCall) -> Option<&Call> {
+        let mut calls = self.suspects.get(&finished.worker)?.announced().map(|overdue| &overdue.call);
+        calls.find(|call| (call.function(), call.started) == (finished.function, finished.started))
+    }
+
+    pub(super) fn call_returned(&mut self, finished: &FinishedCall, core: &mut Core) {
+        if let Some(call) = self.overdue(finished).cloned() {
+            self.clear_call(&call, finished.returned, core);
+        }
+    }
+
+    /// For calls whose finished record was dropped, or that were never announced.
+    pub(super) fn clear_closed_calls(&mut self, core: &mut Core) {
+        let calls = self.suspects.values().flat_map(|suspect| suspect.calls.values().map(|overdue| &overdue.call));
+        for call in calls.filter(|call| !core.probes.calls.is_open(call)).cloned().collect::<Vec<_>>() {
+            self.clear_call(&call, monotonic_now(), core);
+        }
+    }
+
+    fn clear_call(&mut self, call: &Call, returned: Duration, core: &mut Core) {
+        let Some(suspect) = self.suspects.get_mut(&call.worker()) else { return };
+        if !suspect.calls.get(&call.key).is_some_and(|overdue| overdue.call.is(call)) {
+            return;
+        }
+        if suspect.calls.remove(&call.key).is_some_and(|overdue| overdue.is_announced) {
+            let elapsed_ms = milliseconds(returned.saturating_sub(call.started));
+            core.observer.event(&Event::Cleared { pid: call.pid(), tid: suspect.tid, elapsed_ms });
+            // A look that is under way may have seen the call that is now over.
+            suspect.looking_since = None;
+            suspect.end_look(monotonic_now());
+            suspect.verdict = None;
+            if suspect.stuck_call.as_ref().is_some_and(|stuck| stuck.is(call)) {
+                self.conclude(call.worker(), Ending::LeftLoop, core);
+            }
+        }
+        self.drop_spent_suspects(core);
+    }
+
+    pub(super) fn drop_spent_suspects(&mut self, core: &mut Core) {
+        for (_, suspect) in self.suspects.extract_if(|_, suspect| suspect.is_spent()) {
+            if suspect.verdict.is_some() {
+                let elapsed_ms = milliseconds(monotonic_now() - suspect.since.at);
+                core.observer.event(&Event::Cleared { pid: self.process.pid(), tid: suspect.tid, elapsed_ms });
+            }
+        }
+    }
+
+    /// `None` if the suspect has been cleared since the look began.
+    fn suspect_of(&mut self, look: &LookId) -> Option<&mut Suspect> {
+        self.suspects.get_mut(&look.worker).filter(|suspect| suspect.looking_since == Some(look.started))
+    }
+
+    pub(super) fn located(&mut self, mut presence: Presence, core: &mut Core) {
+        if let Some(suspect) = self.suspect_of(&presence.look) {
+            suspect.tid = presence.tid;
+            presence.on_stack.sort_by_key(|call| call.started);
+            for call in presence.on_stack {
+                let is_inner = suspect.announced().any(|outer| outer.call.function() == call.function());
+                if let Some(overdue) = suspect.calls.get_mut(&call.key).filter(|overdue| overdue.call.is(&call))
+                    && !is_inner
+                    && core.probes.calls.is_open(&call)
+                {
+                    overdue.is_announced = true;
+                    let event = Event::Overdue { pid: call.pid(), tid: suspect.tid, call: overdue.describe(core) };
+                    core.observer.event(&event);
+                }
+            }
+        }
+        // The exit of a process is about to be dealt with as such.
+        if self.process.live_thread().is_ok() {
+            for call in presence.gone {
+                core.probes.calls.discard(&call);
+                self.clear_call(&call, monotonic_now(), core);
+            }
+        }
+    }
+
+    pub(super) fn looked(&mut self, finding: Finding, core: &mut Core, watch: &mut Watch) {
+        let (pid, worker, now) = (self.process.pid(), finding.look.worker, monotonic_now());
+        let is_exiting = self.process.live_thread().is_err();
+        let Some(suspect) = self.suspect_of(&finding.look) else { return };
+        suspect.end_look(now);
+        let Some((report, evidence)) = finding.judged.filter(|_| !is_exiting) else { return };
+        let verdict = report.judgement.verdict;
+        if evidence.activity == Activity::Exited {
+            suspect.is_cpu_bound = false;
+            self.conclude(worker, Ending::LeftLoop, core);
+            return self.drop_spent_suspects(core);
+        }
+        let has_grounds = suspect.is_cpu_bound || suspect.case.is_some() || suspect.announced().next().is_some();
+        if !has_grounds && verdict != Verdict::Unknown {
+            return;
+        }
+        if suspect.verdict.replace(verdict) != Some(verdict) {
+            core.observer.event(&Event::Verdict { pid, thread: Box::new(report.clone()) });
+        }
+        if let Some(limit) = watch.policy.limit {
+            suspect.start_limits(limit, verdict, now);
+        }
+
+        let is_loop = verdict.is_loop() || watch.policy.act_on.contains(&verdict);
+        let is_timeout = verdict == Verdict::Busy && suspect.call_past_limit().is_some();
+        let is_loop_case = suspect.case.as_ref().is_some_and(|case| case.incident.kind == IncidentKind::Loop);
+        if is_loop || is_timeout && !is_loop_case {
+            (suspect.calm_looks, suspect.confirmed_at) = (0, Some(finding.look.started));
+            self.found_stuck(worker, report, &evidence, core, watch);
+        } else {
+            (suspect.looping, suspect.confirmed_at) = (None, None);
+            if is_loop_case && suspect.has_recovered(verdict, &evidence.activity) {
+                self.conclude(worker, Ending::LeftLoop, core);
+                self.drop_spent_suspects(core);
+            }
+        }
+    }
+
+    fn found_stuck(&mut self, worker: Worker, report: ThreadReport, evidence: &Evidence, core: &mut Core, watch: &mut Watch) {
+        let (now, memory) = (self.record_cpu(None).at, self.process.memory_use().ok());
+        self.looped_at.insert(worker, now);
+        let Some(suspect) = self.suspects.get_mut(&worker) else { return };
+        let (verdict, work) = (report.judgement.verdict, suspect.clock.total());
+        let kind = if verdict == Verdict::Busy { IncidentKind::Timeout } else { IncidentKind::Loop };
+        let place = place_of(&report);
+        let is_due = match &mut suspect.looping {
+            _ if kind == IncidentKind::Timeout => true,
+            Some(looping) if is_same_function(&looping.place, &place) => {
+                looping.streak.extend(verdict);
+                looping.streak.is_due(&watch.policy, now, work, memory)
+            }
+            looping => {
+                *looping = Some(Looping { streak: Streak::begin(verdict, now, work, memory), place });
+                false
+            }
+        };
+
+        // A timeout that was only reported gives way to the loop that explains it.
+        suspect.case.take_if(|case| case.incident.kind != kind && !case.was_signalled());
+        let overdue = if kind == IncidentKind::Timeout { suspect.call_past_limit() } else { suspect.innermost_call() };
+        let (call, described) = overdue.map(|overdue| (overdue.call.clone(), overdue.describe(core))).unzip();
+        suspect.stuck_call = call;
+        let case = suspect.case.get_or_insert_with(|| {
+            let incident = Incident {
+                id: 0,
+                opened: SystemTime::now(),
+                host: core.host.clone(),
+                watch: watch.name.clone(),
+                fingerprint: fingerprint(&place_of(&report)),
+                kind,
+                pid: self.process.pid(),
+                command: self.process.name().unwrap_or_default(),
+                thread: report.clone(),
+                call: None,
+                action: Action::Report.to_string(),
+                due: false,
+                withheld: None,
+                signals: Vec::new(),
+                other_threads: 0,
+                ends_container: self.process.inner_pid().is_ok_and(|pid| pid == Some(1)),
+                outcome: Outcome::StillLooping,
+                duration_ms: 0.0,
+                cpu: CpuRecord::default(),
+            };
+            Case::open(incident, suspect.since, &self.cpu)
+        });
+        if case.was_signalled() {
+            return;
+        }
+        // The store knows an incident by its first thread, and a goroutine moves.
+        case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report };
+        case.incident.call = described;
+        case.incident.other_threads = self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
+        case.note_still_stuck(&self.cpu);
+        core.recorder.record(&mut case.incident, serde_json::to_value(evidence.abridged()).ok().as_ref());
+        core.pass_on_store_warnings();
+        if is_due {
+            self.act(worker, core, watch);
+        }
+        self.hasten_ripe_suspects(&watch.policy);
+    }
+
+    /// Asks for the look on which an action will rest.
+    pub(super) fn hasten_ripe_suspects(&mut self, policy: &Policy) {
+        let is_being_ended = self.is_being_ended(policy);
+        for suspect in self.suspects.values_mut().filter(|suspect| suspect.looking_since.is_none()) {
+            let is_ripe = match &suspect.looping {
+                Some(Looping { streak, .. }) => {
+                    streak.is_ripe(policy, monotonic_now(), suspect.clock.total(), self.process.memory_use().ok())
+                }
+                None => suspect.verdict == Some(Verdict::Busy) && suspect.call_past_limit().is_some(),
+            };
+            if is_ripe && !is_being_ended && !suspect.case.as_ref().is_some_and(|case| case.incident.due) {
+                suspect.look_now();
+            }
+        }
+    }
+
+    fn conclude(&mut self, worker: Worker, ending: Ending, core: &mut Core) {
+        let now = self.record_cpu(None);
+        let Some(suspect) = self.suspects.get_mut(&worker) else { return };
+        (suspect.looping, suspect.stuck_call, suspect.confirmed_at, suspect.since) = (None, None, None, now);
+        if let Some(mut case) = suspect.case.take() {
+            case.conclude(ending, &self.cpu);
+            core.recorder.record(&mut case.incident, None);
+            self.closing.push(case);
+        }
+    }
+
+    /// A program that exits with success has got out of its loop, unless a call shows otherwise.
+    pub(super) fn recover_untimed_loops(&mut self, core: &mut Core) {
+        let untimed = self.suspects.iter().filter(|(_, suspect)| suspect.stuck_call.is_none());
+        let is_signalled = self.suspects.values().flat_map(|suspect| &suspect.case).any(Case::was_signalled);
+        for worker in untimed.filter(|_| !is_signalled).map(|(&worker, _)| worker).collect::<Vec<_>>() {
+            self.conclude(worker, Ending::LeftLoop, core);
+        }
+    }
+
+    pub(super) fn end_suspects(&mut self, ending: Ending, core: &mut Core) {
+        let cases = self.suspects.values_mut().flat_map(|suspect| &mut suspect.case);
+        let (signalled, others): (Vec<_>, Vec<_>) = cases.partition(|case| case.was_signalled());
+        if let Some(signalled) = signalled.first() {
+            others.into_iter().for_each(|case| case.share_action(signalled));
+        }
+        for worker in self.suspects.keys().copied().collect::<Vec<_>>() {
+            self.conclude(worker, ending, core);
+        }
+        self.suspects.clear();
+    }
+
+    pub(super) fn tell_settled(&mut self, now: Duration, core: &mut Core) {
+        let is_settled = |case: &Case| case.settles_at().is_some_and(|at| at <= now);
+        if self.suspects.values().flat_map(|suspect| &suspect.case).chain(&self.closing).any(is_settled) {
+            self.record_cpu(None);
+            let open = self.suspects.values_mut().flat_map(|suspect| &mut suspect.case);
+            for case in open.chain(&mut self.closing).filter(|case| is_settled(case)) {
+                case.settle(&self.cpu);
+                tell(case, core);
+            }
+            self.closing.retain(|case| case.settles_at().is_some());
+        }
+    }
+
+    /// The watch is ending: whatever the user has not heard of yet is told as it stands.
+    pub(super) fn leave(mut self, core: &mut Core) {
+        self.record_cpu(None);
+        for mut case in self.suspects.into_values().flat_map(|suspect| suspect.case).chain(self.closing) {
+            if !case.incident.due || case.grace_end().is_some() || case.settles_at().is_some() {
+                case.settle(&self.cpu);
+                tell(&mut case, core);
+            }
+        }
+    }
+}
+
+impl Suspect {
+    /// A call that was not computing when first seen may have been asleep or frozen until then, so its
+    /// limit starts from there.
+    fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: Duration) {
+        for overdue in self.calls.values_mut().filter(|overdue| overdue.is_announced) {
+            let used = if verdict == Verdict::Busy { now - overdue.call.started } else { Duration::ZERO };
+            overdue.limit_at.get_or_insert(self.clock.total() + limit.saturating_sub(used));
+        }
+    }
+
+    fn has_recovered(&mut self, verdict: Verdict, activity: &Activity) -> bool {
+        let is_suspended = matches!(activity, Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. }));
+        if is_suspended || verdict == Verdict::Unknown {
+            return false;
+        }
+        self.calm_looks += 1;
+        self.look_now();
+        self.calm_looks >= CALM_LOOKS_TO_RECOVER
+    }
+}
+
+impl Overdue {
+    fn describe(&self, core: &Core) -> OverdueCall {
+        OverdueCall {
+            function: core.timings.key(self.call.function()).function.clone(),
+            elapsed_ms: milliseconds(monotonic_now() - self.call.started),
+            bound_ms: milliseconds(self.bound),
+            arguments: self.call.arguments.clone(),
+        }
+    }
+}
+
+fn tell(case: &mut Case, core: &mut Core) {
+    core.recorder.record(&mut case.incident, None);
+    core.pass_on_store_warnings();
+    core.observer.event(&Event::Incident(Box::new(case.incident.clone())));
+}
+
+fn place_of(report: &ThreadReport) -> Frame {
+    report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
+}
+
+fn is_same_function(a: &Frame, b: &Frame) -> bool {
+    (&a.function, &a.module) == (&b.function, &b.module)
+}

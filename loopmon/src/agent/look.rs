@@ -1,0 +1,205 @@
+//! One look at one suspect, as a job: inspect, then judge.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loopmon_symbols::{Symbols, VariableMarker};
+
+use super::catalogue::{Catalogue, Surveyed};
+use super::mailbox::{Message, Sender};
+use crate::inspect::{self, Goroutine, Stack, StackError};
+use crate::model::{
+    Activity, Call, CallFrame, Evidence, Frame, Marker, MarkerEvidence, Rule, ThreadReport, Tid, Worker,
+};
+use crate::probe::Sampler;
+use crate::process::{Modules, Process, Thread, monotonic_now};
+use crate::verdict;
+
+const MOST_LOOKS_AT_ONCE: usize = 32;
+/// Leaves room for urgent looks when an outage has made every call overdue.
+const MOST_ROUTINE_LOOKS_AT_ONCE: usize = 4;
+/// Routine looks take one part in this many of a core.
+const ROUTINE_SHARE: u32 = 10;
+const MOST_MARKERS: usize = 256;
+
+/// Says which look a message is about.
+#[derive(Clone)]
+pub struct LookId {
+    pub process: Arc<Process>,
+    pub worker: Worker,
+    pub started: Duration,
+}
+
+pub struct Look {
+    pub id: LookId,
+    /// The thread on which the worker was last seen.
+    pub tid: Tid,
+    pub calls: Vec<Call>,
+    pub is_cpu_bound: bool,
+    pub rule: Rule,
+    pub symbols: Arc<Symbols>,
+    pub sampler: Arc<Sampler>,
+    pub catalogue: Arc<Catalogue>,
+}
+
+pub struct Presence {
+    pub look: LookId,
+    pub tid: Tid,
+    pub on_stack: Vec<Call>,
+    pub gone: Vec<Call>,
+}
+
+pub struct Finding {
+    pub look: LookId,
+    /// `None` when it turned out that there was nothing to judge.
+    pub judged: Option<(ThreadReport, Evidence)>,
+    /// The CPU time that it took.
+    pub cost: Duration,
+}
+
+/// A first look and a confirmation are urgent, and wait for no budget.
+#[derive(Default)]
+pub struct LookBudget {
+    running: usize,
+    /// When the looks so far will have been paid for.
+    paid_at: Duration,
+}
+
+impl LookBudget {
+    pub fn admits(&self, is_urgent: bool, now: Duration) -> bool {
+        match is_urgent {
+            true => self.running < MOST_LOOKS_AT_ONCE,
+            false => self.running < MOST_ROUTINE_LOOKS_AT_ONCE && now >= self.paid_at,
+        }
+    }
+
+    pub fn start(&mut self) {
+        self.running += 1;
+    }
+
+    pub fn finish(&mut self, cost: Duration) {
+        const DEEPEST_DEBT: Duration = Duration::from_secs(20);
+        let now = monotonic_now();
+        self.running -= 1;
+        self.paid_at = (self.paid_at.max(now) + ROUTINE_SHARE * cost).min(now + DEEPEST_DEBT);
+    }
+}
+
+impl Look {
+    pub fn run(self, sender: &Sender) -> Message {
+        let mut thread = self.id.process.thread(self.tid);
+        let times_before = thread.run_times();
+        let evidence = self.gather(&mut thread, sender).unwrap_or_else(|error| match error {
+            StackError::Gone => Some(self.all_gone(sender)),
+            error => Some(Evidence::of(Activity::Unreadable(error.to_string()))),
+        });
+        let judged = evidence.map(|evidence| {
+            let on_cpu = || thread.run_times().ok()?.on_cpu.checked_sub(times_before.ok()?.on_cpu);
+            let elapsed = monotonic_now() - self.id.started;
+            let report = ThreadReport {
+                tid: thread.tid,
+                name: thread.name().unwrap_or_default(),
+                cpu_percent: on_cpu().filter(|_| thread.tid == self.tid).map(|time| inspect::percent(time, elapsed)),
+                judgement: verdict::judge(&evidence, self.rule),
+            };
+            (report, evidence)
+        });
+        let cost = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
+        Message::Looked(Box::new(Finding { look: self.id, judged, cost }))
+    }
+
+    fn gather<'a>(&'a self, thread: &mut Thread<'a>, sender: &Sender) -> Result<Option<Evidence>, StackError> {
+        let process = &self.id.process;
+        let modules = Modules::of(process.live_thread()?)?;
+        let (stack, stack_top, is_parked) = match self.id.worker {
+            Worker::Thread(_) => (Stack::of_thread(*thread, &modules, &self.symbols, self.highest_frame())?, 0, false),
+            Worker::Goroutine(g) => {
+                let found = Goroutine::find(process, g, &modules, &self.symbols)?.ok_or(StackError::Gone)?;
+                *thread = found.thread.unwrap_or(*thread);
+                (found.stack, found.stack_top, found.thread.is_none())
+            }
+        };
+
+        let mut presence = Presence { look: self.id.clone(), tid: thread.tid, on_stack: Vec::new(), gone: Vec::new() };
+        for call in &self.calls {
+            match inspect::is_on_stack(call, &stack, stack_top, &modules) {
+                Some(true) => presence.on_stack.push(call.clone()),
+                Some(false) => presence.gone.push(call.clone()),
+                None => {}
+            }
+        }
+        let is_suspect = self.is_cpu_bound || !presence.on_stack.is_empty();
+        sender.send(Message::Located(presence));
+        if !is_suspect {
+            return Ok(None);
+        }
+
+        let activity = if is_parked { Activity::Parked } else { inspect::observe(*thread)? };
+        let runs = matches!(activity, Activity::Running | Activity::Napping);
+        let markers = runs.then(|| self.sample_markers(*thread, &stack, &modules)).flatten();
+        Ok(Some(Evidence { activity, stack: stack.named(&modules, &self.symbols), markers }))
+    }
+
+    fn all_gone(&self, sender: &Sender) -> Evidence {
+        let (look, gone) = (self.id.clone(), self.calls.clone());
+        sender.send(Message::Located(Presence { look, tid: self.tid, on_stack: Vec::new(), gone }));
+        Evidence::of(Activity::Exited)
+    }
+
+    fn highest_frame(&self) -> u64 {
+        let address = |call: &Call| match call.frame {
+            CallFrame::Function { slot: address, .. } | CallFrame::Scope { guard: address } => address,
+            CallFrame::GoFunction { .. } => 0,
+        };
+        self.calls.iter().map(address).max().unwrap_or(0)
+    }
+
+    fn sample_markers(&self, thread: Thread, stack: &Stack, modules: &Modules) -> Option<MarkerEvidence> {
+        let on_stack = self.markers_on(stack, modules);
+        let addresses: Vec<u64> = on_stack.iter().map(|(_, _, address)| *address).collect();
+        let places = inspect::name_addresses(&addresses, modules, &self.symbols);
+        let markers = on_stack.iter().zip(places).map(|((_, marker, _), place)| describe(marker, &place[0]));
+        let mut evidence = MarkerEvidence { markers: markers.collect(), ..MarkerEvidence::default() };
+
+        let armable: Vec<_> = on_stack.iter().map(|(file, marker, _)| (&file.module, marker)).collect();
+        while let Some(plan) = verdict::marked::next_burst(&evidence) {
+            std::thread::sleep(plan.delay);
+            // Without a burst that was asked for, the rest could mislead.
+            evidence.bursts.push(self.sampler.burst(thread, &armable, &plan, self.id.started).ok()?);
+        }
+        (!evidence.bursts.is_empty()).then_some(evidence)
+    }
+
+    /// A loop that the thread is stuck in belongs to a function on its stack. Arming only those spares
+    /// the hot loops of other threads.
+    fn markers_on(&self, stack: &Stack, modules: &Modules) -> Vec<(Arc<Surveyed>, VariableMarker, u64)> {
+        let mut found = Vec::new();
+        for mapping in &modules.code {
+            let offsets = stack.instructions().filter(|address| mapping.addresses.contains(address));
+            let offsets: Vec<_> = offsets.filter_map(|address| Some(modules.at(address)?.1)).collect();
+            let Some(file) = offsets.first().and_then(|_| self.catalogue.survey(&mapping.module).ok()) else {
+                continue;
+            };
+            for marker in file.survey.iter().flat_map(|survey| &survey.variables) {
+                let code = &marker.function_code;
+                if code.is_empty() || code.iter().any(|code| offsets.iter().any(|offset| code.contains(offset))) {
+                    let address = (mapping.addresses.start + marker.offset.0).wrapping_sub(mapping.offset.0);
+                    found.push((file.clone(), marker.clone(), address));
+                }
+            }
+        }
+        found.truncate(MOST_MARKERS);
+        found
+    }
+}
+
+fn describe(marker: &VariableMarker, place: &Frame) -> Marker {
+    Marker {
+        variable: marker.variable.name.clone(),
+        variable_type: marker.variable.number_type,
+        comparison: marker.comparison.clone(),
+        bound: marker.bound.name.clone(),
+        bound_type: marker.bound.number_type,
+        place: Frame { file: Some(marker.file.clone()), line: Some(marker.line), ..place.clone() },
+    }
+}

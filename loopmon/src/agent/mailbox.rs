@@ -1,0 +1,88 @@
+//! How jobs on other threads report to the event loop.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, mpsc};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use super::catalogue::Scan;
+use super::look::{Finding, Presence};
+use crate::process::Process;
+
+pub enum Message {
+    Stop,
+    Scanned(Arc<Process>, Scan),
+    /// Early news of a look: which overdue calls are really on the stack.
+    Located(Presence),
+    Looked(Box<Finding>),
+}
+
+impl Message {
+    pub fn process(&self) -> Option<&Arc<Process>> {
+        match self {
+            Self::Stop => None,
+            Self::Scanned(process, _) => Some(process),
+            Self::Located(presence) => Some(&presence.look.process),
+            Self::Looked(finding) => Some(&finding.look.process),
+        }
+    }
+}
+
+pub struct Mailbox {
+    messages: mpsc::Receiver<Message>,
+    sender: Sender,
+}
+
+#[derive(Clone)]
+pub struct Sender {
+    messages: mpsc::Sender<Message>,
+    doorbell: Arc<EventFd>,
+}
+
+/// Ends the event loop, from any thread.
+pub struct Stopper(Sender);
+
+impl Mailbox {
+    pub fn new() -> io::Result<Self> {
+        let (sender, messages) = mpsc::channel();
+        let doorbell = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
+        Ok(Self { messages, sender: Sender { messages: sender, doorbell } })
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        Stopper(self.sender.clone())
+    }
+
+    /// Runs a job on a thread of its own, and posts its result.
+    pub fn spawn(&self, name: &str, job: impl FnOnce(&Sender) -> Message + Send + 'static) -> io::Result<()> {
+        let sender = self.sender.clone();
+        std::thread::Builder::new().name(name.into()).spawn(move || sender.send(job(&sender))).map(drop)
+    }
+
+    pub fn next(&self) -> Option<Message> {
+        // Silenced first, so that a message which comes after this rings again.
+        let _ = self.sender.doorbell.read();
+        self.messages.try_recv().ok()
+    }
+}
+
+impl AsFd for Mailbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.sender.doorbell.as_fd()
+    }
+}
+
+impl Sender {
+    pub fn send(&self, message: Message) {
+        // Nobody listens once the loop has ended.
+        let _ = self.messages.send(message);
+        let _ = self.doorbell.write(1);
+    }
+}
+
+impl Stopper {
+    pub fn stop(&self) {
+        self.0.send(Message::Stop);
+    }
+}

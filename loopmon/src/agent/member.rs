@@ -1,0 +1,223 @@
+//! One watched process: its probes, its CPU and its suspects.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::epoll::{EpollEvent, EpollFlags};
+
+use super::catalogue::Surveyed;
+use super::coverage::Coverage;
+use super::cpu_bound::CpuBoundThreads;
+use super::look::{Look, LookId};
+use super::mailbox::Message;
+use super::suspect::Suspect;
+use super::{Core, Watch};
+use crate::model::{Call, FinishedCall, Tid, Verdict, Worker};
+use crate::process::{HostCpu, Process, RunTimes, monotonic_now};
+use crate::respond::{Case, CpuHistory, CpuSample, Ending};
+
+pub struct Member {
+    pub process: Arc<Process>,
+    pub watch: u32,
+    pub(super) cpu: CpuHistory,
+    pub(super) suspects: HashMap<Worker, Suspect>,
+    /// Concluded, while their CPU after is measured.
+    pub(super) closing: Vec<Case>,
+    /// When each worker was last found looping. A call that was open then is not learned from.
+    pub(super) looped_at: HashMap<Worker, Duration>,
+    coverage: Coverage,
+    cpu_bound: CpuBoundThreads,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Still loopmon's own launcher.
+    AwaitingExec,
+    Running,
+    /// The thread that first held its probes has exited, usually with the rest.
+    LostAnchor { is_success: bool },
+    Exited,
+}
+
+impl Member {
+    pub(super) fn new(process: Process, watch: u32, core: &mut Core) -> Result<Self> {
+        let anchor = process.live_thread().map_or(process.pid().main_thread(), |thread| thread.tid);
+        core.probes.life.enrol(process.pid(), watch, anchor)?;
+        core.epoll.add(process.pidfd(), EpollEvent::new(EpollFlags::EPOLLIN, process.pid().0 as u64))?;
+        Ok(Self {
+            process: Arc::new(process),
+            watch,
+            cpu: CpuHistory::default(),
+            suspects: HashMap::new(),
+            closing: Vec::new(),
+            looped_at: HashMap::new(),
+            coverage: Coverage::new(anchor),
+            cpu_bound: CpuBoundThreads::default(),
+            phase: Phase::Running,
+        })
+    }
+
+    pub fn await_exec(&mut self) {
+        self.phase = Phase::AwaitingExec;
+    }
+
+    pub(super) fn cover(&mut self, files: Vec<Arc<Surveyed>>, core: &mut Core, watch: &mut Watch) {
+        self.coverage.cover(files, &self.process, core, watch);
+    }
+
+    pub(super) fn inherit_probes(&mut self, parent: Option<&Self>, core: &mut Core, watch: &mut Watch) {
+        match parent {
+            Some(parent) => self.coverage.inherit(&parent.coverage, &self.process, core, watch),
+            None => self.coverage.expect_new_files(),
+        }
+    }
+
+    pub(super) fn executed(&mut self, core: &mut Core, watch: &mut Watch) {
+        // The records of calls that the old program left open are found out when they fall due.
+        self.end_suspects(Ending::LeftLoop, core);
+        // An exec by another thread ends the anchor, and gives that thread the process's id.
+        if matches!(std::mem::replace(&mut self.phase, Phase::Running), Phase::LostAnchor { .. }) {
+            self.move_anchor(self.process.pid().main_thread(), core, watch);
+        }
+        self.coverage.expect_new_files();
+    }
+
+    pub(super) fn anchor_exited(&mut self, is_success: bool, core: &mut Core, watch: &mut Watch) {
+        self.phase = Phase::LostAnchor { is_success };
+        if let Ok(heir) = self.process.live_thread().map(|thread| thread.tid) {
+            self.move_anchor(heir, core, watch);
+        }
+    }
+
+    fn move_anchor(&mut self, anchor: Tid, core: &mut Core, watch: &mut Watch) {
+        if core.probes.life.enrol(self.process.pid(), self.watch, anchor).is_ok() {
+            self.coverage.move_anchor(anchor, &self.process, core, watch);
+        }
+    }
+
+    pub(super) fn exited(&mut self, core: &mut Core) {
+        let _ = core.epoll.delete(self.process.pidfd());
+        // If the pid is in use again, the kernel has already put its entry right.
+        if Process::open(self.process.pid()).is_err() {
+            core.probes.life.forget(self.process.pid());
+        }
+        self.coverage = Coverage::new(self.coverage.anchor());
+        if std::mem::replace(&mut self.phase, Phase::Exited) == (Phase::LostAnchor { is_success: true }) {
+            self.recover_untimed_loops(core);
+        }
+        self.end_suspects(Ending::ProcessExited, core);
+    }
+
+    pub(super) fn receive(&mut self, message: Message, core: &mut Core, watch: &mut Watch) {
+        match message {
+            Message::Scanned(_, scan) => self.coverage.scanned(scan, &self.process, core, watch),
+            Message::Located(presence) => self.located(presence, core),
+            Message::Looked(finding) => self.looked(*finding, core, watch),
+            Message::Stop => {}
+        }
+    }
+
+    pub fn may_learn_from(&self, call: &FinishedCall) -> bool {
+        self.looped_at.get(&call.worker).is_none_or(|&looped| call.started > looped)
+    }
+
+    pub fn suspect_call(&mut self, call: Call, bound: Duration) {
+        if !self.suspects.contains_key(&call.worker()) {
+            self.record_cpu(None);
+        }
+        let suspect = || Suspect::new(call.tid, self.cpu.first_since(call.started).unwrap_or_default());
+        self.suspects.entry(call.worker()).or_insert_with(suspect).add_call(call, bound);
+    }
+
+    /// Four times a second.
+    pub(super) fn sample(&mut self, host: HostCpu, core: &mut Core, watch: &mut Watch) {
+        let now = self.record_cpu(Some(host));
+        if matches!(self.phase, Phase::Exited | Phase::AwaitingExec) {
+            return;
+        }
+        self.coverage.rescan(now.process, &self.process, core, watch);
+        if let Some(threads) = self.cpu_bound.update(&self.process, now.at, now.process) {
+            self.note_cpu_bound(threads, core);
+        }
+        for (worker, suspect) in &mut self.suspects {
+            let times = match worker {
+                Worker::Thread(tid) => self.process.thread(*tid).run_times().unwrap_or_default(),
+                Worker::Goroutine(_) => RunTimes { on_cpu: now.process, ..RunTimes::default() },
+            };
+            suspect.clock.advance(now.at, times);
+        }
+        self.hasten_ripe_suspects(&watch.policy);
+    }
+
+    fn note_cpu_bound(&mut self, mut threads: HashMap<Tid, Duration>, core: &mut Core) {
+        // A thread that runs a suspect goroutine is that suspect.
+        for (_, suspect) in self.suspects.iter().filter(|(worker, _)| matches!(worker, Worker::Goroutine(_))) {
+            threads.remove(&suspect.tid);
+        }
+        for (&tid, &since) in &threads {
+            let suspect = || Suspect::new(tid, self.cpu.first_since(since).unwrap_or_default());
+            self.suspects.entry(Worker::Thread(tid)).or_insert_with(suspect);
+        }
+        for (_, suspect) in self.suspects.iter_mut().filter(|(worker, _)| matches!(worker, Worker::Thread(_))) {
+            let is_bound = threads.contains_key(&suspect.tid);
+            let has_changed = is_bound != std::mem::replace(&mut suspect.is_cpu_bound, is_bound);
+            let is_explained = is_bound && suspect.verdict != Some(Verdict::Blocked);
+            if has_changed && !is_explained {
+                suspect.look_now();
+            }
+        }
+        self.drop_spent_suspects(core);
+    }
+
+    pub(super) fn record_cpu(&mut self, host: Option<HostCpu>) -> CpuSample {
+        let time = if self.phase == Phase::Exited { None } else { self.process.cpu_time().ok() };
+        let sample = CpuSample {
+            at: monotonic_now(),
+            process: time.unwrap_or(self.cpu.latest().process),
+            host: host.or_else(|| HostCpu::read().ok()).unwrap_or_default(),
+        };
+        self.cpu.push(sample);
+        sample
+    }
+
+    /// Does whatever has fallen due.
+    pub(super) fn advance(&mut self, core: &mut Core, watch: &mut Watch) {
+        let now = monotonic_now();
+        if self.coverage.next_early_scan().is_some() {
+            self.coverage.scan_if_changed(&self.process, core, watch);
+        }
+        self.end_graces(now, core, watch);
+        self.tell_settled(now, core);
+        for (&worker, suspect) in &mut self.suspects {
+            if !suspect.wanted_look(now).is_some_and(|is_urgent| core.looks.admits(is_urgent, now)) {
+                continue;
+            }
+            let look = Look {
+                id: LookId { process: self.process.clone(), worker, started: now },
+                tid: suspect.tid,
+                calls: suspect.calls.values().map(|overdue| overdue.call.clone()).collect(),
+                is_cpu_bound: suspect.is_cpu_bound || suspect.case.is_some(),
+                rule: watch.policy.rule,
+                symbols: core.symbols.clone(),
+                sampler: core.probes.sampler.clone(),
+                catalogue: watch.catalogue.clone(),
+            };
+            if core.mailbox.spawn("look", move |sender| look.run(sender)).is_ok() {
+                core.looks.start();
+                suspect.begin_look(now);
+            }
+        }
+    }
+
+    /// Whatever else falls due is met within a scan's interval.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.coverage.next_early_scan()
+    }
+
+    pub fn has_news_to_tell(&self) -> bool {
+        !self.closing.is_empty()
+    }
+}

@@ -1,0 +1,130 @@
+//! A worker that is overdue or CPU-bound, and when to look at it next.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use loopmon_common::CallKey;
+
+use crate::model::{Call, Frame, Tid, Verdict};
+use crate::respond::{Case, CpuSample, Streak, WorkClock};
+
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(32);
+/// A deep recursion has a record for every frame.
+const MOST_CALLS: usize = 4096;
+
+pub struct Suspect {
+    /// The thread on which it was last seen.
+    pub tid: Tid,
+    /// The first sample of the time that it has been stuck.
+    pub since: CpuSample,
+    pub calls: HashMap<CallKey, Overdue>,
+    pub is_cpu_bound: bool,
+    pub clock: WorkClock,
+    /// The last verdict that the user was told.
+    pub verdict: Option<Verdict>,
+    pub looping: Option<Looping>,
+    /// The call in which it was last found stuck. If that returns, it is stuck no more.
+    pub stuck_call: Option<Call>,
+    /// When the last look began, if that look found it stuck.
+    pub confirmed_at: Option<Duration>,
+    /// Looks in a row that found no loop.
+    pub calm_looks: u32,
+    pub case: Option<Case>,
+    /// When the look that is under way began.
+    pub looking_since: Option<Duration>,
+    next_look: Duration,
+    is_urgent: bool,
+    back_off: Duration,
+}
+
+pub struct Overdue {
+    pub call: Call,
+    pub bound: Duration,
+    /// It was found on the stack, as the outermost call of its function, and the user was told.
+    pub is_announced: bool,
+    /// What the work clock will read when it reaches `--limit`.
+    pub limit_at: Option<Duration>,
+}
+
+/// What the latest looks agree on.
+pub struct Looping {
+    pub streak: Streak,
+    pub place: Frame,
+}
+
+impl Suspect {
+    pub fn new(tid: Tid, since: CpuSample) -> Self {
+        Self {
+            tid,
+            since,
+            calls: HashMap::new(),
+            is_cpu_bound: false,
+            clock: WorkClock::default(),
+            verdict: None,
+            looping: None,
+            stuck_call: None,
+            confirmed_at: None,
+            calm_looks: 0,
+            case: None,
+            looking_since: None,
+            next_look: Duration::ZERO,
+            is_urgent: true,
+            back_off: FIRST_BACK_OFF,
+        }
+    }
+
+    pub fn add_call(&mut self, call: Call, bound: Duration) {
+        // One whose place a newer call has taken is cleared first, and the newer is added next time.
+        if self.calls.contains_key(&call.key) || self.calls.len() >= MOST_CALLS {
+            return;
+        }
+        if !self.announced().any(|known| known.call.function() == call.function()) {
+            self.look_now();
+        }
+        self.calls.insert(call.key, Overdue { call, bound, is_announced: false, limit_at: None });
+    }
+
+    pub fn announced(&self) -> impl Iterator<Item = &Overdue> {
+        self.calls.values().filter(|overdue| overdue.is_announced)
+    }
+
+    pub fn innermost_call(&self) -> Option<&Overdue> {
+        self.announced().max_by_key(|overdue| overdue.call.started)
+    }
+
+    pub fn call_past_limit(&self) -> Option<&Overdue> {
+        let past = self.announced().filter(|overdue| overdue.limit_at.is_some_and(|at| self.clock.total() >= at));
+        past.max_by_key(|overdue| overdue.call.started)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.calls.is_empty() && !self.is_cpu_bound && self.case.is_none()
+    }
+
+    pub fn look_now(&mut self) {
+        self.look_by(Duration::ZERO);
+    }
+
+    /// An urgent look, at `time` at the latest.
+    pub fn look_by(&mut self, time: Duration) {
+        self.next_look = self.next_look.min(time);
+        self.is_urgent = true;
+        self.back_off = FIRST_BACK_OFF;
+    }
+
+    /// Whether a look is wanted now, and if so whether it is urgent.
+    pub fn wanted_look(&self, now: Duration) -> Option<bool> {
+        (self.looking_since.is_none() && now >= self.next_look).then_some(self.is_urgent)
+    }
+
+    pub fn begin_look(&mut self, now: Duration) {
+        (self.looking_since, self.next_look, self.is_urgent) = (Some(now), Duration::MAX, false);
+    }
+
+    pub fn end_look(&mut self, now: Duration) {
+        self.looking_since = None;
+        self.next_look = self.next_look.min(now + self.back_off);
+        self.back_off = LONGEST_BACK_OFF.min(2 * self.back_off);
+    }
+}
