@@ -122,9 +122,6 @@ impl Values {
                 immediate().map_or_else(|| self.operand(instruction, 1), Value::Address)
             }
             Mnemonic::Lea => self.effective_address(instruction),
-            Mnemonic::And if destination.full_register() != Register::RSP => {
-                immediate().map_or(Value::Unknown, Value::AtMost)
-            }
             Mnemonic::Add => match immediate() {
                 Some(amount) => add(self.get(destination), amount as i64),
                 None => sum(self.get(destination), self.operand(instruction, 1)),

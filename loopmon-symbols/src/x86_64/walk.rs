@@ -183,6 +183,10 @@ impl Walk<'_> {
                     is_conditional,
                 });
             }
+            // Compilers send an impossible branch to a label just past the function.
+            if is_other_function && self.flow.pieces.iter().any(|piece| piece.end == target) {
+                return;
+            }
             if piece.is_none() {
                 return self.flow.departures.push(Departure::Unbalanced);
             }
@@ -245,16 +249,25 @@ impl Walk<'_> {
         if !self.has_switch && !self.has_doubtful_exit && !self.has_lost_jump {
             return false;
         }
-        let mut unreached = sweep(&self.binary.elf, &self.flow.pieces[0])
+        let unreached: Vec<_> = sweep(&self.binary.elf, &self.flow.pieces[0])
             .filter(|instruction| !self.flow.steps.contains_key(&instruction.ip()))
-            .filter(|instruction| {
-                !matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3 | Mnemonic::Ud2)
-            });
-        if self.has_doubtful_exit || self.has_lost_jump {
-            return unreached.next().is_some();
+            .filter(|instruction| !matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3))
+            .collect();
+        if !self.has_doubtful_exit && !self.has_lost_jump {
+            let leaves = [FlowControl::Return, FlowControl::IndirectBranch];
+            return unreached.iter().any(|instruction| leaves.contains(&instruction.flow_control()));
         }
-        unreached.any(|instruction| {
-            matches!(instruction.flow_control(), FlowControl::Return | FlowControl::IndirectBranch)
-        })
+        // Dead ends hide nothing, like the `abort()` that follows a call which never returns anyway.
+        unreached.chunk_by(|first, second| first.next_ip() == second.ip()).any(|run| !self.is_dead_end(run))
+    }
+
+    fn is_dead_end(&self, run: &[Instruction]) -> bool {
+        let is_call = |instruction: &Instruction| instruction.mnemonic() == Mnemonic::Call;
+        let stops = |instruction: &Instruction| {
+            instruction.flow_control() == FlowControl::Exception
+                || (is_call(instruction) && never_returns(self.binary, instruction))
+        };
+        run.last().is_some_and(stops)
+            && run.iter().all(|step| step.flow_control() == FlowControl::Next || is_call(step) || stops(step))
     }
 }

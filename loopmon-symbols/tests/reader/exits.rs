@@ -25,7 +25,10 @@ fn assert_agrees_with_objdump(survey: &Survey, listing: &Listing, at_least: usiz
                 listing.get(exit).unwrap_or_else(|| panic!("{exit:?} is no instruction: {function:?}"));
             assert!(is_return(text) || text.contains("jmp"), "{}: {text}", function.name);
         }
-        if returns_in(function, listing).iter().any(|offset| !function.exits.contains(offset)) {
+        // Only its body: assembly code jumps into the middle of a sibling, and skips that one's returns.
+        let body = function.code.iter().find(|range| range.contains(&function.entry)).unwrap();
+        let mut returns = listing.range(function.entry..body.end).filter(|(_, text)| is_return(text));
+        if returns.any(|(offset, _)| !function.exits.contains(offset)) {
             short_of_returns.push(&function.name);
         }
     }
@@ -118,6 +121,15 @@ fn data_among_code_is_never_probed() {
     for name in ["data_inside", "data_after_abort"] {
         let function = program.function(name);
         assert_eq!(function.exits, [FileOffset(function.code[0].end.0 - 1)], "{name}");
+    }
+}
+
+#[test]
+fn code_that_cannot_run_is_no_reason_to_refuse() {
+    let program = Program::build("tricky.s", &[]);
+    for name in ["dead_code", "impossible_branch"] {
+        let function = program.function(name);
+        assert_eq!((function.exits.len(), function.code.len()), (1, 1), "{name}");
     }
 }
 

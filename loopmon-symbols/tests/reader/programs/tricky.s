@@ -28,6 +28,24 @@ function data_after_abort
 1:  ret
 end data_after_abort
 
+function dead_code
+    test %edi, %edi
+    jz 1f
+    jmp *%rsi
+1:  push %rax
+    call exit@plt
+    call abort@plt
+end dead_code
+
+function impossible_branch
+    push %rax
+    test %edi, %edi
+    js 1f
+    pop %rax
+    ret
+1:
+end impossible_branch
+
 function landing_marked
     endbr64
     ret
