@@ -4,6 +4,7 @@ mod cli;
 mod model;
 mod store;
 mod timing;
+mod verdict;
 
 use std::process::ExitCode;
 

@@ -1,0 +1,3 @@
+//! Evidence in, verdict out. Everything here is pure.
+
+pub mod marked;
