@@ -1,6 +1,7 @@
 //! loopmon finds infinite loops in running services.
 
 mod cli;
+mod demo;
 mod model;
 mod store;
 mod timing;
