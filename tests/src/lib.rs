@@ -1,1 +1,39 @@
+//! The harness for end-to-end tests and benchmarks: the built loopmon, real probes, real processes.
+//!
+//! ```no_run
+//! use loopmon_tests::{Host, fixtures};
+//!
+//! let host = Host::shared();
+//! let mut target = host.start(fixtures::loops());
+//! let mut watch = host.watch(&[&target], "--action kill --patience 100ms");
+//! target.send("cycle 6 10");
+//! assert_eq!(watch.incident("ended")["pid"], target.pid());
+//! ```
+//!
+//! Every wait is for a condition, and panics after [`DEADLINE`] with what was seen until then.
 
+mod binary;
+mod compile;
+pub mod fixtures;
+mod host;
+mod json;
+mod lines;
+mod mount;
+mod process;
+pub mod procfs;
+mod service;
+mod wait;
+mod watch;
+
+pub use compile::Fixture;
+pub use host::Host;
+pub use json::Json;
+pub use mount::Tmpfs;
+pub use nix::sys::signal::Signal;
+pub use process::{Finished, Process};
+pub use service::{Request, Service};
+pub use wait::{DEADLINE, wait_until};
+pub use watch::Watch;
+
+/// A process or thread id.
+pub type Pid = i32;

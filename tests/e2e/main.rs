@@ -1,0 +1,19 @@
+//! End-to-end tests, a module per topic. They are one binary because linking is the slow part of building them.
+
+mod actions;
+mod bad_input;
+mod bad_store;
+mod bounds;
+mod command;
+mod demo;
+mod functions;
+mod guards;
+mod incidents;
+mod lifecycle;
+mod missing_returns;
+mod policy;
+mod services;
+mod variables;
+
+/// Shortens the default waits, which would otherwise be most of a test's time.
+const HASTY: &str = "--bound 100ms --patience 200ms";

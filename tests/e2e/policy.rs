@@ -1,0 +1,93 @@
+//! When the action is due: `--patience`, `--act-on` and `--limit`.
+
+use loopmon_tests::{Host, Json, Signal, fixtures};
+
+use crate::HASTY;
+
+#[test]
+fn a_verdict_short_of_proof_must_hold_for_the_patience() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut watch = host.watch(&[&target], "--bound 100ms --action kill --patience 1500ms");
+
+    target.start_loop("ring");
+
+    let incident = watch.incident("ended");
+    assert!((1500.0..10_000.0).contains(&incident["signals"][0].number("at_ms")), "{incident:#}");
+}
+
+#[test]
+fn a_loop_that_recovers_within_the_patience_is_never_signalled() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut watch = host.watch(&[&target], "--bound 100ms --action kill --patience 1m");
+    let tid = target.start_loop("ring");
+    watch.loop_verdict(tid);
+
+    target.run("break");
+
+    let incident = watch.incident("recovered");
+    assert_eq!(incident["action"], "report");
+    assert_eq!(incident["due"], false);
+    target.assert_responsive();
+}
+
+#[test]
+fn patience_is_cut_short_before_a_leaking_loop_runs_out_of_memory() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut watch = host.watch(&[&target], "--bound 100ms --action kill --patience 10m");
+
+    target.start_loop("leak");
+
+    // At its limit it would abort.
+    target.assert_dies_of(Signal::SIGKILL);
+    assert_eq!(watch.incident("ended")["action"], "kill");
+}
+
+#[test]
+fn only_the_verdicts_of_act_on_call_for_the_action() {
+    let host = Host::shared();
+    let [mut repeating, mut runaway] = [(); 2].map(|()| host.start(fixtures::loops()));
+    let flags = format!("{HASTY} --action kill --act-on infinite,runaway");
+    let mut watch = host.watch(&[&repeating, &runaway], &flags);
+
+    let tid = repeating.start_loop("ring");
+    assert_eq!(watch.loop_verdict(tid)["verdict"], "repeating");
+    runaway.start_loop("count_past_the_end");
+
+    assert_eq!(watch.incident("ended")["pid"], runaway.pid());
+    repeating.run("break");
+    assert_eq!(watch.incident("recovered")["due"], false);
+}
+
+#[test]
+fn the_limit_ends_a_busy_call_as_a_timeout_and_not_as_a_loop() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut watch = host.watch(&[&target], &format!("{HASTY} --action kill --limit 1s"));
+
+    target.start_loop("count 30");
+
+    target.assert_dies_of(Signal::SIGKILL);
+    let incident = watch.incident("ended");
+    assert_eq!(incident["kind"], "timeout");
+    assert_eq!(incident["verdict"], "busy");
+    assert!(incident.number("elapsed_ms") >= 1000.0, "{incident:#}");
+}
+
+#[test]
+fn the_limit_spares_a_call_that_is_asleep() {
+    let host = Host::shared();
+    let (mut sleeper, mut spinner) = (host.start(fixtures::c_calls()), host.start(fixtures::loops()));
+    let flags = format!("{HASTY} --function timed_sleep --action kill --limit 500ms");
+    let mut watch = host.watch(&[&sleeper, &spinner], &flags);
+
+    sleeper.send("sleep");
+    watch.event("overdue");
+    spinner.start_loop("count 30");
+
+    assert_eq!(watch.incident("ended")["pid"], spinner.pid());
+    sleeper.run("release");
+    assert_eq!(sleeper.expect("woke"), "by input");
+}
