@@ -1,7 +1,9 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod bench;
 mod ebpf;
 mod shell;
+mod test;
 
 use std::process::ExitCode;
 
@@ -12,11 +14,17 @@ use clap::Parser;
 enum Task {
     /// Rebuild the committed eBPF object, installing the tools for that on first use
     Ebpf(ebpf::Options),
+    /// Build loopmon and run every test, through sudo unless you are root
+    Test(test::Options),
+    /// Measure a release build, through sudo unless you are root
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Ebpf(options) => ebpf::run(&options),
+        Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -5,6 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::geteuid;
+
+pub enum Build {
+    Debug,
+    Release,
+}
 
 pub fn workspace() -> PathBuf {
     // `cargo run` sets this afresh. The compiled-in value is stale in a target folder that was moved or shared.
@@ -14,6 +20,40 @@ pub fn workspace() -> PathBuf {
 
 pub fn target_dir() -> PathBuf {
     workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace());
+    cargo
+}
+
+/// The binary that `LOOPMON_BIN` names, or else a fresh build.
+pub fn loopmon(build: Build) -> Result<PathBuf> {
+    if let Some(path) = env::var_os("LOOPMON_BIN") {
+        return Ok(std::path::absolute(path)?);
+    }
+    let (profile, folder) = match build {
+        Build::Debug => ("dev", "debug"),
+        Build::Release => ("release", "release"),
+    };
+    run(cargo().args(["build", "--locked", "--bin", "loopmon", "--profile", profile]))?;
+    Ok(target_dir().join(folder).join("loopmon"))
+}
+
+/// The words that run a program as root, in this user's environment.
+pub fn as_root() -> Result<Vec<String>> {
+    if geteuid().is_root() {
+        return Ok(vec!["env".to_owned()]);
+    }
+    // Asks for the password now, and not in the middle of the output.
+    run(Command::new("sudo").arg("true")).context("loading eBPF programs needs root")?;
+    let mut words = ["sudo", "--preserve-env", "env"].map(String::from).to_vec();
+    // sudo resets these even so, and the harness needs them to find the user's rustc.
+    for name in ["PATH", "HOME"] {
+        words.push(format!("{name}={}", env::var(name).with_context(|| format!("{name} is not set"))?));
+    }
+    Ok(words)
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
