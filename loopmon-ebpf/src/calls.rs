@@ -78,7 +78,8 @@ fn finish(context: &ProbeContext) -> Option<()> {
 /// The agent drains on a timer, and is woken only by the few records that fill the ring to a half.
 #[inline(always)]
 fn wakeup() -> u32 {
-    let past_half = FINISHED_CALLS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(u64::from(FINISHED_CALLS_BYTES / 2));
+    let past_half =
+        FINISHED_CALLS.query(BPF_RB_AVAIL_DATA.into()).wrapping_sub(u64::from(FINISHED_CALLS_BYTES / 2));
     if past_half < 256 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }
 }
 

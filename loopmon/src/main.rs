@@ -1,8 +1,13 @@
 //! loopmon finds infinite loops in running services.
 
+mod agent;
 mod cli;
 mod demo;
+mod inspect;
 mod model;
+mod probe;
+mod process;
+mod respond;
 mod store;
 mod timing;
 mod verdict;
@@ -10,5 +15,12 @@ mod verdict;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cli::main()
+    // loopmon's helpers are its own executable, so that `cargo install` brings them too.
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    match arguments.first().and_then(|mode| mode.to_str()) {
+        Some(loopmon_symbols::READER_MODE) => loopmon_symbols::serve(),
+        Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
+        Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
+        _ => cli::main(),
+    }
 }

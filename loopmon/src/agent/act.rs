@@ -77,7 +77,8 @@ impl Member {
             return Some("the process could not be identified".into());
         };
         let open_calls = core.probes.calls.open_calls().filter(|call| call.worker() == worker);
-        let open_functions: Vec<_> = open_calls.map(|call| core.timings.key(call.function()).function.clone()).collect();
+        let open_functions: Vec<_> =
+            open_calls.map(|call| core.timings.key(call.function()).function.clone()).collect();
         let subject = Subject {
             name: &name,
             executable: Some(&executable),
@@ -116,5 +117,6 @@ impl Member {
 
 /// This process, another loopmon, or a helper of either. The demo's service is there to be ended.
 fn is_loopmon(process: &Process) -> bool {
-    process.runs_own_executable() && process.arguments().get(1).is_none_or(|mode| mode != crate::demo::SERVICE_MODE)
+    process.runs_own_executable()
+        && process.arguments().get(1).is_none_or(|mode| mode != crate::demo::SERVICE_MODE)
 }

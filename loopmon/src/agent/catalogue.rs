@@ -47,7 +47,8 @@ impl Catalogue {
 
     pub fn scan(&self, process: &Process) -> Result<Vec<Arc<Surveyed>>> {
         let modules = process.live_thread().and_then(Modules::of);
-        let modules = modules.with_context(|| format!("cannot read the mappings of pid {}", process.pid()))?;
+        let modules =
+            modules.with_context(|| format!("cannot read the mappings of pid {}", process.pid()))?;
         modules.files().into_iter().map(|module| self.survey(module)).collect()
     }
 

@@ -56,11 +56,18 @@ impl Coverage {
         self.scanned_size = parent.scanned_size;
     }
 
-    pub fn cover(&mut self, files: Vec<Arc<Surveyed>>, process: &Process, core: &mut Core, watch: &mut Watch) {
+    pub fn cover(
+        &mut self,
+        files: Vec<Arc<Surveyed>>,
+        process: &Process,
+        core: &mut Core,
+        watch: &mut Watch,
+    ) {
         for file in files {
             if !self.files.iter().any(|(known, _)| Arc::ptr_eq(known, &file)) {
                 let timed = file.timed(core, watch);
-                let attachments = timed.iter().filter_map(|timed| self.attach(&file, timed, process, core, watch));
+                let attachments =
+                    timed.iter().filter_map(|timed| self.attach(&file, timed, process, core, watch));
                 let attachments = attachments.collect();
                 self.files.push((file, attachments));
             }
@@ -76,7 +83,10 @@ impl Coverage {
         watch: &mut Watch,
     ) -> Option<Attachment> {
         if self.probe_count + timed.probe_count() > MOST_PROBES {
-            watch.warn(core, format!("some functions go untimed: a process takes {MOST_PROBES} probes at most"));
+            watch.warn(
+                core,
+                format!("some functions go untimed: a process takes {MOST_PROBES} probes at most"),
+            );
             return None;
         }
         match core.probes.uprobes.time(self.anchor, &file.module, timed) {
@@ -155,11 +165,18 @@ impl Surveyed {
         self.timed.get_or_init(|| {
             let Ok(survey) = &self.survey else { return Vec::new() };
             for refusal in &survey.refused {
-                watch.warn(core, format!("cannot time `{}` in {}: {}", refusal.function, self.name(), refusal.reason));
+                watch.warn(
+                    core,
+                    format!("cannot time `{}` in {}: {}", refusal.function, self.name(), refusal.reason),
+                );
             }
             let Core { timings, recorder, probes, .. } = core;
             let mut register = |function: &str| {
-                let key = FunctionKey { function: function.into(), module: self.name(), build: survey.build.clone() };
+                let key = FunctionKey {
+                    function: function.into(),
+                    module: self.name(),
+                    build: survey.build.clone(),
+                };
                 let stored = recorder.statistics(&key);
                 timings.register(key, stored)
             };
@@ -170,7 +187,7 @@ impl Surveyed {
             // A function with a scope of its own name would have each call counted twice.
             let is_marked = |name: &str| survey.scopes.iter().any(|scope| scope.name == name);
             for function in survey.functions.iter().filter(|function| !is_marked(&function.name)) {
-                timed.push(probes.calls.add_function(register(&function.name), function, survey.is_go));
+                timed.push(probes.calls.add_function(register(&function.name), function));
             }
             timed
         })

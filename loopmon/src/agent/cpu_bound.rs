@@ -22,7 +22,12 @@ pub struct CpuBoundThreads {
 
 impl CpuBoundThreads {
     /// At the end of each window, the threads that are CPU-bound, and since when at least.
-    pub fn update(&mut self, process: &Process, now: Duration, cpu_time: Duration) -> Option<HashMap<Tid, Duration>> {
+    pub fn update(
+        &mut self,
+        process: &Process,
+        now: Duration,
+        cpu_time: Duration,
+    ) -> Option<HashMap<Tid, Duration>> {
         let (began, cpu_before) = self.window;
         let elapsed = Some(now - began).filter(|&elapsed| elapsed >= WINDOW)?;
         self.window = (now, cpu_time);
@@ -34,7 +39,8 @@ impl CpuBoundThreads {
             let Ok(times) = thread.run_times() else { continue };
             let wanted = |times: &RunTimes| times.on_cpu + times.starved;
             let windows = before.get(&thread.tid).map_or(0, |(earlier, windows)| {
-                let is_bound = wanted(&times).saturating_sub(wanted(earlier)) >= elapsed.mul_f64(THREAD_SHARE);
+                let is_bound =
+                    wanted(&times).saturating_sub(wanted(earlier)) >= elapsed.mul_f64(THREAD_SHARE);
                 if is_bound { windows + 1 } else { 0 }
             });
             self.threads.insert(thread.tid, (times, windows));

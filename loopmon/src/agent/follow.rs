@@ -34,7 +34,8 @@ impl Member {
 
     /// For calls whose finished record was dropped, or that were never announced.
     pub(super) fn clear_closed_calls(&mut self, core: &mut Core) {
-        let calls = self.suspects.values().flat_map(|suspect| suspect.calls.values().map(|overdue| &overdue.call));
+        let calls =
+            self.suspects.values().flat_map(|suspect| suspect.calls.values().map(|overdue| &overdue.call));
         for call in calls.filter(|call| !core.probes.calls.is_open(call)).cloned().collect::<Vec<_>>() {
             self.clear_call(&call, monotonic_now(), core);
         }
@@ -63,7 +64,11 @@ impl Member {
         for (_, suspect) in self.suspects.extract_if(|_, suspect| suspect.is_spent()) {
             if suspect.verdict.is_some() {
                 let elapsed_ms = milliseconds(monotonic_now() - suspect.since.at);
-                core.observer.event(&Event::Cleared { pid: self.process.pid(), tid: suspect.tid, elapsed_ms });
+                core.observer.event(&Event::Cleared {
+                    pid: self.process.pid(),
+                    tid: suspect.tid,
+                    elapsed_ms,
+                });
             }
         }
     }
@@ -79,12 +84,14 @@ impl Member {
             presence.on_stack.sort_by_key(|call| call.started);
             for call in presence.on_stack {
                 let is_inner = suspect.announced().any(|outer| outer.call.function() == call.function());
-                if let Some(overdue) = suspect.calls.get_mut(&call.key).filter(|overdue| overdue.call.is(&call))
+                if let Some(overdue) =
+                    suspect.calls.get_mut(&call.key).filter(|overdue| overdue.call.is(&call))
                     && !is_inner
                     && core.probes.calls.is_open(&call)
                 {
                     overdue.is_announced = true;
-                    let event = Event::Overdue { pid: call.pid(), tid: suspect.tid, call: overdue.describe(core) };
+                    let event =
+                        Event::Overdue { pid: call.pid(), tid: suspect.tid, call: overdue.describe(core) };
                     core.observer.event(&event);
                 }
             }
@@ -110,7 +117,8 @@ impl Member {
             self.conclude(worker, Ending::LeftLoop, core);
             return self.drop_spent_suspects(core);
         }
-        let has_grounds = suspect.is_cpu_bound || suspect.case.is_some() || suspect.announced().next().is_some();
+        let has_grounds =
+            suspect.is_cpu_bound || suspect.case.is_some() || suspect.announced().next().is_some();
         if !has_grounds && verdict != Verdict::Unknown {
             return;
         }
@@ -136,7 +144,14 @@ impl Member {
         }
     }
 
-    fn found_stuck(&mut self, worker: Worker, report: ThreadReport, evidence: &Evidence, core: &mut Core, watch: &mut Watch) {
+    fn found_stuck(
+        &mut self,
+        worker: Worker,
+        report: ThreadReport,
+        evidence: &Evidence,
+        core: &mut Core,
+        watch: &mut Watch,
+    ) {
         let (now, memory) = (self.record_cpu(None).at, self.process.memory_use().ok());
         self.looped_at.insert(worker, now);
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
@@ -157,7 +172,8 @@ impl Member {
 
         // A timeout that was only reported gives way to the loop that explains it.
         suspect.case.take_if(|case| case.incident.kind != kind && !case.was_signalled());
-        let overdue = if kind == IncidentKind::Timeout { suspect.call_past_limit() } else { suspect.innermost_call() };
+        let overdue =
+            if kind == IncidentKind::Timeout { suspect.call_past_limit() } else { suspect.innermost_call() };
         let (call, described) = overdue.map(|overdue| (overdue.call.clone(), overdue.describe(core))).unzip();
         suspect.stuck_call = call;
         let case = suspect.case.get_or_insert_with(|| {
@@ -190,7 +206,8 @@ impl Member {
         // The store knows an incident by its first thread, and a goroutine moves.
         case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report };
         case.incident.call = described;
-        case.incident.other_threads = self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
+        case.incident.other_threads =
+            self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
         case.note_still_stuck(&self.cpu);
         core.recorder.record(&mut case.incident, serde_json::to_value(evidence.abridged()).ok().as_ref());
         core.pass_on_store_warnings();
@@ -205,9 +222,12 @@ impl Member {
         let is_being_ended = self.is_being_ended(policy);
         for suspect in self.suspects.values_mut().filter(|suspect| suspect.looking_since.is_none()) {
             let is_ripe = match &suspect.looping {
-                Some(Looping { streak, .. }) => {
-                    streak.is_ripe(policy, monotonic_now(), suspect.clock.total(), self.process.memory_use().ok())
-                }
+                Some(Looping { streak, .. }) => streak.is_ripe(
+                    policy,
+                    monotonic_now(),
+                    suspect.clock.total(),
+                    self.process.memory_use().ok(),
+                ),
                 None => suspect.verdict == Some(Verdict::Busy) && suspect.call_past_limit().is_some(),
             };
             if is_ripe && !is_being_ended && !suspect.case.as_ref().is_some_and(|case| case.incident.due) {
@@ -284,7 +304,8 @@ impl Suspect {
     }
 
     fn has_recovered(&mut self, verdict: Verdict, activity: &Activity) -> bool {
-        let is_suspended = matches!(activity, Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. }));
+        let is_suspended =
+            matches!(activity, Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. }));
         if is_suspended || verdict == Verdict::Unknown {
             return false;
         }

@@ -56,13 +56,23 @@ impl Launch {
         Pid(self.child.id().cast_signed())
     }
 
+    pub fn user(&self) -> Uid {
+        self.user
+    }
+
     /// The program, and the libraries that its loader will map. Any that this misses are found a
     /// moment after they are loaded.
     pub(super) fn expected_files(&self) -> Vec<Module> {
         // As the command's user, since `ldd` may run the program's own loader.
-        let listing = Command::new("ldd").arg(&self.program).uid(self.user.as_raw()).gid(group_of(self.user).as_raw()).output();
-        let listing = listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-        let libraries = listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0));
+        let listing = Command::new("ldd")
+            .arg(&self.program)
+            .uid(self.user.as_raw())
+            .gid(group_of(self.user).as_raw())
+            .output();
+        let listing =
+            listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+        let libraries =
+            listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0));
         let root = File::open("/").ok().map(|root| std::sync::Arc::new(root.into()));
         let open = |path: PathBuf| {
             let path = path.canonicalize().ok().filter(|path| path.is_file())?;
@@ -88,7 +98,9 @@ fn sudo_caller() -> Option<String> {
 fn find_user(name: &str) -> Result<Uid> {
     let number = || name.parse().ok().filter(|&number| number != u32::MAX).map(Uid::from_raw);
     let user = User::from_name(name)?.map(|user| user.uid).or_else(number);
-    user.with_context(|| format!("there is no user `{name}`; give --user a name from /etc/passwd, or a number"))
+    user.with_context(|| {
+        format!("there is no user `{name}`; give --user a name from /etc/passwd, or a number")
+    })
 }
 
 /// A user with no entry gets the group of the same number.
@@ -116,7 +128,9 @@ fn pass_gate(arguments: &[OsString]) -> Result<()> {
     if unsafe { File::from_raw_fd(gate) }.read(&mut [0])? == 0 {
         return Ok(());
     }
-    let mut command = Command::new(program);
+    // Another user may have no way to loopmon by its path, as when it is installed under /root.
+    let is_loopmon = std::env::current_exe().is_ok_and(|own| own == *program);
+    let mut command = Command::new(if is_loopmon { "/proc/self/exe".as_ref() } else { program.as_os_str() });
     let user = Uid::from_raw(user.to_string_lossy().parse()?);
     if user != Uid::effective() {
         become_user(user, &mut command).with_context(|| format!("cannot become user {user}"))?;

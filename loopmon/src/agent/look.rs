@@ -1,5 +1,6 @@
 //! One look at one suspect, as a job: inspect, then judge.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,7 +100,9 @@ impl Look {
             let report = ThreadReport {
                 tid: thread.tid,
                 name: thread.name().unwrap_or_default(),
-                cpu_percent: on_cpu().filter(|_| thread.tid == self.tid).map(|time| inspect::percent(time, elapsed)),
+                cpu_percent: on_cpu()
+                    .filter(|_| thread.tid == self.tid)
+                    .map(|time| inspect::percent(time, elapsed)),
                 judgement: verdict::judge(&evidence, self.rule),
             };
             (report, evidence)
@@ -108,11 +111,17 @@ impl Look {
         Message::Looked(Box::new(Finding { look: self.id, judged, cost }))
     }
 
-    fn gather<'a>(&'a self, thread: &mut Thread<'a>, sender: &Sender) -> Result<Option<Evidence>, StackError> {
+    fn gather<'a>(
+        &'a self,
+        thread: &mut Thread<'a>,
+        sender: &Sender,
+    ) -> Result<Option<Evidence>, StackError> {
         let process = &self.id.process;
         let modules = Modules::of(process.live_thread()?)?;
         let (stack, stack_top, is_parked) = match self.id.worker {
-            Worker::Thread(_) => (Stack::of_thread(*thread, &modules, &self.symbols, self.highest_frame())?, 0, false),
+            Worker::Thread(_) => {
+                (Stack::of_thread(*thread, &modules, &self.symbols, self.highest_frame())?, 0, false)
+            }
             Worker::Goroutine(g) => {
                 let found = Goroutine::find(process, g, &modules, &self.symbols)?.ok_or(StackError::Gone)?;
                 *thread = found.thread.unwrap_or(*thread);
@@ -120,7 +129,8 @@ impl Look {
             }
         };
 
-        let mut presence = Presence { look: self.id.clone(), tid: thread.tid, on_stack: Vec::new(), gone: Vec::new() };
+        let mut presence =
+            Presence { look: self.id.clone(), tid: thread.tid, on_stack: Vec::new(), gone: Vec::new() };
         for call in &self.calls {
             match inspect::is_on_stack(call, &stack, stack_top, &modules) {
                 Some(true) => presence.on_stack.push(call.clone()),
@@ -158,7 +168,7 @@ impl Look {
         let on_stack = self.markers_on(stack, modules);
         let addresses: Vec<u64> = on_stack.iter().map(|(_, _, address)| *address).collect();
         let places = inspect::name_addresses(&addresses, modules, &self.symbols);
-        let markers = on_stack.iter().zip(places).map(|((_, marker, _), place)| describe(marker, &place[0]));
+        let markers = on_stack.iter().zip(places).map(|((_, marker, _), place)| describe(marker, &place));
         let mut evidence = MarkerEvidence { markers: markers.collect(), ..MarkerEvidence::default() };
 
         let armable: Vec<_> = on_stack.iter().map(|(file, marker, _)| (&file.module, marker)).collect();
@@ -182,7 +192,9 @@ impl Look {
             };
             for marker in file.survey.iter().flat_map(|survey| &survey.variables) {
                 let code = &marker.function_code;
-                if code.is_empty() || code.iter().any(|code| offsets.iter().any(|offset| code.contains(offset))) {
+                if code.is_empty()
+                    || code.iter().any(|code| offsets.iter().any(|offset| code.contains(offset)))
+                {
                     let address = (mapping.addresses.start + marker.offset.0).wrapping_sub(mapping.offset.0);
                     found.push((file.clone(), marker.clone(), address));
                 }
@@ -193,7 +205,11 @@ impl Look {
     }
 }
 
-fn describe(marker: &VariableMarker, place: &Frame) -> Marker {
+fn describe(marker: &VariableMarker, frames: &[Frame]) -> Marker {
+    // In Rust, the innermost frames are those of the marker's own inlined code.
+    let file_name = |path: &str| Path::new(path).file_name().map(ToOwned::to_owned);
+    let is_users = |frame: &&Frame| frame.file.as_deref().and_then(file_name) == file_name(&marker.file);
+    let place = frames.iter().find(is_users).unwrap_or(&frames[frames.len() - 1]);
     Marker {
         variable: marker.variable.name.clone(),
         variable_type: marker.variable.number_type,

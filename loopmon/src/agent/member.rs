@@ -38,7 +38,9 @@ enum Phase {
     AwaitingExec,
     Running,
     /// The thread that first held its probes has exited, usually with the rest.
-    LostAnchor { is_success: bool },
+    LostAnchor {
+        is_success: bool,
+    },
     Exited,
 }
 
@@ -154,14 +156,16 @@ impl Member {
 
     fn note_cpu_bound(&mut self, mut threads: HashMap<Tid, Duration>, core: &mut Core) {
         // A thread that runs a suspect goroutine is that suspect.
-        for (_, suspect) in self.suspects.iter().filter(|(worker, _)| matches!(worker, Worker::Goroutine(_))) {
+        for (_, suspect) in self.suspects.iter().filter(|(worker, _)| matches!(worker, Worker::Goroutine(_)))
+        {
             threads.remove(&suspect.tid);
         }
         for (&tid, &since) in &threads {
             let suspect = || Suspect::new(tid, self.cpu.first_since(since).unwrap_or_default());
             self.suspects.entry(Worker::Thread(tid)).or_insert_with(suspect);
         }
-        for (_, suspect) in self.suspects.iter_mut().filter(|(worker, _)| matches!(worker, Worker::Thread(_))) {
+        for (_, suspect) in self.suspects.iter_mut().filter(|(worker, _)| matches!(worker, Worker::Thread(_)))
+        {
             let is_bound = threads.contains_key(&suspect.tid);
             let has_changed = is_bound != std::mem::replace(&mut suspect.is_cpu_bound, is_bound);
             let is_explained = is_bound && suspect.verdict != Some(Verdict::Blocked);

@@ -88,7 +88,8 @@ impl Agent {
         epoll.add(&mailbox, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
         epoll.add(&probes.life, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
         // Edge-triggered, or the first record after each drain would wake the loop.
-        epoll.add(&probes.calls, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS))?;
+        epoll
+            .add(&probes.calls, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS))?;
         let mut core = Core {
             probes,
             symbols: Arc::default(),
@@ -141,13 +142,16 @@ impl Agent {
     /// Returns the processes that have exited.
     fn wait(&mut self) -> Result<Vec<Pid>> {
         let members = self.members.values().chain(&self.departed);
-        let deadline = members.filter_map(Member::next_deadline).fold(self.next_scan.min(self.next_sample), Ord::min);
+        let deadline =
+            members.filter_map(Member::next_deadline).fold(self.next_scan.min(self.next_sample), Ord::min);
         let left = deadline.saturating_sub(monotonic_now());
         let mut events = [EpollEvent::empty(); 64];
-        let count = match self.core.epoll.wait(&mut events, EpollTimeout::try_from(left.as_micros().div_ceil(1000))?) {
-            Err(nix::errno::Errno::EINTR) => 0,
-            count => count?,
-        };
+        let count =
+            match self.core.epoll.wait(&mut events, EpollTimeout::try_from(left.as_micros().div_ceil(1000))?)
+            {
+                Err(nix::errno::Errno::EINTR) => 0,
+                count => count?,
+            };
         let tokens = events[..count].iter().map(EpollEvent::data);
         Ok(tokens.filter(|&token| token != NOT_A_PROCESS).map(|token| Pid(token as i32)).collect())
     }
@@ -161,7 +165,9 @@ impl Agent {
                     self.with_member(pid, Member::executed);
                 }
                 LifeEvent::AnchorExited { pid, is_success } => {
-                    self.with_member(pid, |member, core, watch| member.anchor_exited(is_success, core, watch));
+                    self.with_member(pid, |member, core, watch| {
+                        member.anchor_exited(is_success, core, watch)
+                    });
                 }
             }
         }
@@ -178,7 +184,11 @@ impl Agent {
         let watch = &mut self.watches[watch_id as usize];
         match Member::new(process, watch_id, &mut self.core) {
             Ok(mut member) => {
-                member.inherit_probes(parent.and_then(|parent| self.members.get(&parent)), &mut self.core, watch);
+                member.inherit_probes(
+                    parent.and_then(|parent| self.members.get(&parent)),
+                    &mut self.core,
+                    watch,
+                );
                 self.members.insert(pid, member);
             }
             Err(error) => watch.warn(&mut self.core, format!("cannot watch a new process: {error:#}")),
@@ -255,7 +265,11 @@ impl Agent {
                 continue;
             };
             let policy = &self.watches[member.watch as usize].policy;
-            let bound = self.core.timings.bound(call.function(), policy.bound).min(policy.limit.unwrap_or(Duration::MAX));
+            let bound = self
+                .core
+                .timings
+                .bound(call.function(), policy.bound)
+                .min(policy.limit.unwrap_or(Duration::MAX));
             match call.started.saturating_add(bound) {
                 due if due <= now => member.suspect_call(call, bound),
                 due => self.next_scan = self.next_scan.min(due.max(now + SHORTEST_SCAN_INTERVAL)),

@@ -37,7 +37,9 @@ impl Agent {
             for root in root_pids.iter().filter_map(|pid| self.members.get(pid)) {
                 found.extend(descendants(&root.process)?);
             }
-            found.retain(|process| self.core.probes.life.watch_of(process.pid()).is_none() && !is_ours(process));
+            found.retain(|process| {
+                self.core.probes.life.watch_of(process.pid()).is_none() && !is_ours(process)
+            });
             if found.into_iter().filter_map(|process| self.enrol(process, watch).ok()).count() == 0 {
                 break;
             }
@@ -60,7 +62,8 @@ impl Agent {
         let watch = self.add_watch(spec);
         self.enrol(Process::open(launch.pid())?, watch)?;
         let catalogue = &self.watches[watch as usize].catalogue;
-        let files = launch.expected_files().iter().map(|file| catalogue.survey(file)).collect::<Result<_>>()?;
+        let files =
+            launch.expected_files().iter().map(|file| catalogue.survey(file)).collect::<Result<_>>()?;
         self.with_member(launch.pid(), |member, _, _| member.await_exec());
         self.begin(watch, vec![(launch.pid(), files)])
     }
@@ -133,7 +136,9 @@ impl Agent {
                 Err(why) => why.clone(),
             };
             ensure!(may_load_code, "{missing}; {remedy}");
-            self.core.observer.warning(&format!("{missing} ({remedy}). It will be timed if it is loaded later"));
+            self.core
+                .observer
+                .warning(&format!("{missing} ({remedy}). It will be timed if it is loaded later"));
         }
         Ok(())
     }

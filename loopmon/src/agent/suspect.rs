@@ -94,7 +94,8 @@ impl Suspect {
     }
 
     pub fn call_past_limit(&self) -> Option<&Overdue> {
-        let past = self.announced().filter(|overdue| overdue.limit_at.is_some_and(|at| self.clock.total() >= at));
+        let past =
+            self.announced().filter(|overdue| overdue.limit_at.is_some_and(|at| self.clock.total() >= at));
         past.max_by_key(|overdue| overdue.call.started)
     }
 

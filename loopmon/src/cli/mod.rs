@@ -1,9 +1,12 @@
 //! The command line: a file for each command, which parses, calls and prints.
 
 mod bounds;
+mod demo;
 mod incidents;
+mod policy;
 mod print;
 mod summary;
+mod watch;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,6 +27,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a built-in sample service, send it endless requests, and see them ended
+    Demo(demo::Arguments),
+    /// Guard a service: time its calls, find its loops, and act on them
+    Watch(Box<watch::Arguments>),
     /// List the loops that were found, or tell the story of one
     Incidents(incidents::Arguments),
     /// Show how long each timed function takes, and when a call of it is overdue
@@ -51,6 +58,8 @@ impl Globals {
 pub fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let result = match command {
+        Command::Demo(arguments) => demo::run(&arguments, &globals),
+        Command::Watch(arguments) => watch::run(*arguments, &globals),
         Command::Incidents(arguments) => incidents::run(&arguments, &globals),
         Command::Bounds => bounds::run(&globals),
     };

@@ -114,7 +114,9 @@ fn bound(text: &str) -> Result<BoundRule, String> {
     match text.to_lowercase().as_str() {
         "auto" => Ok(BoundRule::Auto),
         "emti" => Ok(BoundRule::Emti),
-        _ => duration(text).map(BoundRule::Fixed).map_err(|_| "expected auto, emti, or a duration such as 250ms".into()),
+        _ => duration(text)
+            .map(BoundRule::Fixed)
+            .map_err(|_| "expected auto, emti, or a duration such as 250ms".into()),
     }
 }
 

@@ -69,7 +69,10 @@ pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> R
     launch.release()?;
     agent.run()?;
     if !command.has_exited() {
-        print::warning(&format!("the command, pid {}, is still running, and no longer watched", command.pid()));
+        print::warning(&format!(
+            "the command, pid {}, is still running, and no longer watched",
+            command.pid()
+        ));
         return Ok(ExitCode::SUCCESS);
     }
     Ok(exit_code(launch.reap()?, stop_signal.load(Ordering::SeqCst)))

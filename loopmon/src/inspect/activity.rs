@@ -59,8 +59,9 @@ fn wait(thread: Thread, call: SystemCall) -> Wait {
 pub fn object_of(thread: Thread, call: Sysno, first_argument: u64) -> Option<String> {
     use Sysno::*;
     match call {
-        read | readv | pread64 | write | writev | pwrite64 | recvfrom | recvmsg | recvmmsg | sendto | sendmsg
-        | sendfile | accept | accept4 | connect | flock | fcntl | fsync | fdatasync | ioctl | lseek => {
+        read | readv | pread64 | write | writev | pwrite64 | recvfrom | recvmsg | recvmmsg | sendto
+        | sendmsg | sendfile | accept | accept4 | connect | flock | fcntl | fsync | fdatasync | ioctl
+        | lseek => {
             let name = thread.descriptor_name(first_argument as i32).ok()?;
             Some(format!("descriptor {} ({})", first_argument as i32, name.display()))
         }

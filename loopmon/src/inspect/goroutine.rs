@@ -28,9 +28,15 @@ pub struct Goroutine<'a> {
 
 impl<'a> Goroutine<'a> {
     /// `None` once it has ended and given up its stack.
-    pub fn find(process: &'a Process, g: u64, modules: &Modules, symbols: &Symbols) -> Result<Option<Self>, StackError> {
+    pub fn find(
+        process: &'a Process,
+        g: u64,
+        modules: &Modules,
+        symbols: &Symbols,
+    ) -> Result<Option<Self>, StackError> {
         let memory = process.live_thread()?.memory()?;
-        let fields = || [STACK_LOW, STACK_TOP, MACHINE, SAVED_SP, SAVED_PC].map(|at| memory.word(g + at).unwrap_or(0));
+        let fields =
+            || [STACK_LOW, STACK_TOP, MACHINE, SAVED_SP, SAVED_PC].map(|at| memory.word(g + at).unwrap_or(0));
         for attempt in 1..=ATTEMPTS {
             let before @ [low, stack_top, machine, sp, pc] = fields();
             if stack_top == 0 {
@@ -56,7 +62,8 @@ impl<'a> Goroutine<'a> {
 }
 
 fn thread_of<'a>(process: &'a Process, memory: &Memory, machine: u64) -> Option<Thread<'a>> {
-    let ids: Vec<u64> = THREAD_ID_OFFSETS.iter().filter_map(|at| memory.word(machine.checked_add(*at)?)).collect();
+    let ids: Vec<u64> =
+        THREAD_ID_OFFSETS.iter().filter_map(|at| memory.word(machine.checked_add(*at)?)).collect();
     if ids.is_empty() {
         return None;
     }

@@ -23,7 +23,8 @@ impl DeferredStop {
     pub fn new() -> Self {
         let (count, replaced) = &mut *DEFERRALS.lock().expect("deferring does not panic");
         if *count == 0 {
-            let action = SigAction::new(SigHandler::Handler(remember_stop), SaFlags::SA_RESTART, SigSet::empty());
+            let action =
+                SigAction::new(SigHandler::Handler(remember_stop), SaFlags::SA_RESTART, SigSet::empty());
             *replaced = STOP_SIGNALS.iter().map(|&signal| set_action(signal, &action)).collect();
         }
         *count += 1;

@@ -27,7 +27,9 @@ pub enum PauseError {
     NotRunning,
     #[error("it has exited")]
     Gone,
-    #[error("process {0} is debugging or tracing it, and a thread can have only one tracer; detach that first")]
+    #[error(
+        "process {0} is debugging or tracing it, and a thread can have only one tracer; detach that first"
+    )]
     Traced(i32),
     #[error("loopmon has no right to trace it; run loopmon with sudo, or give it CAP_SYS_PTRACE")]
     NotPermitted,
@@ -150,6 +152,13 @@ fn peek_stop(tracee: Pid) -> Result<Option<i32>, PauseError> {
 impl Drop for Paused {
     fn drop(&mut self) {
         // SAFETY: this request takes no pointers. If it fails, the thread's exit detaches.
-        unsafe { libc::ptrace(libc::PTRACE_DETACH, self.tracee.as_raw(), 0, libc::c_long::from(self.pending_signal)) };
+        unsafe {
+            libc::ptrace(
+                libc::PTRACE_DETACH,
+                self.tracee.as_raw(),
+                0,
+                libc::c_long::from(self.pending_signal),
+            )
+        };
     }
 }

@@ -10,7 +10,9 @@ use crate::process::Modules;
 pub fn is_on_stack(call: &Call, stack: &Stack, stack_top: u64, modules: &Modules) -> Option<bool> {
     let (address, return_address) = match call.frame {
         CallFrame::Function { slot, return_address } => (slot, Some(return_address)),
-        CallFrame::GoFunction { depth, return_address } => (stack_top.wrapping_sub(depth), Some(return_address)),
+        CallFrame::GoFunction { depth, return_address } => {
+            (stack_top.wrapping_sub(depth), Some(return_address))
+        }
         CallFrame::Scope { guard } => (guard, None),
     };
     let lowest_live = stack.sample.sp.saturating_sub(if return_address.is_some() { 0 } else { RED_ZONE });
@@ -24,7 +26,9 @@ pub fn is_on_stack(call: &Call, stack: &Stack, stack_top: u64, modules: &Modules
 
     let runs_its_code = |instruction| {
         call.code.is_empty()
-            || modules.at(instruction).is_some_and(|(_, offset)| call.code.iter().any(|code| code.contains(&offset)))
+            || modules
+                .at(instruction)
+                .is_some_and(|(_, offset)| call.code.iter().any(|code| code.contains(&offset)))
     };
     let owner = stack.frames.iter().zip(stack.instructions()).find(|(frame, _)| frame.cfa > Some(address));
     match (owner, return_address) {

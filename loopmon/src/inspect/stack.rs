@@ -52,7 +52,12 @@ pub struct Stack {
 
 impl Stack {
     /// The copy reaches up to the address `through`, within limits. A sleeper is not paused.
-    pub fn of_thread(thread: Thread, modules: &Modules, symbols: &Symbols, through: u64) -> Result<Self, StackError> {
+    pub fn of_thread(
+        thread: Thread,
+        modules: &Modules,
+        symbols: &Symbols,
+        through: u64,
+    ) -> Result<Self, StackError> {
         let memory = thread.memory()?;
         let copy = |pc, sp, registers| copy(&memory, &modules.maps, pc, sp, registers, through);
         let deadline = Instant::now() + RETRY_FOR;
@@ -124,16 +129,25 @@ pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -
     let mut locations = vec![Location::default(); addresses.len()];
     for file in modules.files() {
         let in_file = |(index, &address): (usize, &u64)| {
-            modules.at(address).filter(|(module, _)| Arc::ptr_eq(module, file)).map(|(_, offset)| (index, offset))
+            modules
+                .at(address)
+                .filter(|(module, _)| Arc::ptr_eq(module, file))
+                .map(|(_, offset)| (index, offset))
         };
         let (indices, offsets): (Vec<_>, Vec<_>) = addresses.iter().enumerate().filter_map(in_file).unzip();
         if !offsets.is_empty() {
-            for (index, location) in indices.into_iter().zip(symbols.locate(file, &offsets).unwrap_or_default()) {
+            for (index, location) in
+                indices.into_iter().zip(symbols.locate(file, &offsets).unwrap_or_default())
+            {
                 locations[index] = location;
             }
         }
     }
-    addresses.iter().zip(locations).map(|(&address, location)| frames_at(address, location, &modules.maps)).collect()
+    addresses
+        .iter()
+        .zip(locations)
+        .map(|(&address, location)| frames_at(address, location, &modules.maps))
+        .collect()
 }
 
 fn frames_at(address: u64, location: Location, maps: &Maps) -> Vec<Frame> {
@@ -147,5 +161,7 @@ fn frames_at(address: u64, location: Location, maps: &Maps) -> Vec<Frame> {
         return vec![bare];
     }
     let places = location.places.into_iter();
-    places.map(|place| Frame { function: place.function, file: place.file, line: place.line, ..bare.clone() }).collect()
+    places
+        .map(|place| Frame { function: place.function, file: place.file, line: place.line, ..bare.clone() })
+        .collect()
 }

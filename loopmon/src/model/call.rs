@@ -33,10 +33,18 @@ pub struct Call {
 /// Where on the stack a call stands for as long as it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallFrame {
-    Function { slot: u64, return_address: u64 },
+    Function {
+        slot: u64,
+        return_address: u64,
+    },
     /// As a function's, with the slot counted down from the top of the goroutine's stack.
-    GoFunction { depth: u64, return_address: u64 },
-    Scope { guard: u64 },
+    GoFunction {
+        depth: u64,
+        return_address: u64,
+    },
+    Scope {
+        guard: u64,
+    },
 }
 
 impl Call {

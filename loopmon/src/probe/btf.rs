@@ -11,9 +11,11 @@ const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 
 pub fn kernel_layout() -> Result<KernelLayout> {
-    let bytes = std::fs::read("/sys/kernel/btf/vmlinux")
-        .context("cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF")?;
-    let btf = Btf::parse(&bytes).context("the kernel's BTF is in a format that this loopmon does not know")?;
+    let bytes = std::fs::read("/sys/kernel/btf/vmlinux").context(
+        "cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF",
+    )?;
+    let btf =
+        Btf::parse(&bytes).context("the kernel's BTF is in a format that this loopmon does not know")?;
     let find = |name| btf.find_struct(name).with_context(|| format!("the kernel's BTF has no struct {name}"));
     let offset = |name, member| {
         btf.member_offset(find(name)?, member).with_context(|| format!("the kernel's {name} has no {member}"))
@@ -53,7 +55,8 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
 impl<'a> Btf<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let body = bytes.get(word(bytes, 1)? as usize..)?;
-        let section = |index| body.get(word(bytes, index)? as usize..)?.get(..word(bytes, index + 1)? as usize);
+        let section =
+            |index| body.get(word(bytes, index)? as usize..)?.get(..word(bytes, index + 1)? as usize);
         let (mut types, strings) = (section(2)?, section(4)?);
         let mut structs = Vec::new();
         for id in 1.. {
@@ -69,7 +72,12 @@ impl<'a> Btf<'a> {
             };
             let (record, rest) = types.split_at_checked(4 * (3 + extra_words))?;
             if matches!(kind, STRUCT | UNION) {
-                structs.push(Struct { id, name: word(record, 0)?, size: word(record, 2)?, members: &record[12..] });
+                structs.push(Struct {
+                    id,
+                    name: word(record, 0)?,
+                    size: word(record, 2)?,
+                    members: &record[12..],
+                });
             }
             types = rest;
         }

@@ -42,11 +42,21 @@ impl Sampler {
         ring: Map,
     ) -> Self {
         let slots = vec![None; BURST_SLOTS as usize];
-        Self { uprobes, maps: Mutex::new(BurstMaps { controls, last_hits, ring, slots }), slot_freed: Condvar::new() }
+        Self {
+            uprobes,
+            maps: Mutex::new(BurstMaps { controls, last_hits, ring, slots }),
+            slot_freed: Condvar::new(),
+        }
     }
 
     /// `plan` indexes `markers`. The burst's times count from `origin`, on the monotonic clock.
-    pub fn burst(&self, thread: Thread, markers: &[ArmedMarker], plan: &BurstPlan, origin: Duration) -> Result<Burst> {
+    pub fn burst(
+        &self,
+        thread: Thread,
+        markers: &[ArmedMarker],
+        plan: &BurstPlan,
+        origin: Duration,
+    ) -> Result<Burst> {
         let slot = self.take_slot();
         let ids: Vec<u32> = plan.markers.iter().map(|&marker| marker_id(slot, marker as u16)).collect();
         let window = self.sample(slot, &ids, thread, markers, plan);

@@ -48,7 +48,10 @@ pub struct CallTable {
 
 impl Uprobes {
     pub fn time(&self, anchor: Tid, module: &Module, timed: &Timed) -> Result<Attachment> {
-        self.attach(anchor, timed.points.iter().map(|&(offset, handler, site)| (module, offset, handler, site)))
+        self.attach(
+            anchor,
+            timed.points.iter().map(|&(offset, handler, site)| (module, offset, handler, site)),
+        )
     }
 }
 
@@ -61,8 +64,8 @@ impl CallTable {
         Self { open, finished, dropped, entries: Default::default() }
     }
 
-    pub fn add_function(&mut self, id: FunctionId, function: &Function, is_go: bool) -> Timed {
-        let pairing = if is_go { Pairing::Goroutine } else { Pairing::StackPointer };
+    pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
+        let pairing = if function.is_go { Pairing::Goroutine } else { Pairing::StackPointer };
         let site = site(id, pairing, Register(0), &function.arguments);
         self.describe(site, &function.arguments, &function.code);
         let exits = function.exits.iter().map(|&exit| (exit, Handler::CallExit, site));

@@ -11,10 +11,16 @@ use crate::model::{Pid, Tid};
 
 #[derive(Clone, Copy, Debug)]
 pub enum LifeEvent {
-    Forked { parent: Pid, child: Pid },
+    Forked {
+        parent: Pid,
+        child: Pid,
+    },
     Executed(Pid),
     /// The thread that holds its uprobes has exited. Usually the whole process is about to.
-    AnchorExited { pid: Pid, is_success: bool },
+    AnchorExited {
+        pid: Pid,
+        is_success: bool,
+    },
 }
 
 pub struct Life {
@@ -30,7 +36,9 @@ impl Life {
     /// From here on, the kernel adds its children.
     pub fn enrol(&mut self, pid: Pid, watch: u32, anchor: Tid) -> Result<()> {
         let membership = Plain(Membership { watch, anchor: anchor.0.cast_unsigned() });
-        self.watched.insert(pid.0.cast_unsigned(), membership, 0).with_context(|| format!("cannot watch pid {pid}"))
+        self.watched
+            .insert(pid.0.cast_unsigned(), membership, 0)
+            .with_context(|| format!("cannot watch pid {pid}"))
     }
 
     pub fn forget(&mut self, pid: Pid) {

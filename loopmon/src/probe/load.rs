@@ -29,11 +29,8 @@ pub fn load() -> Result<Probes> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
     let layout = Plain(btf::kernel_layout()?);
-    let mut ebpf = EbpfLoader::new()
-        .btf(None)
-        .override_global("LAYOUT", &layout, true)
-        .load(OBJECT)
-        .context(REFUSED)?;
+    let mut ebpf =
+        EbpfLoader::new().btf(None).override_global("LAYOUT", &layout, true).load(OBJECT).context(REFUSED)?;
     for (name, tracepoint) in [
         ("process_fork", "sched_process_fork"),
         ("process_exec", "sched_process_exec"),
@@ -46,8 +43,11 @@ pub fn load() -> Result<Probes> {
     Uprobes::load_programs(&mut ebpf).context(REFUSED)?;
 
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
-    let calls =
-        CallTable::new(take(&mut ebpf, "OPEN_CALLS")?, take(&mut ebpf, "FINISHED_CALLS")?, take(&mut ebpf, "DROPPED")?);
+    let calls = CallTable::new(
+        take(&mut ebpf, "OPEN_CALLS")?,
+        take(&mut ebpf, "FINISHED_CALLS")?,
+        take(&mut ebpf, "DROPPED")?,
+    );
     let (bursts, last_hits) = (take(&mut ebpf, "BURSTS")?, take(&mut ebpf, "LAST_HITS")?);
     let hits = ebpf.take_map("HITS").context("the probes have no map HITS")?;
     let uprobes = Arc::new(Uprobes::new(ebpf));

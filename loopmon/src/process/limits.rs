@@ -53,7 +53,8 @@ fn cgroup_room(memberships: &str) -> Option<u64> {
         let room = |group: &Path| {
             let read = |name| std::fs::read_to_string(Path::new(mount).join(group).join(name)).ok();
             let limit: u64 = read(limit_file)?.trim().parse().ok()?;
-            let used = read("memory.stat")?.lines().find_map(|line| line.strip_prefix(used_key)?.parse().ok())?;
+            let used =
+                read("memory.stat")?.lines().find_map(|line| line.strip_prefix(used_key)?.parse().ok())?;
             Some(limit.saturating_sub(used))
         };
         Path::new(path.trim_start_matches('/')).ancestors().filter_map(room).min()

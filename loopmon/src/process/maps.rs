@@ -100,6 +100,9 @@ mod tests {
     fn an_address_in_a_gap_has_no_mapping() {
         let lines = [&b"1000-2000 rw-p 00000000 00:00 0 "[..], b"4000-5000 rw-s 00000000 00:01 7 /x"];
         let maps = Maps(lines.into_iter().filter_map(parse_line).collect());
-        assert_eq!([0xfff, 0x1fff, 0x2000, 0x4000].map(|at| maps.at(at).map(|m| m.inode)), [None, Some(0), None, Some(7)]);
+        assert_eq!(
+            [0xfff, 0x1fff, 0x2000, 0x4000].map(|at| maps.at(at).map(|m| m.inode)),
+            [None, Some(0), None, Some(7)]
+        );
     }
 }

@@ -30,7 +30,11 @@ impl Memory {
     /// Returns how many bytes could be read. It waits for pages that are not resident.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
-        Ok(process_vm_readv(nix::unistd::Pid::from_raw(self.tid.0), &mut [IoSliceMut::new(buffer)], &[remote])?)
+        Ok(process_vm_readv(
+            nix::unistd::Pid::from_raw(self.tid.0),
+            &mut [IoSliceMut::new(buffer)],
+            &[remote],
+        )?)
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {

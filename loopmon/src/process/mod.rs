@@ -149,7 +149,10 @@ impl Process {
         if main.is_live() {
             return Ok(main);
         }
-        self.threads()?.into_iter().find(Thread::is_live).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+        self.threads()?
+            .into_iter()
+            .find(Thread::is_live)
+            .ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
     }
 
     fn open_file(&self, path: impl AsRef<Path>) -> io::Result<File> {

@@ -76,7 +76,8 @@ impl Modules {
 /// `map_files` reaches a deleted or replaced file too, but takes a privilege that `check` does not need.
 fn open_mapped(thread: Thread, root: &OwnedFd, mapping: &Mapping) -> io::Result<File> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let link = format!("/proc/{}/map_files/{:x}-{:x}", thread.tid, mapping.addresses.start, mapping.addresses.end);
+    let link =
+        format!("/proc/{}/map_files/{:x}-{:x}", thread.tid, mapping.addresses.start, mapping.addresses.end);
     let handle = rustix::fs::open(link, flags, Mode::empty()).or_else(|_| {
         let handle = rustix::fs::openat2(root, &mapping.name, flags, Mode::empty(), ResolveFlags::IN_ROOT)?;
         let is_same = rustix::fs::fstat(&handle)?.st_ino == mapping.inode;

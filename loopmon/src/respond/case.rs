@@ -33,7 +33,8 @@ pub struct Case {
 
 impl Case {
     pub fn open(incident: Incident, stuck: CpuSample, history: &CpuHistory) -> Self {
-        let mut case = Self { incident, opened: history.latest().at, stuck, grace_end: None, settling_since: None };
+        let mut case =
+            Self { incident, opened: history.latest().at, stuck, grace_end: None, settling_since: None };
         case.note_still_stuck(history);
         case
     }

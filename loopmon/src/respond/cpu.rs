@@ -74,7 +74,9 @@ mod tests {
     #[test]
     fn a_sample_too_close_to_the_last_joins_the_next_interval() {
         let mut history = CpuHistory::default();
-        for (at, process, busy, idle) in [(1000, 0, 0, 0), (1250, 250, 25, 25), (1251, 254, 25, 25), (1500, 275, 30, 70)] {
+        for (at, process, busy, idle) in
+            [(1000, 0, 0, 0), (1250, 250, 25, 25), (1251, 254, 25, 25), (1500, 275, 30, 70)]
+        {
             let (at, process) = (Duration::from_millis(at), Duration::from_millis(process));
             history.push(CpuSample { at, process, host: HostCpu { busy, idle } });
         }

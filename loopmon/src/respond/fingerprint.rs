@@ -11,7 +11,9 @@ pub fn fingerprint(place: &Frame) -> String {
     let function = place.function.as_deref().unwrap_or_default();
     let identity = match (file, place.line) {
         (Some(file), Some(line)) => format!("{function}\0{file}\0{line}"),
-        _ if place.function.is_some() => format!("{function}\0{}", place.module.as_deref().unwrap_or_default()),
+        _ if place.function.is_some() => {
+            format!("{function}\0{}", place.module.as_deref().unwrap_or_default())
+        }
         // Generated code has an address and nothing else, and that differs in every process.
         _ => match (&place.module, &place.offset) {
             (Some(module), Some(offset)) => format!("\0{module}\0{offset}"),
@@ -27,7 +29,13 @@ mod tests {
 
     fn place(file: &str, line: u32, offset: &str) -> Frame {
         let text = |text: &str| Some(text.to_owned());
-        Frame { function: text("calc1"), file: text(file), line: Some(line), module: text("api"), offset: text(offset) }
+        Frame {
+            function: text("calc1"),
+            file: text(file),
+            line: Some(line),
+            module: text("api"),
+            offset: text(offset),
+        }
     }
 
     #[test]

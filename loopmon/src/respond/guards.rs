@@ -48,7 +48,10 @@ pub fn objection(policy: &Policy, incident: &Incident, subject: &Subject) -> Opt
     first_match(&policy.ignore, loop_names).map(|glob| format!("it is ignored, by `{glob}`"))
 }
 
-fn first_match<'a, 'b>(globs: &'a [WildMatch], mut names: impl Iterator<Item = &'b str>) -> Option<&'a WildMatch> {
+fn first_match<'a, 'b>(
+    globs: &'a [WildMatch],
+    mut names: impl Iterator<Item = &'b str>,
+) -> Option<&'a WildMatch> {
     names.find_map(|name| globs.iter().find(|glob| glob.matches(name)))
 }
 
@@ -85,7 +88,8 @@ mod tests {
     fn the_rate_limit_admits_again_as_its_window_moves_on() {
         let limit = RateLimit { actions: 2, window: Duration::from_secs(10) };
         let mut limiter = RateLimiter::default();
-        let admitted = [0, 1, 2, 9, 10, 10, 11].map(|at| limiter.admit(limit, Duration::from_secs(at)).is_ok());
+        let admitted =
+            [0, 1, 2, 9, 10, 10, 11].map(|at| limiter.admit(limit, Duration::from_secs(at)).is_ok());
         assert_eq!(admitted, [true, true, false, false, true, false, true]);
     }
 

@@ -81,7 +81,9 @@ impl Streak {
     ) -> bool {
         let left = policy.patience.saturating_sub(work.saturating_sub(self.work_at_start));
         let memory_lasts = memory.and_then(|memory| self.memory_lasts(memory, now));
-        verdict == Verdict::Infinite || left.is_zero() || memory_lasts.is_some_and(|lasts| lasts < MEMORY_MARGIN)
+        verdict == Verdict::Infinite
+            || left.is_zero()
+            || memory_lasts.is_some_and(|lasts| lasts < MEMORY_MARGIN)
     }
 
     /// At the rate at which it has grown since the first verdict.
@@ -147,7 +149,8 @@ mod tests {
 
     #[test]
     fn patience_ends_just_before_memory_would() {
-        let memory = |resident: u64, room: u64| Some(MemoryUse { resident: resident << 20, room: room << 20 });
+        let memory =
+            |resident: u64, room: u64| Some(MemoryUse { resident: resident << 20, room: room << 20 });
         let streak = confirmed(Verdict::Runaway, Verdict::Runaway, memory(100, 900));
         assert!(!streak.is_due(&Policy::default(), ms(1_000), ms(1_000), memory(200, 800)));
         assert!(streak.is_due(&Policy::default(), ms(7_000), ms(7_000), memory(800, 200)));

@@ -10,7 +10,8 @@ use crate::process::Process;
 /// With a thread, the signal's handler runs on that thread.
 pub fn send(process: &Process, thread: Option<Tid>, signal: Signal) -> io::Result<()> {
     let Some(tid) = thread else {
-        let signal = rustix::process::Signal::from_named_raw(signal as i32).ok_or(io::ErrorKind::InvalidInput)?;
+        let signal =
+            rustix::process::Signal::from_named_raw(signal as i32).ok_or(io::ErrorKind::InvalidInput)?;
         return Ok(rustix::process::pidfd_send_signal(process.pidfd(), signal)?);
     };
     // Thread pidfds need Linux 6.9. Read through the process's own folder, the state shows that both

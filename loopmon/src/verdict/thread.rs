@@ -17,7 +17,8 @@ pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
 }
 
 fn of_running(evidence: &Evidence, rule: Rule) -> Judgement {
-    let Some(mut judgement) = evidence.markers.as_ref().and_then(|markers| marked::judge(markers, rule)) else {
+    let Some(mut judgement) = evidence.markers.as_ref().and_then(|markers| marked::judge(markers, rule))
+    else {
         return Judgement::new(Verdict::Busy, "it is running, and there is no sign of a loop");
     };
     if rule == Rule::Exit && judgement.verdict.is_loop() && evidence.activity == Activity::Napping {

@@ -38,3 +38,12 @@ fn diagnose(style: Style, prefix: &str, message: &str) {
     // There is nowhere left to report a failure, and `eprintln!` would panic on one.
     let _ = anstream::stderr().write_all(line.as_bytes());
 }
+
+/// A line of the demo's own. With `--json` it goes to standard error.
+pub fn narrate(text: &str, is_json: bool) {
+    let line = format!("{0}{text}{0:#}\n", style::STRONG);
+    let _ = match is_json {
+        true => anstream::stderr().write_all(line.as_bytes()),
+        false => anstream::stdout().write_all(line.as_bytes()),
+    };
+}

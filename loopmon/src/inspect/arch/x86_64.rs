@@ -34,8 +34,8 @@ impl Registers {
     pub fn by_dwarf_number(&self) -> [u64; 16] {
         let r = &self.0;
         [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
-            r.r15,
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+            r.r14, r.r15,
         ]
     }
 
@@ -48,6 +48,10 @@ impl Registers {
     /// The only write that loopmon ever makes to a target.
     pub fn restart_call(&mut self, tracee: Pid) -> io::Result<()> {
         self.0.rax = (-ERESTARTNOHAND).cast_unsigned();
-        Ok(ptrace::write_user(tracee, offset_of!(user_regs_struct, rax) as ptrace::AddressType, -ERESTARTNOHAND)?)
+        Ok(ptrace::write_user(
+            tracee,
+            offset_of!(user_regs_struct, rax) as ptrace::AddressType,
+            -ERESTARTNOHAND,
+        )?)
     }
 }

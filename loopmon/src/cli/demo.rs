@@ -1,0 +1,144 @@
+//! `loopmon demo`: a watch of the sample service, and a client that gives it something to find.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::Signal;
+
+use super::Globals;
+use super::print::{self, EventPrinter};
+use super::watch::guard_command;
+use crate::agent::{Agent, Launch, WatchSpec};
+use crate::demo::client::{Response, get};
+use crate::demo::modules::MODULES;
+use crate::demo::{SERVICE_MODE, WORKERS};
+use crate::model::{Action, Event, Observer, Outcome, Policy};
+use crate::process::{HostCpu, Process, descendants};
+
+/// Past the 30 calls that a learned bound needs.
+const TRAINING_CALLS: usize = 40;
+const SLOW_SECONDS: u64 = 5;
+/// Short, since ten requests share the cores and starved time does not count.
+const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(50);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Who the sample service runs as [default: sudo's caller]
+    #[arg(long)]
+    user: Option<String>,
+}
+
+pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let port_folder = tempfile::tempdir()?;
+    let port_file = port_folder.path().join("port");
+    let command = [std::env::current_exe()?.into(), SERVICE_MODE.into(), port_file.clone().into()];
+    let launch = Launch::prepare(&command, arguments.user.as_deref(), globals.json)?;
+    let service = Process::open(launch.pid())?;
+
+    let (ended, endings) = mpsc::channel();
+    let observer = Relay { printer: EventPrinter::new(globals.json), ended };
+    let agent = Agent::new(globals.state_dir.as_deref().unwrap_or(scratch.path()), Box::new(observer))?;
+    std::os::unix::fs::chown(&port_folder, Some(launch.user().as_raw()), None)?;
+    let policy = Policy { action: Action::Terminate, patience: PATIENCE, ..Policy::default() };
+    let spec = WatchSpec { name: "demo".into(), functions: Vec::new(), policy };
+
+    let client = Client { is_json: globals.json, service, endings };
+    let client = std::thread::spawn(move || {
+        let result = client.play(&port_file);
+        // Ctrl-C ends the service under the client's feet.
+        let was_interrupted = client.service.wait_for_exit(Duration::from_millis(100));
+        let _ = crate::respond::send(&client.service, None, Signal::SIGTERM);
+        if was_interrupted { Ok(()) } else { result }
+    });
+    let status = guard_command(agent, spec, launch)?;
+    client.join().expect("the client does not panic")?;
+    Ok(status)
+}
+
+/// Prints as `watch` does, and tells the client of each loop that was ended.
+struct Relay {
+    printer: EventPrinter,
+    ended: mpsc::Sender<()>,
+}
+
+impl Observer for Relay {
+    fn event(&mut self, event: &Event) {
+        self.printer.event(event);
+        if matches!(event, Event::Incident(incident) if incident.outcome == Outcome::Ended) {
+            let _ = self.ended.send(());
+        }
+    }
+
+    fn warning(&mut self, message: &str) {
+        self.printer.warning(message);
+    }
+}
+
+struct Client {
+    is_json: bool,
+    service: Process,
+    endings: mpsc::Receiver<()>,
+}
+
+impl Client {
+    fn play(&self, port_file: &Path) -> Result<()> {
+        let port = self.wait_for_port(port_file)?;
+        self.say(&format!(
+            "Training: {TRAINING_CALLS} finite requests to each of the {} modules.",
+            MODULES.len()
+        ));
+        for module in &MODULES {
+            for &input in module.finite.iter().cycle().take(TRAINING_CALLS) {
+                let status = get(port, &module.path(input), TIMEOUT)?.status;
+                ensure!(status == 200, "{} answered a finite request with {status}", module.name);
+            }
+        }
+
+        self.say(&format!(
+            "Sending each an endless request, and a healthy one that computes for {SLOW_SECONDS} s."
+        ));
+        let request = |path: String| std::thread::spawn(move || get(port, &path, TIMEOUT));
+        let status = |request: std::thread::JoinHandle<std::io::Result<_>>| {
+            request.join().expect("a request does not panic").map(|response: Response| response.status)
+        };
+        let start = HostCpu::read()?;
+        let slow = request(format!("/slow?seconds={SLOW_SECONDS}"));
+        let endless: Vec<_> = MODULES.iter().map(|module| request(module.path(module.endless))).collect();
+        let statuses = endless.into_iter().map(status).collect::<Result<Vec<_>, _>>()?;
+        let while_stuck = HostCpu::read()?.percent_since(start).unwrap_or_default();
+        let slow_status = status(slow)?;
+        let ended = MODULES.iter().take_while(|_| self.endings.recv_timeout(TIMEOUT).is_ok()).count();
+
+        let start = HostCpu::read()?;
+        std::thread::sleep(Duration::from_millis(500));
+        let afterwards = HostCpu::read()?.percent_since(start).unwrap_or_default();
+        let refused = statuses.iter().filter(|&&status| status == 503).count();
+        let workers = descendants(&self.service)?.len();
+        self.say(&format!(
+            "{ended} stuck workers were ended, {refused} clients got a 503, and {workers} of {WORKERS} workers are up."
+        ));
+        self.say(&format!("The slow request was left alone, and answered {slow_status}."));
+        self.say(&format!("The host's CPU: {while_stuck:.0}% while they looped, {afterwards:.0}% now."));
+        Ok(())
+    }
+
+    fn wait_for_port(&self, port_file: &Path) -> Result<u16> {
+        let deadline = Instant::now() + TIMEOUT;
+        while !self.service.wait_for_exit(Duration::from_millis(10)) && Instant::now() < deadline {
+            if let Ok(port) = std::fs::read_to_string(port_file) {
+                return Ok(port.trim().parse()?);
+            }
+        }
+        bail!("the sample service did not start")
+    }
+
+    /// With `--json`, standard output holds only events.
+    fn say(&self, text: &str) {
+        print::narrate(text, self.is_json);
+    }
+}
