@@ -5,6 +5,7 @@ use crate::MAX_ARGUMENTS;
 const ID_BITS: u32 = 24;
 const KIND_BITS: u32 = 2;
 const REGISTER_BITS: u32 = 5;
+const IS_EXIT: u64 = 1 << 63;
 
 /// How a probe finds the frame that pairs an entry with its exit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,15 @@ impl Site {
             bits |= (u64::from(register) & mask(REGISTER_BITS)) << register_shift(index);
         }
         Self(bits)
+    }
+
+    /// The site that closes the calls which this one opens.
+    pub const fn exit(self) -> Self {
+        Self(self.0 | IS_EXIT)
+    }
+
+    pub const fn is_exit(self) -> bool {
+        self.0 & IS_EXIT != 0
     }
 
     pub const fn id(self) -> u32 {
@@ -65,6 +75,7 @@ mod tests {
     #[test]
     fn the_widest_fields_do_not_overlap() {
         let site = Site::new(0xff_ffff, Pairing::Guard, 30, [31, 0, 31, 1, 16, 31]);
+        assert!(!site.is_exit() && site.exit().is_exit());
         assert_eq!((site.id(), site.pairing(), site.guard()), (0xff_ffff, Pairing::Guard, 30));
         assert_eq!([0, 1, 2, 3, 4, 5].map(|index| site.operand(index)), [31, 0, 31, 1, 16, 31]);
     }

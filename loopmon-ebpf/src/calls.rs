@@ -24,14 +24,8 @@ static FINISHED_CALLS: RingBuf = RingBuf::with_byte_size(FINISHED_CALLS_BYTES, 0
 const GOROUTINE_STACK_TOP: u64 = 8;
 
 #[uprobe]
-fn call_entry(context: ProbeContext) -> u32 {
-    open(&context);
-    0
-}
-
-#[uprobe]
-fn call_exit(context: ProbeContext) -> u32 {
-    finish(&context);
+fn call_edge(context: ProbeContext) -> u32 {
+    let _ = if site(&context).is_exit() { finish(&context) } else { open(&context) };
     0
 }
 

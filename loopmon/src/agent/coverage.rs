@@ -65,10 +65,7 @@ impl Coverage {
     ) {
         for file in files {
             if !self.files.iter().any(|(known, _)| Arc::ptr_eq(known, &file)) {
-                let timed = file.timed(core, watch);
-                let attachments =
-                    timed.iter().filter_map(|timed| self.attach(&file, timed, process, core, watch));
-                let attachments = attachments.collect();
+                let attachments = self.attach(&file, file.timed(core, watch), process, core, watch);
                 self.files.push((file, attachments));
             }
         }
@@ -77,30 +74,35 @@ impl Coverage {
     fn attach(
         &mut self,
         file: &Surveyed,
-        timed: &Timed,
+        timed: &[Timed],
         process: &Process,
         core: &mut Core,
         watch: &mut Watch,
-    ) -> Option<Attachment> {
-        if self.probe_count + timed.probe_count() > MOST_PROBES {
-            watch.warn(
-                core,
-                format!("some functions go untimed: a process takes {MOST_PROBES} probes at most"),
-            );
-            return None;
+    ) -> Vec<Attachment> {
+        let anchor = process.thread(self.anchor);
+        let probe_count: usize = timed.iter().map(Timed::probe_count).sum();
+        if self.probe_count + probe_count > MOST_PROBES {
+            let name = file.name();
+            watch.warn(core, format!("{name} goes untimed: a process takes {MOST_PROBES} probes at most"));
+            return Vec::new();
         }
-        match core.probes.uprobes.time(self.anchor, &file.module, timed) {
-            Ok(attachment) => {
-                self.probe_count += timed.probe_count();
-                return Some(attachment);
+        let attached = (probe_count > 0).then(|| core.probes.uprobes.time(anchor, &file.module, timed));
+        match (attached.transpose(), timed) {
+            (Ok(attachment), _) => {
+                self.probe_count += probe_count;
+                attachment.into_iter().collect()
             }
-            Err(_) if !process.live_thread().is_ok_and(|thread| thread.tid == self.anchor) => {}
-            Err(error) => {
-                let function = &core.timings.key(timed.function).function;
+            _ if !anchor.is_live() => Vec::new(),
+            (Err(error), [one]) => {
+                let function = &core.timings.key(one.function).function;
                 watch.warn(core, format!("cannot time `{function}` in {}: {error:#}", file.name()));
+                Vec::new()
+            }
+            // One refused instruction must not cost the other functions their probes.
+            (Err(_), _) => {
+                timed.chunks(1).flat_map(|one| self.attach(file, one, process, core, watch)).collect()
             }
         }
-        None
     }
 
     /// Attaches everything again through another thread.

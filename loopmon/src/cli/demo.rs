@@ -12,7 +12,7 @@ use super::Globals;
 use super::print::{self, EventPrinter};
 use super::watch::guard_command;
 use crate::agent::{Agent, Launch, WatchSpec};
-use crate::demo::client::{Response, get};
+use crate::demo::client::get;
 use crate::demo::modules::MODULES;
 use crate::demo::{SERVICE_MODE, WORKERS};
 use crate::model::{Action, Event, Observer, Outcome, Policy};
@@ -21,7 +21,7 @@ use crate::process::{HostCpu, Process, descendants};
 /// Past the 30 calls that a learned bound needs.
 const TRAINING_CALLS: usize = 40;
 const SLOW_SECONDS: u64 = 5;
-/// Short, since ten requests share the cores and starved time does not count.
+/// Far below the default, to keep the demo short.
 const PATIENCE: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(50);
 
@@ -100,18 +100,16 @@ impl Client {
         }
 
         self.say(&format!(
-            "Sending each an endless request, and a healthy one that computes for {SLOW_SECONDS} s."
+            "Sending a healthy request that computes for {SLOW_SECONDS} s, and nine endless ones."
         ));
-        let request = |path: String| std::thread::spawn(move || get(port, &path, TIMEOUT));
-        let status = |request: std::thread::JoinHandle<std::io::Result<_>>| {
-            request.join().expect("a request does not panic").map(|response: Response| response.status)
-        };
         let start = HostCpu::read()?;
-        let slow = request(format!("/slow?seconds={SLOW_SECONDS}"));
-        let endless: Vec<_> = MODULES.iter().map(|module| request(module.path(module.endless))).collect();
-        let statuses = endless.into_iter().map(status).collect::<Result<Vec<_>, _>>()?;
+        let slow = std::thread::spawn(move || get(port, &format!("/slow?seconds={SLOW_SECONDS}"), TIMEOUT));
+        // One at a time, so that each has a core to burn even on a small machine.
+        let endless =
+            MODULES.iter().map(|module| Ok(get(port, &module.path(module.endless), TIMEOUT)?.status));
+        let statuses = endless.collect::<Result<Vec<_>>>()?;
         let while_stuck = HostCpu::read()?.percent_since(start).unwrap_or_default();
-        let slow_status = status(slow)?;
+        let slow_status = slow.join().expect("a request does not panic")?.status;
         let ended = MODULES.iter().take_while(|_| self.endings.recv_timeout(TIMEOUT).is_ok()).count();
 
         let start = HostCpu::read()?;

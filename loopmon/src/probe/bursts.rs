@@ -10,8 +10,8 @@ use bytemuck::Zeroable;
 use loopmon_common::{BURST_SLOTS, BurstControl, MarkerHit, Pairing, Site, burst_slot, marker_id};
 use loopmon_symbols::{Module, VariableMarker};
 
-use super::uprobes::Handler;
-use super::{Plain, Uprobes};
+use super::uprobes::VARIABLE_HIT;
+use super::{Attachment, Plain, Uprobes};
 use crate::model::{Burst, BurstPlan, Hit};
 use crate::process::{Thread, monotonic_now};
 
@@ -87,15 +87,20 @@ impl Sampler {
         markers: &[ArmedMarker],
         plan: &BurstPlan,
     ) -> Result<(Duration, Duration)> {
-        let points = plan.markers.iter().zip(ids).map(|(&index, &id)| {
+        let mut by_file: Vec<(&Module, Vec<_>)> = Vec::new();
+        for (&index, &id) in plan.markers.iter().zip(ids) {
             let (module, marker) = markers[index];
             let operands = [marker.variable.register.0, marker.bound.register.0];
-            (module, marker.offset, Handler::VariableHit, Site::new(id, Pairing::StackPointer, 0, operands))
-        });
-        for id in ids {
+            let point = (marker.offset, Site::new(id, Pairing::StackPointer, 0, operands));
+            match by_file.iter_mut().find(|(known, _)| std::ptr::eq(*known, module)) {
+                Some((_, points)) => points.push(point),
+                None => by_file.push((module, vec![point])),
+            }
             self.maps().last_hits.insert(id, Plain(MarkerHit::zeroed()), 0)?;
         }
-        let attachment = self.uprobes.attach(thread.tid, points)?;
+        let anchor = thread.process.live_thread()?;
+        let attach = |(module, points)| self.uprobes.attach(anchor, VARIABLE_HIT, module, points);
+        let attachments = by_file.into_iter().map(attach).collect::<Result<Vec<_>>>()?;
 
         // Opened only now, so that no marker misses a hit that another records.
         let tid = thread.tid.0.cast_unsigned();
@@ -110,7 +115,7 @@ impl Sampler {
         }
         // Closed before the first marker goes, for the same reason.
         self.maps().controls.set(slot, Plain(BurstControl { is_open: 0, enough_hits: 0, ..control }), 0)?;
-        attachment.detach_now();
+        attachments.into_iter().for_each(Attachment::detach_now);
         Ok((started, monotonic_now()))
     }
 

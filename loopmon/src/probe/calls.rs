@@ -10,9 +10,10 @@ use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use loopmon_common::{CallKey, OpenCall, Pairing, Site, dropped};
 use loopmon_symbols::{FileOffset, Function, Module, Operand, Register, Scope};
 
-use super::uprobes::Handler;
+use super::uprobes::CALL_EDGE;
 use super::{Attachment, Plain, Uprobes};
 use crate::model::{Argument, Call, CallFrame, FinishedCall, FunctionId, Number, Pid, Tid, Worker};
+use crate::process::Thread;
 
 /// Iteration starts again when its last key is deleted, so under churn it needs an end.
 const MOST_ENTRIES_A_SCAN: usize = 32_768;
@@ -24,7 +25,7 @@ const MOST_RECORDS_A_DRAIN: usize = 65_536;
 pub struct Timed {
     pub function: FunctionId,
     /// Exits come first, so that no call can be opened and never closed.
-    points: Vec<(FileOffset, Handler, Site)>,
+    points: Vec<(FileOffset, Site)>,
 }
 
 impl Timed {
@@ -47,11 +48,8 @@ pub struct CallTable {
 }
 
 impl Uprobes {
-    pub fn time(&self, anchor: Tid, module: &Module, timed: &Timed) -> Result<Attachment> {
-        self.attach(
-            anchor,
-            timed.points.iter().map(|&(offset, handler, site)| (module, offset, handler, site)),
-        )
+    pub fn time(&self, anchor: Thread, module: &Module, timed: &[Timed]) -> Result<Attachment> {
+        self.attach(anchor, CALL_EDGE, module, timed.iter().flat_map(|timed| &timed.points).copied())
     }
 }
 
@@ -68,19 +66,19 @@ impl CallTable {
         let pairing = if function.is_go { Pairing::Goroutine } else { Pairing::StackPointer };
         let site = site(id, pairing, Register(0), &function.arguments);
         self.describe(site, &function.arguments, &function.code);
-        let exits = function.exits.iter().map(|&exit| (exit, Handler::CallExit, site));
-        Timed { function: id, points: exits.chain([(function.entry, Handler::CallEntry, site)]).collect() }
+        let exits = function.exits.iter().map(|&exit| (exit, site.exit()));
+        Timed { function: id, points: exits.chain([(function.entry, site)]).collect() }
     }
 
     pub fn add_scope(&mut self, id: FunctionId, scope: &Scope) -> Timed {
         let mut points = Vec::new();
         for end in &scope.ends {
-            points.push((end.offset, Handler::CallExit, site(id, Pairing::Guard, end.guard, &[])));
+            points.push((end.offset, site(id, Pairing::Guard, end.guard, &[]).exit()));
         }
         for begin in &scope.begins {
             let site = site(id, Pairing::Guard, begin.guard, &begin.arguments);
             self.describe(site, &begin.arguments, &scope.code);
-            points.push((begin.offset, Handler::CallEntry, site));
+            points.push((begin.offset, site));
         }
         Timed { function: id, points }
     }

@@ -40,7 +40,7 @@ pub fn load() -> Result<Probes> {
         program.load().context(REFUSED)?;
         program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
     }
-    Uprobes::load_programs(&mut ebpf).context(REFUSED)?;
+    let multi = Uprobes::load_programs(OBJECT, &mut ebpf).context(REFUSED)?;
 
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
     let calls = CallTable::new(
@@ -50,7 +50,7 @@ pub fn load() -> Result<Probes> {
     );
     let (bursts, last_hits) = (take(&mut ebpf, "BURSTS")?, take(&mut ebpf, "LAST_HITS")?);
     let hits = ebpf.take_map("HITS").context("the probes have no map HITS")?;
-    let uprobes = Arc::new(Uprobes::new(ebpf));
+    let uprobes = Arc::new(Uprobes::new(ebpf, multi));
     let sampler = Arc::new(Sampler::new(uprobes.clone(), bursts, last_hits, hits));
     Ok(Probes { life, calls, uprobes, sampler })
 }

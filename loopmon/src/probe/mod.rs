@@ -5,6 +5,7 @@ mod bursts;
 mod calls;
 mod life;
 mod load;
+mod multi;
 mod uprobes;
 
 pub use bursts::Sampler;

@@ -7,76 +7,83 @@ use std::sync::{Arc, Condvar, Mutex};
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeLink, UProbeScope};
+use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope};
 use loopmon_common::Site;
 use loopmon_symbols::{FileOffset, Module};
 
 use super::load::program;
-use crate::model::Tid;
+use super::multi::MultiPrograms;
+use crate::process::Thread;
 
-/// A detach waits 40 to 80 ms for the kernel's grace periods, and those of parallel detaches overlap.
+/// A detach waits 40 to 80 ms for the kernel's grace periods, and those of multi-uprobe links overlap.
 const MOST_DETACHERS: usize = 64;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Handler {
-    CallEntry,
-    CallExit,
-    VariableHit,
-}
+const REFUSED: &str = "the kernel refused to probe one of its instructions";
 
-impl Handler {
-    fn program(self, ebpf: &mut Ebpf) -> Result<&mut UProbe> {
-        let name = match self {
-            Self::CallEntry => "call_entry",
-            Self::CallExit => "call_exit",
-            Self::VariableHit => "variable_hit",
-        };
-        Ok(program(ebpf, name)?.try_into()?)
-    }
-}
+/// The programs, by name.
+pub(super) const CALL_EDGE: &str = "call_edge";
+pub(super) const VARIABLE_HIT: &str = "variable_hit";
 
 pub struct Uprobes {
     ebpf: Mutex<Ebpf>,
+    multi: Option<MultiPrograms>,
     detacher: Arc<Detacher>,
 }
 
 /// Some attached probes. Dropping it detaches them in the background.
 pub struct Attachment {
-    links: Vec<UProbeLink>,
+    links: Vec<Link>,
+    probe_count: usize,
     detacher: Arc<Detacher>,
 }
 
+/// A link of either kind, which detaches when dropped.
+type Link = Box<dyn Send>;
+
 impl Uprobes {
-    pub(super) fn load_programs(ebpf: &mut Ebpf) -> Result<()> {
-        for handler in [Handler::CallEntry, Handler::CallExit, Handler::VariableHit] {
-            handler.program(ebpf)?.load()?;
+    pub(super) fn load_programs(object: &[u8], ebpf: &mut Ebpf) -> Result<Option<MultiPrograms>> {
+        let names = [CALL_EDGE, VARIABLE_HIT];
+        for name in names {
+            <&mut UProbe>::try_from(program(ebpf, name)?)?.load()?;
         }
-        Ok(())
+        Ok(MultiPrograms::load(object, ebpf, &names))
     }
 
-    pub(super) fn new(ebpf: Ebpf) -> Self {
-        Self { ebpf: Mutex::new(ebpf), detacher: Arc::default() }
+    pub(super) fn new(ebpf: Ebpf, multi: Option<MultiPrograms>) -> Self {
+        Self { ebpf: Mutex::new(ebpf), multi, detacher: Arc::default() }
     }
 
     /// Covers every thread of `anchor`'s process, for as long as `anchor` lives. The file need not be
-    /// mapped yet.
-    pub(super) fn attach<'a>(
+    /// mapped yet. The points are armed in order, and all or none.
+    pub(super) fn attach(
         &self,
-        anchor: Tid,
-        points: impl IntoIterator<Item = (&'a Module, FileOffset, Handler, Site)>,
+        anchor: Thread,
+        name: &str,
+        module: &Module,
+        points: impl IntoIterator<Item = (FileOffset, Site)>,
     ) -> Result<Attachment> {
-        let scope = UProbeScope::OneProcess(NonZeroU32::new(anchor.0.cast_unsigned()).context("no thread")?);
-        let mut attachment = Attachment { links: Vec::new(), detacher: self.detacher.clone() };
-        for (module, offset, handler, site) in points {
-            // The descriptor names the very file that was surveyed, whatever its path now leads to.
-            let path = format!("/proc/self/fd/{}", module.file.as_raw_fd());
-            let location = UProbeAttachLocation::AbsoluteOffset(offset.0);
-            let mut ebpf = self.ebpf.lock().expect("attaching does not panic");
-            let program = handler.program(&mut ebpf)?;
-            let link = program
-                .attach(UProbeAttachPoint { location, cookie: Some(site.0) }, path, scope)
-                .with_context(|| format!("the kernel refused a probe at offset {:#x}", offset.0))?;
-            attachment.links.push(program.take_link(link)?);
+        let points: Vec<(u64, u64)> = points.into_iter().map(|(offset, site)| (offset.0, site.0)).collect();
+        let mut attachment =
+            Attachment { links: Vec::new(), probe_count: points.len(), detacher: self.detacher.clone() };
+        // The descriptor names the very file that was surveyed, whatever its path now leads to.
+        let path = format!("/proc/self/fd/{}", module.file.as_raw_fd());
+        let pid = anchor.process.pid();
+        // A multi-uprobe link can only be anchored on the main thread.
+        if let Some(multi) = self.multi.as_ref().filter(|_| anchor.tid == pid.main_thread()) {
+            attachment.links.push(Box::new(multi.attach(name, &path, pid, &points).context(REFUSED)?));
+            return Ok(attachment);
+        }
+        let scope =
+            UProbeScope::OneProcess(NonZeroU32::new(anchor.tid.0.cast_unsigned()).context("no thread")?);
+        let mut ebpf = self.ebpf.lock().expect("attaching does not panic");
+        let program: &mut UProbe = program(&mut ebpf, name)?.try_into()?;
+        for (offset, cookie) in points {
+            let point = UProbeAttachPoint {
+                location: UProbeAttachLocation::AbsoluteOffset(offset),
+                cookie: Some(cookie),
+            };
+            let link = program.attach(point, &path, scope).context(REFUSED)?;
+            attachment.links.push(Box::new(program.take_link(link)?));
         }
         Ok(attachment)
     }
@@ -90,19 +97,12 @@ impl Uprobes {
 
 impl Attachment {
     pub fn probe_count(&self) -> usize {
-        self.links.len()
+        self.probe_count
     }
 
     /// Returns once the traps are gone.
     pub(super) fn detach_now(mut self) {
-        let share = self.links.len().div_ceil(MOST_DETACHERS);
-        std::thread::scope(|scope| {
-            while !self.links.is_empty() {
-                let links = self.links.split_off(self.links.len().saturating_sub(share));
-                // If no thread can be had, the closure is dropped here, which detaches as well.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, move || drop(links));
-            }
-        });
+        self.links.clear();
     }
 }
 
@@ -128,7 +128,7 @@ struct Detacher {
 
 #[derive(Default)]
 struct DetachQueue {
-    links: Vec<UProbeLink>,
+    links: Vec<Link>,
     threads: usize,
 }
 

@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use cpu::{HostCpu, monotonic_now};
 pub use limits::MemoryUse;
 pub use maps::{Mapping, Maps};
-pub use memory::{Memory, PAGE};
+pub use memory::Memory;
 pub use modules::{ModuleId, Modules};
 use procfs::process::{Stat, StatFlags, Status};
 use procfs::{FromBufRead, FromRead};

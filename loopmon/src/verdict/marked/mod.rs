@@ -29,7 +29,7 @@ pub fn judge(evidence: &MarkerEvidence, rule: Rule) -> Option<Judgement> {
         None => loops::deciding(&loops::group(&series))?.judgement(),
     };
     if judgement.verdict > Verdict::Busy {
-        let unmarked = "something that is not marked ends the loop: a break, a return or another thread";
+        let unmarked = "code that is not marked ends the loop";
         judgement.unless.push(unmarked.into());
     }
     Some(judgement)

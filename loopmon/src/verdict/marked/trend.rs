@@ -190,22 +190,22 @@ impl<'a> Trend<'a> {
 
     /// `steps` is NaN where it cannot be foreseen.
     fn closing<'f>(&self, mut finding: Finding<'f>, steps: f64) -> Finding<'f> {
-        let (name, values, test) = finding.words();
+        let (name, _, test) = finding.words();
         finding.variable.pattern = Pattern::Closing;
         finding.eta_seconds = self.seconds_for(steps).filter(|seconds| seconds.is_finite());
         finding.wants_later_sample = finding.eta_seconds.is_none() && steps.is_finite();
         let way = if !self.closes() || steps > self.straight_steps() { ", by wrapping around" } else { "" };
-        finding.conclude(Fate::Closing, format!("{name} ({values}) is closing on the end of {test}{way}"))
+        finding.conclude(Fate::Closing, format!("{name} is closing on the end of {test}{way}"))
     }
 
     fn runaway<'f>(&self, finding: Finding<'f>, why: &str) -> Finding<'f> {
-        let (name, values, test) = finding.words();
+        let (name, _, test) = finding.words();
         let motion = match finding.variable.pattern {
             Pattern::Rising => "rises",
             Pattern::Falling => "falls",
             _ => "stays as its bound moves",
         };
-        finding.conclude(Fate::Runaway, format!("{name} {motion} ({values}) {why}, so {test} stays true"))
+        finding.conclude(Fate::Runaway, format!("{name} {motion} {why}, so {test} stays true"))
     }
 }
 
