@@ -79,10 +79,10 @@ fn a_damaged_store_is_explained_and_kept_as_it_is() {
     let garbage = b"not a database. ".repeat(1000);
     fs::write(&store, &garbage).unwrap();
 
-    for command in ["incidents", "bounds"] {
+    for command in ["incidents", "bounds", "watch -- touch ran"] {
         host.run(command).assert_code(1).assert_says(&[store.to_str().unwrap(), "damaged"]);
     }
-    still_ends_a_loop(guard(&host)).assert_says(&["damaged"]);
+    assert!(!host.path("ran").exists());
     assert!(fs::read(store).unwrap() == garbage, "the damaged store was overwritten");
 }
 
@@ -93,10 +93,10 @@ fn a_store_from_a_newer_loopmon_is_explained_and_kept_as_it_is() {
     rusqlite::Connection::open(&store).unwrap().pragma_update(None, "user_version", 9999).unwrap();
     let before = fs::read(&store).unwrap();
 
-    for command in ["incidents", "bounds"] {
+    for command in ["incidents", "bounds", "watch -- touch ran"] {
         host.run(command).assert_code(1).assert_says(&["newer", "upgrade"]);
     }
-    still_ends_a_loop(guard(&host)).assert_says(&["newer"]);
+    assert!(!host.path("ran").exists());
     assert!(fs::read(store).unwrap() == before, "the newer store was changed");
 }
 

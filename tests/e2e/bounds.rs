@@ -93,7 +93,8 @@ fn a_call_that_looped_is_not_learned_even_if_it_returns() {
     let host = Host::shared();
     let mut target = host.start(fixtures::loops());
     let mut watch = host.watch(&[&target], HASTY);
-    target.run("cycle 1 10");
+    target.start_loop("cycle 1 10");
+    target.expect("done");
 
     let tid = target.start_loop("ring");
     watch.loop_verdict(tid);
@@ -112,7 +113,8 @@ fn a_call_that_was_ended_is_not_learned() {
     let host = Host::shared();
     let mut target = host.start(fixtures::loops());
     let mut watch = host.watch(&[&target], &format!("{HASTY} --action kill"));
-    target.run("cycle 1 10");
+    target.start_loop("cycle 1 10");
+    target.expect("done");
 
     target.send("cycle 6 10");
     watch.incident("ended");

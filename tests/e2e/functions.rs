@@ -57,7 +57,7 @@ fn a_rust_function() {
 
 #[test]
 fn a_go_function() {
-    is_timed_in(fixtures::go_calls(), "main.timedWork", "main.timedWork");
+    is_timed_in(fixtures::go_calls(), "main.timed_work", "main.timed_work");
 }
 
 fn library() -> String {

@@ -6,8 +6,7 @@ use loopmon_tests::{Fixture, Host, Process, Signal, Watch, fixtures, procfs, wai
 /// then holds real calls: by the time that those are overdue, any phantom would have been.
 fn leaves_no_phantom(host: &Host, fixture: Fixture, story: impl FnOnce(&mut Process, &mut Watch)) {
     let [mut target, mut witness] = [(); 2].map(|()| host.start(fixture.clone()));
-    let mut watch =
-        host.watch(&[&target, &witness], "--function *timed_* --function main.timed* --bound 400ms");
+    let mut watch = host.watch(&[&target, &witness], "--function timed_* --bound 400ms");
 
     story(&mut target, &mut watch);
 
@@ -81,7 +80,7 @@ fn recursion_deeper_than_any_table_of_open_calls() {
 #[test]
 fn go_stacks_that_grow_and_move() {
     let host = survives(fixtures::go_calls(), "grow 20");
-    assert_ne!(host.bound("timedGrowth")["calls"], 0);
+    assert_ne!(host.bound("timed_growth")["calls"], 0);
 }
 
 #[test]
@@ -93,7 +92,7 @@ fn records_dropped_by_a_full_ring_buffer() {
         wait_until("loopmon is stopped", || procfs::is_stopped(watch.process.pid()));
         target.run(&format!("quick {FLOOD}"));
         watch.process.signal(Signal::SIGCONT);
-        watch.process.expect_stderr("drop");
+        watch.process.expect_stderr("untimed");
     });
 }
 
