@@ -116,10 +116,6 @@ impl Sample {
     pub fn values(&self) -> (u64, u64) {
         (self.variable, self.bound)
     }
-
-    pub fn mirrored(&self) -> Self {
-        Self { variable: self.bound, bound: self.variable, ..*self }
-    }
 }
 
 /// The comparison under which a loop goes on.
