@@ -80,6 +80,11 @@ fn an_inner_loop_that_repeats_is_healthy_while_the_outer_one_advances() {
 }
 
 #[test]
+fn an_inner_loop_that_keeps_finishing_is_healthy_though_the_outer_one_is_unmarked() {
+    spared("rounds 2");
+}
+
+#[test]
 fn a_constant_flag_is_no_evidence() {
     spared("until_done 2");
 }
