@@ -7,14 +7,26 @@ use nix::sys::signal::Signal;
 
 use super::member::Member;
 use super::{Core, Watch};
-use crate::model::{Action, Policy, Worker};
+use crate::model::{Action, Policy, ThreadReport, Worker};
 use crate::process::{Process, is_gone, monotonic_now};
-use crate::respond::{self, Subject};
+use crate::respond::{self, Case, Subject};
 
 impl Member {
-    /// The policy calls for its action on this worker's incident.
-    pub(super) fn act(&mut self, worker: Worker, core: &mut Core, watch: &mut Watch) {
-        if self.is_being_ended(&watch.policy) || !self.is_still_in_call(worker, core) {
+    /// The look that gave `report` calls for the policy's action on this worker's incident.
+    pub(super) fn act(&mut self, worker: Worker, report: &ThreadReport, core: &mut Core, watch: &mut Watch) {
+        if !self.is_still_in_call(worker, core) {
+            return;
+        }
+        if self.case_of(worker).is_some_and(|case| case.was_signalled()) {
+            return self.follow_up(worker, report, &watch.policy, core);
+        }
+        if let Some(other) = self.case_that_signalled(&watch.policy) {
+            // Within the grace, this loop is about to go with the other.
+            if other.grace_end().is_none() {
+                let objection =
+                    format!("its process was already signalled, for incident {}", other.incident.id);
+                self.withhold(worker, Some(objection), core);
+            }
             return;
         }
         let policy = &watch.policy;
@@ -25,7 +37,7 @@ impl Member {
             Action::Stop => Some(Signal::SIGSTOP),
             Action::Signal(signal) => Some(signal),
         };
-        let objection = self.objection(worker, policy, core).or_else(|| {
+        let objection = self.objection(worker, report, policy, core).or_else(|| {
             signal.and_then(|_| watch.rate_limiter.admit(policy.rate_limit, monotonic_now()).err())
         });
         match signal.filter(|_| objection.is_none()) {
@@ -34,32 +46,60 @@ impl Member {
         }
     }
 
-    /// Follows `terminate` with SIGKILL, but only if a look since the first signal found it still stuck:
-    /// a handler that broke the loop has left a healthy process.
-    pub(super) fn end_graces(&mut self, now: Duration, core: &mut Core, watch: &Watch) {
-        let policy = &watch.policy;
-        let expired = self.suspects.iter().filter_map(|(&worker, suspect)| {
-            let case = suspect.case.as_ref()?;
-            let grace_end = case.grace_end().filter(|&end| end <= now)?;
-            let is_confirmed = suspect.confirmed_at.is_some_and(|at| at >= grace_end - policy.grace);
-            Some((worker, policy.action == Action::Terminate && !case.was_killed(), is_confirmed))
-        });
-        for (worker, may_kill, is_confirmed) in expired.collect::<Vec<_>>() {
-            if !may_kill || self.objection(worker, policy, core).is_some() {
-                self.record_cpu(None);
-                if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut()) {
-                    case.outlast_grace(&self.cpu);
+    /// It has had its signal, and is found stuck all the same.
+    fn follow_up(&mut self, worker: Worker, report: &ThreadReport, policy: &Policy, core: &mut Core) {
+        let Some(suspect) = self.suspects.get(&worker) else { return };
+        let Some(case) = &suspect.case else { return };
+        // An earlier look will not do: a handler may have broken the loop since, and left a healthy process.
+        let is_after_grace = case.grace_end().is_none_or(|end| suspect.judged_at >= end);
+        match policy.action {
+            Action::Terminate if is_after_grace && !case.was_killed() => {
+                match self.objection(worker, report, policy, core) {
+                    None => self.send(worker, Signal::SIGKILL, policy, core),
+                    objection => self.withhold(worker, objection, core),
                 }
-            } else if is_confirmed && self.is_still_in_call(worker, core) {
-                self.send(worker, Signal::SIGKILL, policy, core);
+            }
+            Action::Stop => {
+                self.withhold(worker, Some("someone continued it, so it is not stopped again".into()), core);
+            }
+            _ => {}
+        }
+    }
+
+    /// Asks for the look on which `terminate`'s SIGKILL will rest. If nothing comes of that, or there is
+    /// no second signal, the user is told that the loop goes on.
+    pub(super) fn end_graces(&mut self, now: Duration, policy: &Policy) {
+        let mut outlasting = Vec::new();
+        for (&worker, suspect) in &mut self.suspects {
+            let Some(case) = &suspect.case else { continue };
+            let Some(grace_end) = case.grace_end().filter(|&end| end <= now) else { continue };
+            let may_kill = policy.action == Action::Terminate && !case.was_killed();
+            // An exit can take long, with a core dump, and a recovery takes a second look.
+            if !case.was_killed() && (self.process.live_thread().is_err() || suspect.calm_looks > 0) {
+                continue;
+            }
+            if !may_kill || suspect.judged_at >= grace_end {
+                outlasting.push(worker);
+            } else if suspect.looking_since.is_none() {
+                suspect.look_now();
+            }
+        }
+        for worker in outlasting {
+            self.record_cpu(None);
+            if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut()) {
+                case.outlast_grace(&self.cpu);
             }
         }
     }
 
     /// One action on a whole process serves all its looping threads.
-    pub(super) fn is_being_ended(&self, policy: &Policy) -> bool {
+    pub(super) fn case_that_signalled(&self, policy: &Policy) -> Option<&Case> {
         let mut cases = self.suspects.values().flat_map(|suspect| &suspect.case);
-        !matches!(policy.action, Action::Signal(_)) && cases.any(|case| case.was_signalled())
+        cases.find(|case| case.was_signalled()).filter(|_| !matches!(policy.action, Action::Signal(_)))
+    }
+
+    fn case_of(&self, worker: Worker) -> Option<&Case> {
+        self.suspects.get(&worker)?.case.as_ref()
     }
 
     /// Asks the kernel, since the call's return may still be on its way through the ring.
@@ -68,9 +108,14 @@ impl Member {
         call.is_none_or(|call| core.probes.calls.is_open(call))
     }
 
-    fn objection(&self, worker: Worker, policy: &Policy, core: &Core) -> Option<String> {
-        let suspect = &self.suspects[&worker];
-        let incident = &suspect.case.as_ref()?.incident;
+    fn objection(
+        &self,
+        worker: Worker,
+        report: &ThreadReport,
+        policy: &Policy,
+        core: &Core,
+    ) -> Option<String> {
+        let incident = &self.case_of(worker)?.incident;
         let (Ok(name), Ok(executable), Ok(is_kernel_thread)) =
             (self.process.name(), self.process.executable(), self.process.is_kernel_thread())
         else {
@@ -84,6 +129,7 @@ impl Member {
             executable: Some(&executable),
             is_kernel_thread,
             is_loopmon: is_loopmon(&self.process),
+            thread: report,
             open_functions: &open_functions,
         };
         respond::objection(policy, incident, &subject)
@@ -101,7 +147,6 @@ impl Member {
                 suspect.look_by(now + policy.grace / 2);
             }
             Err(error) if is_gone(&error) => {}
-            Err(_) if case.was_signalled() => case.outlast_grace(&self.cpu),
             Err(error) => self.withhold(worker, Some(format!("{signal} could not be sent: {error}")), core),
         }
     }

@@ -11,7 +11,7 @@ use crate::model::{
     OverdueCall, Policy, ThreadReport, Verdict, Wait, Worker, milliseconds,
 };
 use crate::process::monotonic_now;
-use crate::respond::{Case, Ending, Streak, fingerprint};
+use crate::respond::{Case, Ending, Streak, fingerprint, place_of};
 
 /// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
 const CALM_LOOKS_TO_RECOVER: u32 = 2;
@@ -111,6 +111,7 @@ impl Member {
         let Some(suspect) = self.suspect_of(&finding.look) else { return };
         suspect.end_look(now);
         let Some((report, evidence)) = finding.judged.filter(|_| !is_exiting) else { return };
+        suspect.judged_at = finding.look.started;
         let verdict = report.judgement.verdict;
         if evidence.activity == Activity::Exited {
             suspect.is_cpu_bound = false;
@@ -133,10 +134,10 @@ impl Member {
         let is_timeout = verdict == Verdict::Busy && suspect.call_past_limit().is_some();
         let is_loop_case = suspect.case.as_ref().is_some_and(|case| case.incident.kind == IncidentKind::Loop);
         if is_loop || is_timeout && !is_loop_case {
-            (suspect.calm_looks, suspect.confirmed_at) = (0, Some(finding.look.started));
+            suspect.calm_looks = 0;
             self.found_stuck(worker, report, &evidence, core, watch);
         } else {
-            (suspect.looping, suspect.confirmed_at) = (None, None);
+            suspect.looping = None;
             if is_loop_case && suspect.has_recovered(verdict, &evidence.activity) {
                 self.conclude(worker, Ending::LeftLoop, core);
                 self.drop_spent_suspects(core);
@@ -170,8 +171,6 @@ impl Member {
             }
         };
 
-        // A timeout that was only reported gives way to the loop that explains it.
-        suspect.case.take_if(|case| case.incident.kind != kind && !case.was_signalled());
         let overdue =
             if kind == IncidentKind::Timeout { suspect.call_past_limit() } else { suspect.innermost_call() };
         let (call, described) = overdue.map(|overdue| (overdue.call.clone(), overdue.describe(core))).unzip();
@@ -200,26 +199,28 @@ impl Member {
             };
             Case::open(incident, suspect.since, &self.cpu)
         });
-        if case.was_signalled() {
-            return;
+        if !case.was_signalled() {
+            if case.incident.kind != kind {
+                case.explain_as_loop(fingerprint(&place_of(&report)));
+            }
+            // The store knows an incident by its first thread, and a goroutine moves.
+            case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report.clone() };
+            case.incident.call = described;
+            case.incident.other_threads =
+                self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
+            case.note_still_stuck(&self.cpu);
+            core.recorder.record(&mut case.incident, serde_json::to_value(evidence.abridged()).ok().as_ref());
+            core.pass_on_store_warnings();
         }
-        // The store knows an incident by its first thread, and a goroutine moves.
-        case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report };
-        case.incident.call = described;
-        case.incident.other_threads =
-            self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
-        case.note_still_stuck(&self.cpu);
-        core.recorder.record(&mut case.incident, serde_json::to_value(evidence.abridged()).ok().as_ref());
-        core.pass_on_store_warnings();
         if is_due {
-            self.act(worker, core, watch);
+            self.act(worker, &report, core, watch);
         }
         self.hasten_ripe_suspects(&watch.policy);
     }
 
     /// Asks for the look on which an action will rest.
     pub(super) fn hasten_ripe_suspects(&mut self, policy: &Policy) {
-        let is_being_ended = self.is_being_ended(policy);
+        let is_being_ended = self.case_that_signalled(policy).is_some();
         for suspect in self.suspects.values_mut().filter(|suspect| suspect.looking_since.is_none()) {
             let is_ripe = match &suspect.looping {
                 Some(Looping { streak, .. }) => streak.is_ripe(
@@ -239,7 +240,7 @@ impl Member {
     fn conclude(&mut self, worker: Worker, ending: Ending, core: &mut Core) {
         let now = self.record_cpu(None);
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
-        (suspect.looping, suspect.stuck_call, suspect.confirmed_at, suspect.since) = (None, None, None, now);
+        (suspect.looping, suspect.stuck_call, suspect.calm_looks, suspect.since) = (None, None, 0, now);
         if let Some(mut case) = suspect.case.take() {
             case.conclude(ending, &self.cpu);
             core.recorder.record(&mut case.incident, None);
@@ -298,7 +299,11 @@ impl Suspect {
     /// limit starts from there.
     fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: Duration) {
         for overdue in self.calls.values_mut().filter(|overdue| overdue.is_announced) {
-            let used = if verdict == Verdict::Busy { now - overdue.call.started } else { Duration::ZERO };
+            let used = if verdict == Verdict::Busy {
+                now.saturating_sub(overdue.call.started)
+            } else {
+                Duration::ZERO
+            };
             overdue.limit_at.get_or_insert(self.clock.total() + limit.saturating_sub(used));
         }
     }
@@ -307,6 +312,7 @@ impl Suspect {
         let is_suspended =
             matches!(activity, Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. }));
         if is_suspended || verdict == Verdict::Unknown {
+            self.calm_looks = 0;
             return false;
         }
         self.calm_looks += 1;
@@ -319,7 +325,7 @@ impl Overdue {
     fn describe(&self, core: &Core) -> OverdueCall {
         OverdueCall {
             function: core.timings.key(self.call.function()).function.clone(),
-            elapsed_ms: milliseconds(monotonic_now() - self.call.started),
+            elapsed_ms: milliseconds(monotonic_now().saturating_sub(self.call.started)),
             bound_ms: milliseconds(self.bound),
             arguments: self.call.arguments.clone(),
         }
@@ -330,10 +336,6 @@ fn tell(case: &mut Case, core: &mut Core) {
     core.recorder.record(&mut case.incident, None);
     core.pass_on_store_warnings();
     core.observer.event(&Event::Incident(Box::new(case.incident.clone())));
-}
-
-fn place_of(report: &ThreadReport) -> Frame {
-    report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
 }
 
 fn is_same_function(a: &Frame, b: &Frame) -> bool {

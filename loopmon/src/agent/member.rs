@@ -193,7 +193,7 @@ impl Member {
         if self.coverage.next_early_scan().is_some() {
             self.coverage.scan_if_changed(&self.process, core, watch);
         }
-        self.end_graces(now, core, watch);
+        self.end_graces(now, &watch.policy);
         self.tell_settled(now, core);
         for (&worker, suspect) in &mut self.suspects {
             if !suspect.wanted_look(now).is_some_and(|is_urgent| core.looks.admits(is_urgent, now)) {

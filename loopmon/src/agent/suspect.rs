@@ -26,8 +26,8 @@ pub struct Suspect {
     pub looping: Option<Looping>,
     /// The call in which it was last found stuck. If that returns, it is stuck no more.
     pub stuck_call: Option<Call>,
-    /// When the last look began, if that look found it stuck.
-    pub confirmed_at: Option<Duration>,
+    /// When the look that gave the last verdict began.
+    pub judged_at: Duration,
     /// Looks in a row that found no loop.
     pub calm_looks: u32,
     pub case: Option<Case>,
@@ -64,7 +64,7 @@ impl Suspect {
             verdict: None,
             looping: None,
             stuck_call: None,
-            confirmed_at: None,
+            judged_at: Duration::ZERO,
             calm_looks: 0,
             case: None,
             looking_since: None,

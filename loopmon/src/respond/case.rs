@@ -5,7 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::{CpuHistory, CpuSample};
-use crate::model::{Action, Incident, Outcome, Policy, SentSignal, milliseconds};
+use crate::model::{Action, Incident, IncidentKind, Outcome, Policy, SentSignal, milliseconds};
 
 /// How long CPU is measured for after an outcome.
 const AFTER: Duration = Duration::from_millis(500);
@@ -49,6 +49,12 @@ impl Case {
         cpu.host_cpu_before_percent = now.host_percent_since(&self.stuck);
         self.incident.duration_ms = milliseconds(now.at - self.opened);
         self.chart(history);
+    }
+
+    /// A timeout that was only reported turns out to be a loop, which has its own patience to outlast.
+    pub fn explain_as_loop(&mut self, fingerprint: String) {
+        (self.incident.kind, self.incident.fingerprint) = (IncidentKind::Loop, fingerprint);
+        (self.incident.due, self.incident.withheld, self.settling_since) = (false, None, None);
     }
 
     /// The action is due, and will not be taken. Returns whether that is news.
@@ -96,7 +102,7 @@ impl Case {
         let shifted = |sent: &SentSignal| SentSignal { at_ms: (sent.at_ms + shift).round(), ..sent.clone() };
         self.incident.signals = other.incident.signals.iter().map(shifted).collect();
         self.incident.action.clone_from(&other.incident.action);
-        self.grace_end = other.grace_end;
+        (self.incident.withheld, self.grace_end) = (None, other.grace_end);
     }
 
     pub fn conclude(&mut self, ending: Ending, history: &CpuHistory) {

@@ -2,7 +2,12 @@
 
 use std::path::Path;
 
-use crate::model::Frame;
+use crate::model::{Frame, ThreadReport};
+
+/// Where the loop is, or failing that, where the thread was.
+pub fn place_of(report: &ThreadReport) -> Frame {
+    report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
+}
 
 /// Built from what does not depend on where the program is installed or loaded. Where the source is
 /// known the build does not matter either, so that a loop keeps its name across releases.

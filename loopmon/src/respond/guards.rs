@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use wildmatch::WildMatch;
 
-use crate::model::{Incident, Policy, RateLimit};
+use super::{fingerprint, place_of};
+use crate::model::{Incident, Policy, RateLimit, ThreadReport};
 
 /// The process that would be signalled, as it is now.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Subject<'a> {
     pub name: &'a str,
     pub executable: Option<&'a Path>,
     pub is_kernel_thread: bool,
     /// loopmon itself, or one of its confined helpers.
     pub is_loopmon: bool,
+    /// What the last look found, which may be another loop than the incident opened with.
+    pub thread: &'a ThreadReport,
     /// Every timed call that is open on the looping thread.
     pub open_functions: &'a [String],
 }
@@ -39,12 +42,14 @@ pub fn objection(policy: &Policy, incident: &Incident, subject: &Subject) -> Opt
         return Some(format!("the process matches `{glob}` on the never list"));
     }
 
-    let judgement = &incident.thread.judgement;
+    let fingerprint = fingerprint(&place_of(subject.thread));
+    let judgement = &subject.thread.judgement;
     let functions = (judgement.place.iter().chain(&judgement.stack))
         .filter_map(|frame| frame.function.as_deref())
         .chain(subject.open_functions.iter().map(String::as_str))
         .flat_map(with_shorter_forms);
-    let loop_names = functions.chain([incident.thread.name.as_str(), incident.fingerprint.as_str()]);
+    let loop_names =
+        functions.chain([&subject.thread.name, &fingerprint, &incident.fingerprint].map(String::as_str));
     first_match(&policy.ignore, loop_names).map(|glob| format!("it is ignored, by `{glob}`"))
 }
 
@@ -91,6 +96,25 @@ mod tests {
         let admitted =
             [0, 1, 2, 9, 10, 10, 11].map(|at| limiter.admit(limit, Duration::from_secs(at)).is_ok());
         assert_eq!(admitted, [true, true, false, false, true, false, true]);
+    }
+
+    #[test]
+    fn an_ignored_loop_is_spared_within_another_loops_incident() {
+        let incident = Incident::example();
+        let mut thread = incident.thread.clone();
+        thread.judgement.place.as_mut().unwrap().line = Some(999);
+        let policy =
+            Policy { ignore: vec![WildMatch::new(&fingerprint(&place_of(&thread)))], ..Policy::default() };
+        let subject = |thread| Subject {
+            name: "api",
+            executable: None,
+            is_kernel_thread: false,
+            is_loopmon: false,
+            thread,
+            open_functions: &[],
+        };
+        assert!(objection(&policy, &incident, &subject(&incident.thread)).is_none());
+        assert!(objection(&policy, &incident, &subject(&thread)).is_some());
     }
 
     #[test]

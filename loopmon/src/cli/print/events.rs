@@ -116,7 +116,8 @@ fn outcome(incident: &Incident) -> String {
     let subject = function.unwrap_or(&incident.command);
     let response = match (incident.signals.last(), &incident.withheld) {
         (Some(sent), _) if incident.outcome == Outcome::Ended => format!(" by {}", sent.signal),
-        (Some(sent), _) => format!(" after {}", sent.signal),
+        (Some(sent), Some(why)) => format!(" after {} ({why})", sent.signal),
+        (Some(sent), None) => format!(" after {}", sent.signal),
         (None, Some(why)) => format!(" (action withheld: {why})"),
         (None, None) if incident.due => " (would have acted; only reporting)".into(),
         (None, None) => String::new(),

@@ -56,7 +56,10 @@ fn action(incident: &Incident) -> String {
         .map(|sent| format!("{} after {}", sent.signal, words::millis(sent.at_ms)))
         .collect();
     match &incident.withheld {
-        _ if !signals.is_empty() => format!("{}: sent {}", incident.action, signals.join(", then ")),
+        Some(why) if !signals.is_empty() => {
+            format!("{}: sent {}; {why}", incident.action, signals.join(", then "))
+        }
+        None if !signals.is_empty() => format!("{}: sent {}", incident.action, signals.join(", then ")),
         Some(why) => format!("due, but withheld: {why}"),
         None if incident.action != "report" => incident.action.clone(),
         None if incident.due => "report only; `--action terminate` would have ended the process".into(),
