@@ -110,6 +110,9 @@ impl Member {
         let is_exiting = self.process.live_thread().is_err();
         let Some(suspect) = self.suspect_of(&finding.look) else { return };
         suspect.end_look(now);
+        if !core.vigil.is_unbroken_since(finding.look.started, now) {
+            return suspect.look_now();
+        }
         let Some((report, evidence)) = finding.judged.filter(|_| !is_exiting) else { return };
         suspect.judged_at = finding.look.started;
         let verdict = report.judgement.verdict;

@@ -1,5 +1,6 @@
 //! One look at one suspect, as a job: inspect, then judge.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use loopmon_symbols::{Symbols, VariableMarker};
 
 use super::catalogue::{Catalogue, Surveyed};
 use super::mailbox::{Message, Sender};
-use crate::inspect::{self, Goroutine, Stack, StackError};
+use crate::inspect::{self, DeferredStop, Goroutine, Stack, StackError};
 use crate::model::{
     Activity, Call, CallFrame, Evidence, Frame, Marker, MarkerEvidence, Rule, ThreadReport, Tid, Worker,
 };
@@ -22,6 +23,7 @@ const MOST_ROUTINE_LOOKS_AT_ONCE: usize = 4;
 /// Routine looks take one part in this many of a core.
 const ROUTINE_SHARE: u32 = 10;
 const MOST_MARKERS: usize = 256;
+const BUG: &str = "loopmon met a bug of its own; please report the message on its standard error";
 
 /// Says which look a message is about.
 #[derive(Clone)]
@@ -90,7 +92,10 @@ impl Look {
     pub fn run(self, sender: &Sender) -> Message {
         let mut thread = self.id.process.thread(self.tid);
         let times_before = thread.run_times();
-        let evidence = self.gather(&mut thread, sender).unwrap_or_else(|error| match error {
+        // A look that never reported would hold its suspect, and its share of the budget, for good.
+        let gathered = catch_unwind(AssertUnwindSafe(|| self.gather(&mut thread, sender)))
+            .unwrap_or_else(|_| Ok(Some(Evidence::of(Activity::Unreadable(BUG.into())))));
+        let evidence = gathered.unwrap_or_else(|error| match error {
             StackError::Gone => Some(self.all_gone(sender)),
             error => Some(Evidence::of(Activity::Unreadable(error.to_string()))),
         });
@@ -174,6 +179,7 @@ impl Look {
         let armable: Vec<_> = on_stack.iter().map(|(file, marker, _)| (&file.module, marker)).collect();
         while let Some(plan) = verdict::marked::next_burst(&evidence) {
             std::thread::sleep(plan.delay);
+            let _no_ctrl_z = DeferredStop::new();
             // Without a burst that was asked for, the rest could mislead.
             evidence.bursts.push(self.sampler.burst(thread, &armable, &plan, self.id.started).ok()?);
         }

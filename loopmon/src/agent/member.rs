@@ -190,6 +190,7 @@ impl Member {
     /// Does whatever has fallen due.
     pub(super) fn advance(&mut self, core: &mut Core, watch: &mut Watch) {
         let now = monotonic_now();
+        core.vigil.note_awake(now);
         if self.coverage.next_early_scan().is_some() {
             self.coverage.scan_if_changed(&self.process, core, watch);
         }

@@ -11,6 +11,7 @@ mod mailbox;
 mod member;
 mod start;
 mod suspect;
+mod vigil;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -28,6 +29,7 @@ use self::catalogue::Catalogue;
 use self::look::LookBudget;
 use self::mailbox::{Mailbox, Message};
 use self::member::Member;
+use self::vigil::Vigil;
 use crate::model::{Observer, Pid, Policy};
 use crate::probe::{self, LifeEvent, Probes};
 use crate::process::{HostCpu, Process, monotonic_now};
@@ -67,6 +69,7 @@ struct Core {
     mailbox: Mailbox,
     epoll: Epoll,
     looks: LookBudget,
+    vigil: Vigil,
     host: String,
 }
 
@@ -99,6 +102,7 @@ impl Agent {
             mailbox,
             epoll,
             looks: LookBudget::default(),
+            vigil: Vigil::default(),
             host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
         };
         core.pass_on_store_warnings();
@@ -131,7 +135,10 @@ impl Agent {
             }
             while let Some(message) = self.core.mailbox.next() {
                 is_stopping |= matches!(message, Message::Stop);
-                self.deliver(message);
+                // Once the operator has said stop, no look leads to a signal.
+                if !is_stopping {
+                    self.deliver(message);
+                }
             }
             self.keep_time();
         }

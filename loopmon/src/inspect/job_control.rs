@@ -1,8 +1,8 @@
-//! Puts off Ctrl-Z while any thread is paused, or stopping loopmon would hold the target too.
+//! Puts off Ctrl-Z while a thread is paused or a marker armed, or stopping loopmon would hold the target too.
 //! A signal mask cannot do that: the signal would go to another of loopmon's threads, and stop them all.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
@@ -10,9 +10,11 @@ const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIG
 
 /// How many deferrals are alive, and the actions that the first one replaced.
 static DEFERRALS: Mutex<(usize, Vec<SigAction>)> = Mutex::new((0, Vec::new()));
+static NONE_LEFT: Condvar = Condvar::new();
 static STOP_WAS_ASKED: AtomicBool = AtomicBool::new(false);
 
 /// A stop that is asked for while one of these lives happens when the last is dropped.
+/// They must not nest.
 pub struct DeferredStop(());
 
 extern "C" fn remember_stop(_: libc::c_int) {
@@ -21,7 +23,13 @@ extern "C" fn remember_stop(_: libc::c_int) {
 
 impl DeferredStop {
     pub fn new() -> Self {
-        let (count, replaced) = &mut *DEFERRALS.lock().expect("deferring does not panic");
+        // A stop that is waiting goes first, or deferrals that overlap would put it off for good.
+        let (count, replaced) = &mut *DEFERRALS
+            .lock()
+            .and_then(|all| {
+                NONE_LEFT.wait_while(all, |(count, _)| *count > 0 && STOP_WAS_ASKED.load(Ordering::SeqCst))
+            })
+            .expect("deferring does not panic");
         if *count == 0 {
             let action =
                 SigAction::new(SigHandler::Handler(remember_stop), SaFlags::SA_RESTART, SigSet::empty());
@@ -46,6 +54,7 @@ impl Drop for DeferredStop {
             // Sent to this thread, so that the stop comes before the lock lets another pause begin.
             let _ = raise(Signal::SIGTSTP);
         }
+        NONE_LEFT.notify_all();
     }
 }
 

@@ -10,5 +10,6 @@ mod stack;
 
 pub use activity::{observe, percent};
 pub use goroutine::Goroutine;
+pub use job_control::DeferredStop;
 pub use presence::is_on_stack;
 pub use stack::{Stack, StackError, name_addresses};

@@ -133,24 +133,32 @@ impl Sampler {
     /// Returns the slot's hits, and the last of each marker.
     fn free_slot(&self, slot: u32, ids: &[u32]) -> Result<(Vec<MarkerHit>, Vec<MarkerHit>)> {
         let maps = &mut *self.maps();
-        maps.controls.set(slot, Plain(BurstControl::zeroed()), 0)?;
-        let mut ring = RingBuf::try_from(&mut maps.ring)?;
-        while let Some(bytes) = ring.next() {
-            let hit: MarkerHit = bytemuck::pod_read_unaligned(&bytes);
-            if let Some(Some(hits)) = maps.slots.get_mut(burst_slot(hit.marker) as usize) {
-                hits.push(hit);
-            }
-        }
+        let drained = maps.close_and_drain(slot);
         let mut last_hits = Vec::new();
         for id in ids {
             last_hits.extend(maps.last_hits.get(id, 0).ok().map(|hit| hit.0).filter(|hit| hit.time != 0));
             let _ = maps.last_hits.remove(id);
         }
         self.slot_freed.notify_one();
-        Ok((maps.slots[slot as usize].take().unwrap_or_default(), last_hits))
+        let hits = maps.slots[slot as usize].take().unwrap_or_default();
+        drained.map(|()| (hits, last_hits))
     }
 
     fn maps(&self) -> MutexGuard<'_, BurstMaps> {
         self.maps.lock().expect("sampling does not panic")
+    }
+}
+
+impl BurstMaps {
+    fn close_and_drain(&mut self, slot: u32) -> Result<()> {
+        self.controls.set(slot, Plain(BurstControl::zeroed()), 0)?;
+        let mut ring = RingBuf::try_from(&mut self.ring)?;
+        while let Some(bytes) = ring.next() {
+            let hit: MarkerHit = bytemuck::pod_read_unaligned(&bytes);
+            if let Some(Some(hits)) = self.slots.get_mut(burst_slot(hit.marker) as usize) {
+                hits.push(hit);
+            }
+        }
+        Ok(())
     }
 }
