@@ -48,7 +48,7 @@ impl Member {
         }
         if suspect.calls.remove(&call.key).is_some_and(|overdue| overdue.is_announced) {
             let elapsed_ms = milliseconds(returned.saturating_sub(call.started));
-            core.observer.event(&Event::Cleared { pid: call.pid(), tid: suspect.tid, elapsed_ms });
+            core.outbox.event(Event::Cleared { pid: call.pid(), tid: suspect.tid, elapsed_ms });
             // A look that is under way may have seen the call that is now over.
             suspect.looking_since = None;
             suspect.end_look(monotonic_now());
@@ -64,11 +64,7 @@ impl Member {
         for (_, suspect) in self.suspects.extract_if(|_, suspect| suspect.is_spent()) {
             if suspect.verdict.is_some() {
                 let elapsed_ms = milliseconds(monotonic_now() - suspect.since.at);
-                core.observer.event(&Event::Cleared {
-                    pid: self.process.pid(),
-                    tid: suspect.tid,
-                    elapsed_ms,
-                });
+                core.outbox.event(Event::Cleared { pid: self.process.pid(), tid: suspect.tid, elapsed_ms });
             }
         }
     }
@@ -92,7 +88,7 @@ impl Member {
                     overdue.is_announced = true;
                     let event =
                         Event::Overdue { pid: call.pid(), tid: suspect.tid, call: overdue.describe(core) };
-                    core.observer.event(&event);
+                    core.outbox.event(event);
                 }
             }
         }
@@ -127,7 +123,7 @@ impl Member {
             return;
         }
         if suspect.verdict.replace(verdict) != Some(verdict) {
-            core.observer.event(&Event::Verdict { pid, thread: Box::new(report.clone()) });
+            core.outbox.event(Event::Verdict { pid, thread: Box::new(report.clone()) });
         }
         if let Some(limit) = watch.policy.limit {
             suspect.start_limits(limit, verdict, now);
@@ -338,7 +334,7 @@ impl Overdue {
 fn tell(case: &mut Case, core: &mut Core) {
     core.recorder.record(&mut case.incident, None);
     core.pass_on_store_warnings();
-    core.observer.event(&Event::Incident(Box::new(case.incident.clone())));
+    core.outbox.event(Event::Incident(Box::new(case.incident.clone())));
 }
 
 fn is_same_function(a: &Frame, b: &Frame) -> bool {

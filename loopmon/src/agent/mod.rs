@@ -9,6 +9,7 @@ mod launch;
 mod look;
 mod mailbox;
 mod member;
+mod outbox;
 mod start;
 mod suspect;
 mod vigil;
@@ -29,6 +30,7 @@ use self::catalogue::Catalogue;
 use self::look::LookBudget;
 use self::mailbox::{Mailbox, Message};
 use self::member::Member;
+use self::outbox::Outbox;
 use self::vigil::Vigil;
 use crate::model::{Observer, Pid, Policy};
 use crate::probe::{self, LifeEvent, Probes};
@@ -65,7 +67,7 @@ struct Core {
     symbols: Arc<Symbols>,
     timings: Timings,
     recorder: Recorder,
-    observer: Box<dyn Observer>,
+    outbox: Outbox,
     mailbox: Mailbox,
     epoll: Epoll,
     looks: LookBudget,
@@ -98,7 +100,7 @@ impl Agent {
             symbols: Arc::default(),
             timings: Timings::default(),
             recorder,
-            observer,
+            outbox: Outbox::new(observer)?,
             mailbox,
             epoll,
             looks: LookBudget::default(),
@@ -142,7 +144,7 @@ impl Agent {
             }
             self.keep_time();
         }
-        self.finish();
+        self.finish(is_stopping);
         Ok(())
     }
 
@@ -302,7 +304,7 @@ impl Agent {
         if calls > 2 * self.dropped_calls {
             self.dropped_calls = calls;
             let warning = format!("{calls} calls so far went untimed: the probes' buffers were full");
-            self.core.observer.warning(&warning);
+            self.core.outbox.warning(warning);
         }
         let life_events = self.core.probes.calls.dropped_life_events();
         if life_events > std::mem::replace(&mut self.dropped_life_events, life_events) {
@@ -319,7 +321,7 @@ impl Agent {
         }
     }
 
-    fn finish(mut self) {
+    fn finish(mut self, is_stopping: bool) {
         self.take_finished_calls();
         for (_, member) in self.members.drain() {
             member.leave(&mut self.core);
@@ -327,16 +329,17 @@ impl Agent {
         self.save();
         self.make_up_for_drops();
         self.members.clear();
-        let Core { recorder, mut observer, probes, .. } = self.core;
-        recorder.close().iter().for_each(|warning| observer.warning(warning));
+        let Core { recorder, mut outbox, probes, mailbox, .. } = self.core;
+        recorder.close().into_iter().for_each(|warning| outbox.warning(warning));
         probes.uprobes.finish_detaching();
+        outbox.close(|| is_stopping || matches!(mailbox.next(), Some(Message::Stop)));
     }
 }
 
 impl Core {
     fn pass_on_store_warnings(&mut self) {
         for warning in self.recorder.take_warnings() {
-            self.observer.warning(&warning);
+            self.outbox.warning(warning);
         }
     }
 }
@@ -345,7 +348,7 @@ impl Watch {
     fn warn(&mut self, core: &mut Core, warning: String) {
         const MOST_WARNINGS: usize = 1000;
         if self.warnings.len() < MOST_WARNINGS && self.warnings.insert(warning.clone()) {
-            core.observer.warning(&warning);
+            core.outbox.warning(warning);
         }
     }
 }

@@ -110,7 +110,7 @@ impl Agent {
         for (pid, files) in scans {
             self.with_member(pid, |member, core, watch| member.cover(files, core, watch));
         }
-        self.core.observer.event(&Event::Ready { pids, functions: functions.into_iter().collect() });
+        self.core.outbox.event(Event::Ready { pids, functions: functions.into_iter().collect() });
         Ok(())
     }
 
@@ -136,9 +136,7 @@ impl Agent {
                 Err(why) => why.clone(),
             };
             ensure!(may_load_code, "{missing}; {remedy}");
-            self.core
-                .observer
-                .warning(&format!("{missing} ({remedy}). It will be timed if it is loaded later"));
+            self.core.outbox.warning(format!("{missing} ({remedy}). It will be timed if it is loaded later"));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
@@ -67,8 +67,8 @@ struct Relay {
 }
 
 impl Observer for Relay {
-    fn event(&mut self, event: &Event) {
-        self.printer.event(event);
+    fn event(&mut self, time: SystemTime, event: &Event) {
+        self.printer.event(time, event);
         if matches!(event, Event::Incident(incident) if incident.outcome == Outcome::Ended) {
             let _ = self.ended.send(());
         }

@@ -1,5 +1,7 @@
 //! What a watch tells its user.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 
 use super::{Incident, OverdueCall, Pid, ThreadReport, Tid};
@@ -30,9 +32,9 @@ pub enum Event {
     Incident(Box<Incident>),
 }
 
-/// Where the agent's news goes.
-pub trait Observer {
-    fn event(&mut self, event: &Event);
+/// Where the agent's news goes. It may block, since it has a thread of its own.
+pub trait Observer: Send {
+    fn event(&mut self, time: SystemTime, event: &Event);
 
     /// Something went wrong, and the watch goes on. The text may quote a watched process.
     fn warning(&mut self, message: &str);

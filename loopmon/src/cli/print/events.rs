@@ -26,12 +26,11 @@ impl EventPrinter {
 }
 
 impl Observer for EventPrinter {
-    fn event(&mut self, event: &Event) {
-        let now = SystemTime::now();
+    fn event(&mut self, time: SystemTime, event: &Event) {
         let written = if self.json {
-            super::json(&Stamped::new(now, event))
+            super::json(&Stamped::new(time, event))
         } else {
-            anstream::stdout().write_all(lines(now, event).as_bytes()).and_then(|()| io::stdout().flush())
+            anstream::stdout().write_all(lines(time, event).as_bytes()).and_then(|()| io::stdout().flush())
         };
         if let (Err(error), false) = (&written, self.failing) {
             super::warning(&format!("cannot write to standard output: {error}. Watching goes on"));
