@@ -1,6 +1,7 @@
 //! End-to-end tests, a module per topic. They are one binary because linking is the slow part of building them.
 
 mod actions;
+mod aftermath;
 mod bad_input;
 mod bad_store;
 mod bounds;
@@ -11,8 +12,10 @@ mod guards;
 mod incidents;
 mod lifecycle;
 mod missing_returns;
+mod pausing;
 mod policy;
 mod services;
+mod stalled_output;
 mod variables;
 
 /// Shortens the default waits, which would otherwise be most of a test's time.
