@@ -29,6 +29,8 @@ impl Agent {
         let root_pids: Vec<Pid> = roots.iter().map(Process::pid).collect();
         for root in roots {
             ensure!(!root.is_kernel_thread()?, "pid {} is a kernel thread, which has no program", root.pid());
+            let is_itself = root.pid().0 == std::process::id().cast_signed();
+            ensure!(!is_itself, "pid {} is loopmon itself; give the service's pid", root.pid());
             self.enrol(root, watch)?;
         }
         // Each round finds the children that were forked before their parent was enrolled.
