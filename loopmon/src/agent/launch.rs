@@ -71,8 +71,9 @@ impl Launch {
             .output();
         let listing =
             listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+        // `name => path (address)`, or `path (address)` for one that was linked by its path.
         let libraries =
-            listing.lines().filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0));
+            listing.lines().filter_map(|line| Some(line.trim().rsplit(" => ").next()?.rsplit_once(" (")?.0));
         let root = File::open("/").ok().map(|root| std::sync::Arc::new(root.into()));
         let open = |path: PathBuf| {
             let path = path.canonicalize().ok().filter(|path| path.is_file())?;
