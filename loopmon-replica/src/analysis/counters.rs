@@ -1,0 +1,143 @@
+//! The registers and words that move steadily, and how to advance them by hand.
+
+use super::touches::{ASSIGNED, NARROW, Touches, VECTOR};
+use crate::Stop;
+use crate::machine::{Machine, RSP};
+
+/// A loop that writes more is filling memory, and its counters are among the first words that it wrote.
+const MOST_WORDS: usize = 1 << 16;
+/// Bits that make a float of this size are hardly ever an integer or a pointer.
+const PLAUSIBLE_FLOATS: std::ops::Range<f64> = 1e-30..1e300;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Register(usize),
+    Lane(usize),
+    Word(u64),
+}
+
+impl Place {
+    pub fn read(self, machine: &mut Machine) -> u64 {
+        match self {
+            Self::Register(index) => machine.registers()[index],
+            Self::Lane(index) => machine.vector_lanes()[index],
+            // A word that has been unmapped since is no counter.
+            Self::Word(address) => machine.memory.read(address).unwrap_or(0),
+        }
+    }
+
+    pub fn write(self, machine: &mut Machine, value: u64) -> Result<(), Stop> {
+        match self {
+            Self::Register(index) => machine.registers()[index] = value,
+            Self::Lane(index) => machine.vector_lanes()[index] = value,
+            Self::Word(address) => machine.memory.write(address, &value.to_ne_bytes())?,
+        }
+        Ok(())
+    }
+}
+
+/// The program's state at several evenly spaced passes of one instruction.
+pub struct Samples {
+    /// Each with how it is written.
+    places: Vec<(Place, u8)>,
+    values: Vec<Vec<u64>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counter {
+    place: Place,
+    /// Which bits of the place: all 64, or a half.
+    shift: u32,
+    mask: u64,
+    step: Step,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Integer(u64),
+    Double(f64),
+    Single(f64),
+}
+
+impl Samples {
+    pub fn new(touches: &Touches) -> Self {
+        let registers = (0..16).filter(|&index| index != RSP).map(|index| (Place::Register(index), 0));
+        let lanes = (0..32).map(|index| (Place::Lane(index), VECTOR));
+        let words = touches.words().filter(|(_, how)| how & ASSIGNED != 0).take(MOST_WORDS);
+        let places = registers.chain(lanes).chain(words.map(|(address, how)| (Place::Word(address), how)));
+        Self { places: places.collect(), values: Vec::new() }
+    }
+
+    pub fn take(&mut self, machine: &mut Machine) {
+        self.values.push(self.places.iter().map(|(place, _)| place.read(machine)).collect());
+    }
+
+    /// Pointers are left out: jumping one would skip memory that the program expects to have filled.
+    pub fn counters(&self, machine: &Machine) -> Vec<Counter> {
+        let mut counters = Vec::new();
+        for (index, &(place, how)) in self.places.iter().enumerate() {
+            let values: Vec<u64> = self.values.iter().map(|sample| sample[index]).collect();
+            if values.iter().all(|&value| value == values[0])
+                || values.iter().all(|&value| machine.memory.is_pointer(value))
+            {
+                continue;
+            }
+            let is_single =
+                |&value: &u64| PLAUSIBLE_FLOATS.contains(&f32::from_bits(value as u32).abs().into());
+            let is_double = |&value: &u64| PLAUSIBLE_FLOATS.contains(&f64::from_bits(value).abs());
+            let is_vector = how & VECTOR != 0;
+            let is_narrow = how & NARROW != 0
+                || is_vector && !values.iter().all(is_double) && values.iter().all(is_single);
+            let parts: &[(u32, u64)] =
+                if is_narrow { &[(0, 0xffff_ffff), (32, 0xffff_ffff)] } else { &[(0, u64::MAX)] };
+            for &(shift, mask) in parts {
+                let values: Vec<u64> = values.iter().map(|value| value >> shift & mask).collect();
+                let step = match is_narrow {
+                    true if is_vector && values.iter().all(is_single) => {
+                        slope(values.iter().map(|&bits| f32::from_bits(bits as u32).into())).map(Step::Single)
+                    }
+                    false if is_vector && values.iter().all(is_double) => {
+                        slope(values.iter().map(|&bits| f64::from_bits(bits))).map(Step::Double)
+                    }
+                    _ => integer_step(&values, mask).map(Step::Integer),
+                };
+                counters.extend(step.map(|step| Counter { place, shift, mask, step }));
+            }
+        }
+        counters
+    }
+}
+
+/// The last step of values that keep one direction. They need not be even: a slow sum can decide too.
+fn slope(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    let steps: Vec<f64> = values.clone().zip(values.skip(1)).map(|(a, b)| b - a).collect();
+    steps.last().copied().filter(|last| steps.iter().all(|step| step / last > 0.25 && step / last < 4.0))
+}
+
+fn integer_step(values: &[u64], mask: u64) -> Option<u64> {
+    let steps: Vec<u64> = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) & mask).collect();
+    let last = steps.last().copied().filter(|&last| last != 0)?;
+    let is_even = steps.iter().all(|&step| step == last);
+    (is_even || slope(values.iter().map(|&value| super::flip::signed(value, mask) as f64)).is_some())
+        .then_some(last)
+}
+
+impl Counter {
+    pub fn integer_value(&self, machine: &mut Machine) -> Option<u64> {
+        matches!(self.step, Step::Integer(_)).then(|| self.place.read(machine) >> self.shift & self.mask)
+    }
+
+    /// As if `times` more of the intervals between samples had passed.
+    pub fn advance(&self, machine: &mut Machine, times: u64) -> Result<(), Stop> {
+        let whole = self.place.read(machine);
+        let bits = whole >> self.shift & self.mask;
+        let bits = match self.step {
+            Step::Integer(step) => bits.wrapping_add(step.wrapping_mul(times)),
+            Step::Double(step) => (f64::from_bits(bits) + step * times as f64).to_bits(),
+            Step::Single(step) => {
+                ((f64::from(f32::from_bits(bits as u32)) + step * times as f64) as f32).to_bits().into()
+            }
+        };
+        self.place.write(machine, whole & !(self.mask << self.shift) | (bits & self.mask) << self.shift)
+    }
+}
