@@ -154,3 +154,10 @@ pub struct ReadyEvent {
     pub events: u32,
     pub data: u64,
 }
+
+impl Knowledge {
+    /// Only what leaves the target's code and data as they are.
+    pub fn without_changes(&self) -> Self {
+        Self { skipped: Vec::new(), patches: Vec::new(), counting_interpreter: None, ..self.clone() }
+    }
+}

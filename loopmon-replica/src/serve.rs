@@ -36,7 +36,7 @@ pub fn serve() -> ! {
     };
     let ((own_memory, vdso), channel) = confine().unwrap_or_else(|error| {
         let last_words = postcard::to_stdvec(&Request::Failed(error.to_string())).unwrap_or_default();
-        loopmon_sandbox::send_last_words(&last_words);
+        let _ = loopmon_sandbox::send_last_words(&last_words);
         exit()
     });
     let link: &'static Link = Box::leak(Box::new(Link(channel)));

@@ -19,6 +19,8 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|mode| mode.to_str()) {
         Some(loopmon_symbols::READER_MODE) => loopmon_symbols::serve(),
+        #[cfg(target_arch = "x86_64")]
+        Some(loopmon_replica::REPLICA_MODE) => loopmon_replica::serve(),
         Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
         Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
         _ => cli::main(),

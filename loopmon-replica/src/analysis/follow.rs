@@ -37,12 +37,6 @@ pub struct Follower {
     muting: Muting,
 }
 
-impl Track {
-    pub fn moves(&self) -> bool {
-        self.columns.iter().flatten().any(Trend::moves)
-    }
-}
-
 /// The model of one site, if its stream repeats at least `repeats` times.
 pub fn fit_site(machine: &Machine, window: &Window, site: usize, repeats: usize) -> Option<Track> {
     let stream = &window.streams[site];

@@ -58,7 +58,8 @@ fn describe(machine: &mut Machine, start: &Start, window: &Window, tracks: &[Opt
         (None, Some((stack, target))) => (target - 1, stack),
         (None, None) => (pc, sp),
     };
-    let mut body: Vec<u64> = sites().filter(|(_, stream)| is_outermost(window, stream)).map(|(site, _)| site.pc).collect();
+    let mut body: Vec<u64> =
+        sites().filter(|(_, stream)| is_outermost(window, stream)).map(|(site, _)| site.pc).collect();
     body.sort_unstable();
     let body = body.iter().step_by(body.len().div_ceil(MOST_BODY).max(1)).copied().collect();
     let periods = window
@@ -290,6 +291,7 @@ fn walk(machine: &mut Machine, window: &Window) -> Walk {
     if later.peek().is_none() {
         return Walk::Still;
     }
-    let is_pointed_to = |address: &u64| pointers.iter().any(|pointer| address.wrapping_sub(*pointer) < OBJECT_BYTES);
+    let is_pointed_to =
+        |address: &u64| pointers.iter().any(|pointer| address.wrapping_sub(*pointer) < OBJECT_BYTES);
     if later.all(is_pointed_to) { Walk::Ring } else { Walk::Scan }
 }

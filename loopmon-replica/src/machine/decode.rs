@@ -50,7 +50,7 @@ impl Instructions {
     pub fn conditions_on(&mut self, setter: &Instruction, memory: &mut Memory) -> Conditions {
         let mut conditions = Conditions::default();
         // Breadth first, so that one long path does not use up the reach.
-let mut paths = VecDeque::from([(setter.next_ip(), setter.rflags_modified())]);
+        let mut paths = VecDeque::from([(setter.next_ip(), setter.rflags_modified())]);
         for _ in 0..FLAG_REACH {
             let Some((pc, live)) = paths.pop_front() else { break };
             let Some(Decoded { instruction, .. }) = self.at(pc, memory) else { continue };
@@ -62,10 +62,12 @@ let mut paths = VecDeque::from([(setter.next_ip(), setter.rflags_modified())]);
             match instruction.flow_control() {
                 _ if live == 0 => {}
                 FlowControl::Next => paths.push_back((instruction.next_ip(), live)),
-FlowControl::UnconditionalBranch => paths.push_back((target, live)),
-FlowControl::ConditionalBranch => paths.extend([(target, live), (instruction.next_ip(), live)]),
-_ => {}
-}
+                FlowControl::UnconditionalBranch => paths.push_back((target, live)),
+                FlowControl::ConditionalBranch => {
+                    paths.extend([(target, live), (instruction.next_ip(), live)])
+                }
+                _ => {}
+            }
         }
         conditions
     }

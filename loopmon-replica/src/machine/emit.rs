@@ -174,8 +174,4 @@ impl Emitter {
     pub fn push(&mut self, register: Gpr) {
         self.bytes(&[0x40 | register >> 3, 0x50 | register & 7]);
     }
-
-    pub fn pop(&mut self, register: Gpr) {
-        self.bytes(&[0x40 | register >> 3, 0x58 | register & 7]);
-    }
 }

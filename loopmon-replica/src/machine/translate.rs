@@ -238,9 +238,9 @@ impl Translator {
                     break;
                 }
                 _ => {
- indirect_branch(code, instruction, logger.as_mut());
- break;
-}
+                    indirect_branch(code, instruction, logger.as_mut());
+                    break;
+                }
             }
             if let (Some(logger), Some((kind, values))) = (&mut logger, after) {
                 logger.log(code, instruction, scratch, kind, values);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::model::Tid;
 use crate::process::{Process, RunTimes};
 
-const WINDOW: Duration = Duration::from_millis(450);
-const WINDOWS_IN_A_ROW: u32 = 2;
+const WINDOW: Duration = Duration::from_millis(280);
+const WINDOWS_IN_A_ROW: u32 = 3;
 /// Of a window, running or waiting for a CPU. Low enough for a thread that shares an interpreter's lock.
 const THREAD_SHARE: f64 = 0.2;
 /// Below this share of a core, a process's threads are not worth reading.

@@ -3,11 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use loopmon_symbols::{Symbols, VariableMarker};
 
 use super::catalogue::{Catalogue, Surveyed};
+use super::examine::Examiner;
 use super::mailbox::{Message, Sender};
 use crate::inspect::{self, DeferredStop, Goroutine, Stack, StackError};
 use crate::model::{
@@ -22,6 +23,7 @@ const MOST_LOOKS_AT_ONCE: usize = 32;
 const MOST_ROUTINE_LOOKS_AT_ONCE: usize = 4;
 /// Routine looks take one part in this many of a core.
 const ROUTINE_SHARE: u32 = 10;
+const REPLICA_TIME: Duration = Duration::from_secs(5);
 const MOST_MARKERS: usize = 256;
 const BUG: &str = "loopmon met a bug of its own; please report the message on its standard error";
 
@@ -92,8 +94,9 @@ impl Look {
     pub fn run(self, sender: &Sender) -> Message {
         let mut thread = self.id.process.thread(self.tid);
         let times_before = thread.run_times();
+        let mut replica_time = Duration::ZERO;
         // A look that never reported would hold its suspect, and its share of the budget, for good.
-        let gathered = catch_unwind(AssertUnwindSafe(|| self.gather(&mut thread, sender)))
+        let gathered = catch_unwind(AssertUnwindSafe(|| self.gather(&mut thread, sender, &mut replica_time)))
             .unwrap_or_else(|_| Ok(Some(Evidence::of(Activity::Unreadable(BUG.into())))));
         let evidence = gathered.unwrap_or_else(|error| match error {
             StackError::Gone => Some(self.all_gone(sender)),
@@ -113,22 +116,24 @@ impl Look {
             (report, evidence)
         });
         let cost = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
-        Message::Looked(Box::new(Finding { look: self.id, judged, cost }))
+        Message::Looked(Box::new(Finding { look: self.id, judged, cost: cost + replica_time }))
     }
 
     fn gather<'a>(
         &'a self,
         thread: &mut Thread<'a>,
         sender: &Sender,
+        replica_time: &mut Duration,
     ) -> Result<Option<Evidence>, StackError> {
         let process = &self.id.process;
-        let modules = Modules::of(process.live_thread()?)?;
+        let examiner = Examiner::new(process, &self.symbols)?;
+        let modules = &examiner.modules;
         let (stack, stack_top, is_parked) = match self.id.worker {
             Worker::Thread(_) => {
-                (Stack::of_thread(*thread, &modules, &self.symbols, self.highest_frame())?, 0, false)
+                (Stack::of_thread(*thread, modules, &self.symbols, self.highest_frame())?, 0, false)
             }
             Worker::Goroutine(g) => {
-                let found = Goroutine::find(process, g, &modules, &self.symbols)?.ok_or(StackError::Gone)?;
+                let found = Goroutine::find(process, g, modules, &self.symbols)?.ok_or(StackError::Gone)?;
                 *thread = found.thread.unwrap_or(*thread);
                 (found.stack, found.stack_top, found.thread.is_none())
             }
@@ -137,7 +142,7 @@ impl Look {
         let mut presence =
             Presence { look: self.id.clone(), tid: thread.tid, on_stack: Vec::new(), gone: Vec::new() };
         for call in &self.calls {
-            match inspect::is_on_stack(call, &stack, stack_top, &modules) {
+            match inspect::is_on_stack(call, &stack, stack_top, modules) {
                 Some(true) => presence.on_stack.push(call.clone()),
                 Some(false) => presence.gone.push(call.clone()),
                 None => {}
@@ -151,8 +156,12 @@ impl Look {
 
         let activity = if is_parked { Activity::Parked } else { inspect::observe(*thread)? };
         let runs = matches!(activity, Activity::Running | Activity::Napping);
-        let markers = runs.then(|| self.sample_markers(*thread, &stack, &modules)).flatten();
-        Ok(Some(Evidence { activity, stack: stack.named(&modules, &self.symbols), markers }))
+        let markers = runs.then(|| self.sample_markers(*thread, &stack, modules)).flatten();
+        let evidence = Evidence { markers, ..Evidence::of(activity) };
+        let (purpose, began) = (verdict::replica_purpose(&evidence, self.rule), Instant::now());
+        let evidence = examiner.complete(*thread, &stack, evidence, purpose, began + REPLICA_TIME).evidence;
+        *replica_time = evidence.replica.as_ref().map_or(Duration::ZERO, |_| began.elapsed());
+        Ok(Some(evidence))
     }
 
     fn all_gone(&self, sender: &Sender) -> Evidence {

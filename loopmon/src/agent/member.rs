@@ -134,7 +134,7 @@ impl Member {
         self.suspects.entry(call.worker()).or_insert_with(suspect).add_call(call, bound);
     }
 
-    /// Four times a second.
+    /// About three times a second.
     pub(super) fn sample(&mut self, host: HostCpu, core: &mut Core, watch: &mut Watch) {
         let now = self.record_cpu(Some(host));
         if matches!(self.phase, Phase::Exited | Phase::AwaitingExec) {

@@ -4,6 +4,7 @@ mod act;
 mod catalogue;
 mod coverage;
 mod cpu_bound;
+mod examine;
 mod follow;
 mod launch;
 mod look;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use examine::{Examined, Examiner};
 pub use launch::{LAUNCH_MODE, Launch, launch_main};
 use loopmon_symbols::Symbols;
 pub use mailbox::Stopper;
@@ -42,7 +44,8 @@ use crate::timing::Timings;
 /// No longer than the smallest automatic bound, so that every call is seen before it is overdue.
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(10);
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
+/// Samples are taken at every third scan, and cost no wake-up of their own.
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(290);
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 /// The epoll token of everything but a pidfd, whose token is its pid.
 const NOT_A_PROCESS: u64 = 0;
@@ -151,8 +154,7 @@ impl Agent {
     /// Returns the processes that have exited.
     fn wait(&mut self) -> Result<Vec<Pid>> {
         let members = self.members.values().chain(&self.departed);
-        let deadline =
-            members.filter_map(Member::next_deadline).fold(self.next_scan.min(self.next_sample), Ord::min);
+        let deadline = members.filter_map(Member::next_deadline).fold(self.next_scan, Ord::min);
         let left = deadline.saturating_sub(monotonic_now());
         let mut events = [EpollEvent::empty(); 64];
         let count =

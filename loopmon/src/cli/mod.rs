@@ -1,6 +1,7 @@
 //! The command line: a file for each command, which parses, calls and prints.
 
 mod bounds;
+mod check;
 mod demo;
 mod incidents;
 mod policy;
@@ -29,6 +30,8 @@ struct Cli {
 enum Command {
     /// Watch a built-in sample service, send it endless requests, and see them ended
     Demo(demo::Arguments),
+    /// Judge a process now: is it in an infinite loop, and where?
+    Check(check::Arguments),
     /// Guard a service: time its calls, find its loops, and act on them
     Watch(Box<watch::Arguments>),
     /// List the loops that were found, or tell the story of one
@@ -58,6 +61,7 @@ impl Globals {
 pub fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let result = match command {
+        Command::Check(arguments) => check::run(&arguments, &globals),
         Command::Demo(arguments) => demo::run(&arguments, &globals),
         Command::Watch(arguments) => watch::run(*arguments, &globals),
         Command::Incidents(arguments) => incidents::run(&arguments, &globals),

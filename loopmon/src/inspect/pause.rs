@@ -4,6 +4,7 @@
 //! runs on even if loopmon is killed in mid-pause.
 
 use std::io;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -57,11 +58,22 @@ pub fn pause<T: Send>(
     thread: Thread,
     read: impl FnOnce(&Paused, &Registers) -> T + Send,
 ) -> Result<(T, Duration), PauseError> {
+    pause_when_running(thread, Instant::now(), Duration::ZERO, read)
+}
+
+/// As [`pause`], but waits until `deadline` for a sleeping thread to wake by itself, and then for `lag`.
+pub fn pause_when_running<T: Send>(
+    thread: Thread,
+    deadline: Instant,
+    lag: Duration,
+    read: impl FnOnce(&Paused, &Registers) -> T + Send,
+) -> Result<(T, Duration), PauseError> {
     let _no_ctrl_z = DeferredStop::new();
     // A tracee that is not in a stop cannot be detached, but its tracer's exit releases it. So each
     // pause has a thread of its own, and every way out of here ends that thread.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().name("pause".into()).spawn_scoped(scope, || {
+            await_running(thread, deadline, lag)?;
             interrupt(thread)?;
             let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0))?;
             let result = read(&paused, &registers);
@@ -70,6 +82,16 @@ pub fn pause<T: Send>(
         })?;
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// Between two naps a thread may run for only microseconds, so this spins.
+fn await_running(thread: Thread, deadline: Instant, lag: Duration) -> io::Result<()> {
+    while Instant::now() < deadline
+        && matches!(thread.state()?, ThreadState::Sleeping | ThreadState::Uninterruptible)
+    {}
+    let woke = Instant::now();
+    while woke.elapsed() < lag {}
+    Ok(())
 }
 
 fn interrupt(thread: Thread) -> Result<(), PauseError> {
@@ -146,6 +168,23 @@ fn peek_stop(tracee: Pid) -> Result<Option<i32>, PauseError> {
         (0, 0, _) => Ok(None),
         (0, _, libc::CLD_TRAPPED) => Ok(Some(status)),
         _ => Err(PauseError::Gone),
+    }
+}
+
+impl Paused {
+    pub fn tracee(&self) -> Pid {
+        self.tracee
+    }
+
+    /// Where the kernel keeps telling the thread which CPU it is on.
+    pub fn rseq_area(&self) -> Option<Range<u64>> {
+        const PTRACE_GET_RSEQ_CONFIGURATION: libc::c_uint = 0x420f;
+        let mut configuration = [0_u64; 3];
+        let (size, place) = (size_of_val(&configuration), configuration.as_mut_ptr());
+        // SAFETY: the kernel writes at most `size` bytes there.
+        unsafe { libc::ptrace(PTRACE_GET_RSEQ_CONFIGURATION as _, self.tracee.as_raw(), size, place) };
+        let [address, length, _] = configuration;
+        (address != 0).then(|| address..address.saturating_add(length & 0xffff_ffff))
     }
 }
 

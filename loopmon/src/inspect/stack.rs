@@ -25,6 +25,8 @@ pub enum StackError {
     Pause(PauseError),
     #[error("it never held still for long enough to be read; try again")]
     Restless,
+    #[error("time ran out; give it a longer --timeout")]
+    OutOfTime,
 }
 
 impl From<PauseError> for StackError {

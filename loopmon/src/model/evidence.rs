@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, MarkerEvidence};
+use super::{Frame, MarkerEvidence, ReplicaEvidence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -11,6 +11,8 @@ pub struct Evidence {
     pub stack: Vec<Frame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub markers: Option<MarkerEvidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaEvidence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,8 @@ pub enum Activity {
     Running,
     /// It runs, but sleeps for most of the time.
     Napping,
+    /// It is a thread of the language's runtime, such as a collector's, and has work to do.
+    Helping,
     Waiting(Wait),
     /// A goroutine that no thread is running.
     Parked,
@@ -38,7 +42,7 @@ pub struct Wait {
 
 impl Evidence {
     pub fn of(activity: Activity) -> Self {
-        Self { activity, stack: Vec::new(), markers: None }
+        Self { activity, stack: Vec::new(), markers: None, replica: None }
     }
 
     /// Small enough to store with an incident: enough hits for two rounds of the longest cycle.

@@ -106,6 +106,9 @@ pub struct Variable {
     /// The comparison under which the loop goes on: `x != 1.1`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,
+    /// What it is compared with, where only the machine code is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared_with: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

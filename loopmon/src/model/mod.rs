@@ -9,6 +9,7 @@ mod judgement;
 mod marked;
 mod number;
 mod policy;
+mod replica;
 pub mod rfc3339;
 mod statistics;
 
@@ -21,6 +22,7 @@ pub use judgement::*;
 pub use marked::*;
 pub use number::*;
 pub use policy::*;
+pub use replica::*;
 pub use statistics::*;
 
 /// The `schema` of every JSON object that loopmon prints.

@@ -14,6 +14,15 @@ pub fn monotonic_now() -> Duration {
 }
 
 impl Process {
+    /// As it reads it, which a time namespace can offset.
+    pub fn monotonic_clock(&self) -> Duration {
+        let offsets = String::from_utf8_lossy(&self.read("timens_offsets").unwrap_or_default()).into_owned();
+        let seconds =
+            offsets.strip_prefix("monotonic").and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+        let now = monotonic_now();
+        Duration::new(now.as_secs().saturating_add_signed(seconds.unwrap_or(0)), now.subsec_nanos())
+    }
+
     /// Of all its threads, past ones too.
     pub fn cpu_time(&self) -> io::Result<Duration> {
         Ok(clock_gettime(clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid.0))?)?.into())

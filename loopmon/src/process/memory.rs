@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -58,6 +59,26 @@ impl Memory {
             page += run.len() as u64;
         }
         bytes
+    }
+
+    /// Whole pages, in one call. Returns how many of them could be read.
+    pub fn read_pages(&self, pages: &[u64], buffer: &mut [u8]) -> usize {
+        let remote: Vec<_> =
+            pages.iter().map(|&page| RemoteIoVec { base: page as usize, len: PAGE as usize }).collect();
+        let pid = nix::unistd::Pid::from_raw(self.tid.0);
+        process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &remote).unwrap_or(0) / PAGE as usize
+    }
+
+    pub fn is_resident(&self, page: u64) -> bool {
+        self.residency(page / PAGE, 1)[0]
+    }
+
+    pub fn resident_pages(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<> {
+        let residency = self.residency(range.start / PAGE, ((range.end - range.start) / PAGE) as usize);
+        range
+            .step_by(PAGE as usize)
+            .zip(residency)
+            .filter_map(|(page, is_resident)| is_resident.then_some(page))
     }
 
     fn residency(&self, first_page: u64, pages: usize) -> Vec<bool> {

@@ -1,6 +1,7 @@
 //! Other processes, through `/proc` and pidfds. Nothing here disturbs them.
 
 mod cpu;
+mod descriptors;
 mod limits;
 mod maps;
 mod memory;
@@ -15,9 +16,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use cpu::{HostCpu, monotonic_now};
+pub use descriptors::has_writer;
 pub use limits::MemoryUse;
 pub use maps::{Mapping, Maps};
-pub use memory::Memory;
+pub use memory::{Memory, PAGE};
 pub use modules::{ModuleId, Modules};
 use procfs::process::{Stat, StatFlags, Status};
 use procfs::{FromBufRead, FromRead};
@@ -100,6 +102,11 @@ impl Process {
         let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
         let own = rustix::fs::stat("/proc/self/exe").map(identity);
         own.is_ok() && own == rustix::fs::statat(&self.directory, "exe", AtFlags::empty()).map(identity)
+    }
+
+    /// POSIX timers. An `alarm` cannot be seen, but it matters only with a handler, which can.
+    pub fn has_timers(&self) -> bool {
+        self.read("timers").is_ok_and(|timers| !timers.is_empty())
     }
 
     pub fn ignores(&self, signal: i32) -> bool {

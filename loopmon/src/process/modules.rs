@@ -61,6 +61,17 @@ impl Modules {
         Some((&mapping.module, FileOffset(address - mapping.addresses.start + mapping.offset.0)))
     }
 
+    /// Where a file's first segment is mapped.
+    pub fn load_address(&self, module: &Arc<Module>) -> Option<u64> {
+        let code = self.code.iter().find(|mapping| Arc::ptr_eq(&mapping.module, module))?;
+        let code = self.maps.at(code.addresses.start)?;
+        let is_first = |mapping: &&Mapping| {
+            (mapping.device, mapping.inode, mapping.offset) == (code.device, code.inode, 0)
+                && mapping.addresses.start <= code.addresses.start
+        };
+        self.maps.0.iter().rfind(is_first).map(|mapping| mapping.addresses.start)
+    }
+
     /// Each file once, in address order.
     pub fn files(&self) -> Vec<&Arc<Module>> {
         let mut files: Vec<&Arc<Module>> = Vec::new();

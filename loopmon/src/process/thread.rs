@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use procfs::FromRead;
-use procfs::process::{Schedstat, Stat, StatFlags, Status};
+use procfs::process::{Io, Schedstat, Stat, StatFlags, Status};
 
 use super::{Process, parse_status};
 use crate::model::Tid;
@@ -88,6 +88,11 @@ impl<'a> Thread<'a> {
             on_cpu: Duration::from_nanos(times.sum_exec_runtime),
             starved: Duration::from_nanos(times.run_delay),
         })
+    }
+
+    /// By `write` and its kin, though not by `send`.
+    pub fn bytes_written(&self) -> io::Result<u64> {
+        Ok(Io::from_read(&self.read("io")?[..]).map_err(io::Error::other)?.wchar)
     }
 
     /// `None` while it runs.

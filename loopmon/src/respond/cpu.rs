@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::model::CpuPoint;
 use crate::process::HostCpu;
 
-/// Half a minute, at four a second.
+/// About half a minute.
 const MOST_SAMPLES: usize = 120;
 /// The kernel brings CPU time up to date only once a tick.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(40);

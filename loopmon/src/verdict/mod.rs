@@ -1,6 +1,7 @@
 //! Evidence in, verdict out. Everything here is pure.
 
 pub mod marked;
+pub mod replica;
 mod thread;
 
-pub use thread::judge;
+pub use thread::{judge, replica_purpose};

@@ -121,7 +121,8 @@ pub fn variable(variable: &Variable) -> String {
         Pattern::Erratic => format!("shows no pattern{series}"),
     };
     let condition = variable.condition.as_ref().map(|condition| format!(" (loops while {condition})"));
-    format!("{} {behaviour}{}", variable.name, condition.unwrap_or_default())
+    let bound = variable.compared_with.as_ref().map(|bound| format!(" (compared with {bound})"));
+    format!("{} {behaviour}{}", variable.name, condition.or(bound).unwrap_or_default())
 }
 
 pub fn time_to_finish(seconds: f64) -> String {

@@ -4,6 +4,8 @@ use std::io;
 use std::mem::offset_of;
 
 use libc::user_regs_struct;
+use loopmon_replica::Cpu;
+use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
@@ -14,6 +16,11 @@ pub const RETURN_SLOT_BYTES: u64 = 8;
 
 /// The kernel's code for "restart this call unless a signal handler runs first".
 const ERESTARTNOHAND: i64 = 514;
+
+const CODE_SEGMENT_64: u64 = 0x33;
+const NT_X86_XSTATE: usize = 0x202;
+/// Up to the end of AVX-512's.
+const EXTENDED_STATE_BYTES: usize = 2688;
 
 #[derive(Clone, Copy)]
 pub struct Registers(pub user_regs_struct);
@@ -43,6 +50,33 @@ impl Registers {
     pub fn finished_call(&self) -> Option<(i64, i64)> {
         let number = self.0.orig_rax.cast_signed();
         (number >= 0).then_some((number, self.0.rax.cast_signed()))
+    }
+
+    pub fn first_argument(&self) -> u64 {
+        self.0.rdi
+    }
+
+    /// The whole state, as the thread would go on from it.
+    pub fn to_continue(&self, tracee: Pid) -> io::Result<Cpu> {
+        let r = &self.0;
+        if r.cs != CODE_SEGMENT_64 {
+            return Err(io::Error::other("it is a 32-bit program, and loopmon can follow only 64-bit code"));
+        }
+        // The kernel would back up over an interrupted call's instruction, and make the call again.
+        let is_restarting = self.finished_call().is_some_and(|(_, result)| (-516..=-512).contains(&result));
+        let (rax, pc) = if is_restarting { (r.orig_rax, r.rip - 2) } else { (r.rax, r.rip) };
+        let mut extended = vec![0_u8; EXTENDED_STATE_BYTES];
+        let mut buffer = libc::iovec { iov_base: extended.as_mut_ptr().cast(), iov_len: extended.len() };
+        // SAFETY: the kernel writes at most `iov_len` bytes, and sets that to how many it wrote.
+        Errno::result(unsafe {
+            libc::ptrace(libc::PTRACE_GETREGSET, tracee.as_raw(), NT_X86_XSTATE, &raw mut buffer)
+        })?;
+        extended.truncate(buffer.iov_len);
+        let registers = [
+            rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+            r.r14, r.r15,
+        ];
+        Ok(Cpu { registers, pc, flags: r.eflags, thread_pointer: r.fs_base, extended })
     }
 
     /// The only write that loopmon ever makes to a target.

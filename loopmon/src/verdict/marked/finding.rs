@@ -64,6 +64,7 @@ impl<'a> Finding<'a> {
             values: values.collect(),
             step: None,
             condition: Some(condition_text(series.marker)),
+            compared_with: None,
         };
         let reason = String::new();
         Self { series, fate: Fate::Unclear, reason, variable, eta_seconds: None, wants_later_sample: false }

@@ -1,0 +1,112 @@
+//! Gathers the evidence about one thread. Both `check` and a watch's looks come through here.
+
+use std::time::{Duration, Instant};
+
+use loopmon_symbols::Symbols;
+
+use crate::inspect::{self, ReplicaError, Replicator, Runtime, Stack, StackError};
+use crate::model::{Activity, Evidence, ReplicaEvidence};
+use crate::process::{Modules, Process, Thread};
+use crate::verdict::replica::{Purpose, next_run};
+
+/// Kept back from the deadline, for naming what was found.
+const NAMING_TIME: Duration = Duration::from_millis(300);
+
+/// What the looks at one process's threads share.
+pub struct Examiner<'a> {
+    pub modules: Modules,
+    pub symbols: &'a Symbols,
+    runtime: std::sync::OnceLock<Runtime>,
+}
+
+pub struct Examined {
+    pub evidence: Evidence,
+    pub longest_pause: Duration,
+}
+
+impl<'a> Examiner<'a> {
+    pub fn new(process: &Process, symbols: &'a Symbols) -> Result<Self, StackError> {
+        Ok(Self { modules: Modules::of(process.live_thread()?)?, symbols, runtime: Default::default() })
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.get_or_init(|| Runtime::of(&self.modules, self.symbols))
+    }
+
+    /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
+    pub fn examine(&self, thread: Thread, activity: Activity, deadline: Instant) -> Examined {
+        match Stack::of_thread(thread, &self.modules, self.symbols, 0) {
+            Ok(stack) => self.complete(thread, &stack, Evidence::of(activity), Purpose::Judge, deadline),
+            Err(error) => Examined { evidence: Evidence::of(error.into()), longest_pause: Duration::ZERO },
+        }
+    }
+
+    /// Adds the named stack and the replica's part.
+    pub fn complete(
+        &self,
+        thread: Thread,
+        stack: &Stack,
+        mut evidence: Evidence,
+        purpose: Purpose,
+        deadline: Instant,
+    ) -> Examined {
+        evidence.stack = stack.named(&self.modules, self.symbols);
+        let mut longest_pause = stack.paused;
+        if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
+            if self.runtime().is_helper(thread) {
+                evidence.activity = Activity::Helping;
+                return Examined { evidence, longest_pause };
+            }
+            let mut replica = ReplicaEvidence::default();
+            match self.replicate(thread, &mut replica, purpose, deadline, &mut longest_pause) {
+                Ok(()) | Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => {}
+                Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
+                Err(error) => replica.failure = Some(error.to_string()),
+            }
+            evidence.replica = Some(replica);
+        }
+        Examined { evidence, longest_pause }
+    }
+
+    fn replicate(
+        &self,
+        thread: Thread,
+        evidence: &mut ReplicaEvidence,
+        purpose: Purpose,
+        deadline: Instant,
+        longest_pause: &mut Duration,
+    ) -> Result<(), ReplicaError> {
+        let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
+        let mut replicator = Replicator::new(thread, &self.modules, self.runtime(), deadline)?;
+        evidence.surroundings =
+            inspect::surroundings(thread, &self.modules, self.runtime()).map_err(StackError::from)?;
+        while let Some(plan) =
+            next_run(evidence, purpose).filter(|plan| Instant::now() + plan.delay < deadline)
+        {
+            std::thread::sleep(plan.delay);
+            let run = replicator.run(&plan);
+            *longest_pause = replicator.longest_pause.max(*longest_pause);
+            evidence.runs.push(run?);
+        }
+        let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
+        if run.shape().is_some() {
+            // Again, since a proof needs them to hold after the pause as well as before it.
+            let later =
+                inspect::surroundings(thread, &self.modules, self.runtime()).map_err(StackError::from)?;
+            evidence.surroundings.include(later);
+            replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
+            *longest_pause = replicator.longest_pause.max(*longest_pause);
+        }
+        evidence.names = inspect::name_finding(&run.report.finding, &self.modules, self.symbols);
+        Ok(())
+    }
+}
+
+impl From<StackError> for Activity {
+    fn from(error: StackError) -> Self {
+        match error {
+            StackError::Gone => Self::Exited,
+            error => Self::Unreadable(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One pause: a thread's registers, and the pages and file positions that go with them.
+
+use std::io;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use loopmon_replica::{Backing, Cpu, Knowledge, Region, Start, Task};
+
+use super::descriptors::Descriptors;
+use super::pages::Pages;
+use crate::inspect::StackError;
+use crate::inspect::pause::{PauseError, pause_when_running};
+use crate::process::{Mapping, Maps, Modules, Thread};
+
+/// For a thread that naps, or that keeps being found where it cannot be continued.
+const RETRY_FOR: Duration = Duration::from_millis(1200);
+
+pub struct Snapshot {
+    cpu: Cpu,
+    kernel_written: Vec<Range<u64>>,
+    pub maps: Maps,
+    pub paused: Duration,
+}
+
+impl Snapshot {
+    pub fn take(
+        thread: Thread,
+        pages: &mut Pages,
+        descriptors: &mut Descriptors,
+        deadline: Instant,
+    ) -> Result<Self, StackError> {
+        let deadline = deadline.min(Instant::now() + RETRY_FOR);
+        let mut longest = Duration::ZERO;
+        while Instant::now() < deadline {
+            let maps = thread.maps()?;
+            pages.prepare(&maps);
+            let attempt = pause_when_running(thread, deadline, Duration::ZERO, |paused, registers| {
+                // Neither the kernel's step page nor the vDSO's data can be read.
+                let is_kernels = |at: &Mapping| at.is_named("[uprobes]") || at.is_named("[vdso]");
+                if maps.at(registers.pc()).is_some_and(is_kernels) {
+                    return Ok(None);
+                }
+                let cpu = registers.to_continue(paused.tracee())?;
+                descriptors.note_positions();
+                pages.copy(&cpu, &maps);
+                io::Result::Ok(Some((cpu, paused.rseq_area())))
+            });
+            match attempt {
+                Ok((taken, paused)) => {
+                    longest = longest.max(paused);
+                    if let Some((cpu, rseq)) = taken? {
+                        // Read again, for what was mapped just before the pause.
+                        let maps = thread.maps()?;
+                        return Ok(Self {
+                            cpu,
+                            kernel_written: rseq.into_iter().collect(),
+                            maps,
+                            paused: longest,
+                        });
+                    }
+                }
+                Err(PauseError::NotRunning) => {}
+                Err(PauseError::Traced(_)) if Instant::now() + RETRY_FOR * 3 / 4 < deadline => {
+                    std::thread::sleep(Duration::from_millis(5))
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(StackError::Restless)
+    }
+
+    pub fn start(
+        &mut self,
+        thread: Thread,
+        modules: &Modules,
+        task: Task,
+        budget: Duration,
+        knowledge: Knowledge,
+    ) -> io::Result<Start> {
+        let is_user = |mapping: &&Mapping| !mapping.is_named("[vsyscall]");
+        Ok(Start {
+            task,
+            budget,
+            cpu: std::mem::take(&mut self.cpu),
+            regions: self.maps.0.iter().filter(is_user).map(|mapping| region(mapping, modules)).collect(),
+            knowledge,
+            pid: thread.process.inner_pid()?.unwrap_or(thread.process.pid().0),
+            tid: thread.inner_tid()?,
+            uptime: thread.process.monotonic_clock(),
+            kernel_written: std::mem::take(&mut self.kernel_written),
+        })
+    }
+}
+
+fn region(mapping: &Mapping, modules: &Modules) -> Region {
+    let is_same_file =
+        |code: &Mapping| code.is_file_code() && (code.device, code.inode) == (mapping.device, mapping.inode);
+    let backing = match mapping {
+        _ if mapping.is_shared => Backing::Shared,
+        _ if mapping.is_named("[heap]") => Backing::Heap,
+        _ if mapping.is_named("[stack]") => Backing::Stack,
+        _ if mapping.is_named("[vdso]") => Backing::Vdso,
+        Mapping { inode: 0, .. } => Backing::Anonymous,
+        _ if modules.maps.0.iter().any(is_same_file) => Backing::Module,
+        _ => Backing::File,
+    };
+    let Mapping { is_readable, is_writable, is_executable, .. } = *mapping;
+    Region { addresses: mapping.addresses.clone(), is_readable, is_writable, is_executable, backing }
+}

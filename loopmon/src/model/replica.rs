@@ -1,0 +1,122 @@
+//! Evidence from continuing a thread in a replica.
+
+use std::time::Duration;
+
+pub use loopmon_replica::{Finding, Report, Shape, Task};
+use serde::{Deserialize, Serialize};
+
+use super::Frame;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplicaEvidence {
+    pub runs: Vec<Run>,
+    /// Why no replica could run, with the remedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    pub surroundings: Surroundings,
+    /// For the run that [`Self::telling_run`] picks.
+    pub names: Names,
+}
+
+/// Which replica to run next.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunPlan {
+    /// How long the thread runs undisturbed first.
+    pub delay: Duration,
+    pub task: Task,
+    pub budget: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub task: Task,
+    pub budget: Duration,
+    /// When the thread was paused, since the first run.
+    pub at: Duration,
+    /// Everything that it used and that can change was copied during that one pause.
+    pub is_consistent: bool,
+    /// The process's resident memory.
+    pub resident: u64,
+    pub report: Report,
+}
+
+/// What, outside the thread, could change its course.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Surroundings {
+    pub other_threads: u32,
+    /// Those of them that are the program's, and not its runtime's.
+    pub other_program_threads: u32,
+    /// Signals that have a handler, other than faults and requests to end.
+    pub handlers: Vec<String>,
+    /// They are the runtime's, and run none of the program's code.
+    pub handlers_are_runtimes: bool,
+    pub has_timers: bool,
+    /// The kernel may write its memory at any time, as for io_uring.
+    pub has_asynchronous_io: bool,
+    /// The code that runs is an interpreter's, so its comparisons are mostly not the program's.
+    pub is_interpreted: bool,
+    /// The live thread was seen to send or receive data.
+    pub moves_data: bool,
+    /// The descriptors that its calls were about.
+    pub descriptors: Vec<DescriptorFacts>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DescriptorFacts {
+    pub number: i32,
+    pub name: String,
+    /// An end of file that may not last: another process has the file open to write, or it is a FIFO.
+    pub may_grow: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Names {
+    pub place: Option<Frame>,
+    /// One for each test of the shape, or for the closing one.
+    pub tests: Vec<TestNames>,
+    /// One for each input of the shape.
+    pub inputs: Vec<Option<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestNames {
+    pub variable: Option<String>,
+    pub bound: Option<String>,
+    pub is_unsigned: bool,
+}
+
+impl Run {
+    pub fn shape(&self) -> Option<&Shape> {
+        match &self.report.finding {
+            Finding::Cycle(shape) | Finding::Steady(shape) => Some(shape),
+            _ => None,
+        }
+    }
+}
+
+impl ReplicaEvidence {
+    /// The run that says most about a loop: an exit in sight, or else the best account of its repeating.
+    pub fn telling_run(&self) -> Option<&Run> {
+        let rank = |run: &&Run| match run.report.finding {
+            Finding::Cycle(_) if run.is_consistent => 4,
+            Finding::Closing(_) => 3,
+            Finding::Cycle(_) => 2,
+            Finding::Steady(_) => 1,
+            _ => 0,
+        };
+        self.runs.iter().max_by_key(rank)
+    }
+}
+
+impl Surroundings {
+    /// Takes in a later reading. Whatever was there at either time counts.
+    pub fn include(&mut self, later: Self) {
+        self.other_threads = self.other_threads.max(later.other_threads);
+        self.other_program_threads = self.other_program_threads.max(later.other_program_threads);
+        self.has_timers |= later.has_timers;
+        self.has_asynchronous_io |= later.has_asynchronous_io;
+        self.handlers.extend(
+            later.handlers.into_iter().filter(|handler| !self.handlers.contains(handler)).collect::<Vec<_>>(),
+        );
+    }
+}

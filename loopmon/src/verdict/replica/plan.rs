@@ -1,0 +1,100 @@
+//! Decides which replica to run next, and when a look has seen enough.
+
+use std::time::Duration;
+
+use loopmon_replica::Stop;
+
+use super::{has_company, proof, shows_progress};
+use crate::model::{Finding, ReplicaEvidence, Run, RunPlan, Task};
+
+const SHORT_RECURRENCE: Duration = Duration::from_millis(25);
+const LONG_RECURRENCE: Duration = Duration::from_millis(600);
+const TRACE: Duration = Duration::from_millis(2500);
+/// Between two runs that are to agree, or to show a speed.
+const INTERVAL: Duration = Duration::from_millis(120);
+const MOST_RUNS: usize = 24;
+/// A run from pages that were copied at different times can go astray, but teaches the next which to copy.
+const MOST_ASTRAY: usize = 10;
+/// A collection or a compilation can spoil one trace.
+const MOST_UNCLEAR_TRACES: usize = 3;
+const MOST_CYCLES: usize = 5;
+
+/// What the replica is wanted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Judge,
+    /// Marked variables already show a loop: prove it, or find that it gets somewhere.
+    CrossCheck,
+    Nothing,
+}
+
+pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
+    let runs = &evidence.runs[..];
+    let count = |is_wanted: &dyn Fn(&Run) -> bool| runs.iter().filter(|run| is_wanted(run)).count();
+    let recur = |budget| Some(RunPlan { delay: Duration::ZERO, task: Task::Recur, budget });
+    let trace = |delay| {
+        let capacities = runs.iter().rev().find_map(Run::shape).map(|shape| shape.capacities.clone());
+        Some(RunPlan {
+            delay,
+            task: Task::Trace { capacities: capacities.unwrap_or_default() },
+            budget: TRACE,
+        })
+    };
+    let Some(last) = runs.last() else { return recur(SHORT_RECURRENCE) };
+    let again = |delay| Some(RunPlan { delay, task: last.task.clone(), budget: last.budget });
+    if runs.len() >= MOST_RUNS || proof(evidence).is_some() {
+        return None;
+    }
+    let needed = if purpose == Purpose::Judge { 2 } else { 1 };
+    let is_settled = count(&|run| run.shape().is_some()) >= needed;
+    let has_traced = count(&|run| run.task != Task::Recur) > 0;
+    let has_recurred_long = count(&|run| run.task == Task::Recur && run.budget > SHORT_RECURRENCE) > 0;
+
+    match &last.report.finding {
+        Finding::Closing(closing) => {
+            let is_measurable = !closing.is_inner && closing.clock_seconds.is_none();
+            trace(INTERVAL).filter(|_| {
+                is_measurable && count(&|run| matches!(run.report.finding, Finding::Closing(_))) < 2
+            })
+        }
+        _ if runs.iter().any(shows_progress) => None,
+        Finding::Cycle(shape) => {
+            let may_be_proved = !last.is_consistent
+                && !last.report.outside.asks
+                && !has_company(&evidence.surroundings, shape);
+            match count(&|run| matches!(run.report.finding, Finding::Cycle(_))) {
+                cycles if may_be_proved && cycles < MOST_CYCLES => again(Duration::ZERO),
+                _ => again(INTERVAL).filter(|_| !is_settled),
+            }
+        }
+        Finding::Steady(_) => trace(INTERVAL).filter(|_| !is_settled),
+        Finding::Stopped(Stop::OutOfTime) if !has_traced => trace(Duration::ZERO),
+        Finding::Stopped(Stop::OutOfTime | Stop::OutOfMemory | Stop::Instruction { .. }) => None,
+        Finding::Stopped(stop) => {
+            let is_same = |run: &Run| matches!(run.report.finding, Finding::Stopped(other) if other == *stop);
+            let tries = if matches!(stop, Stop::Calls(_) | Stop::Exits) || last.is_consistent {
+                4
+            } else {
+                MOST_ASTRAY
+            };
+            let astray = count(&|run| matches!(run.report.finding, Finding::Stopped(_)));
+            match count(&is_same) < tries && astray < MOST_ASTRAY {
+                // Running freely reaches a collection that needs other threads, where a trace can stop short of it.
+                _ if !has_traced && astray >= 3 && matches!(stop, Stop::Waits(_) | Stop::Faults { .. }) => {
+                    trace(Duration::ZERO)
+                }
+                true => again(Duration::ZERO),
+                false => None,
+            }
+        }
+        Finding::SlowProgress | Finding::NewData | Finding::Irregular { .. } | Finding::Undecided(_) => {
+            let unclear = count(&|run| run.task != Task::Recur && run.shape().is_none());
+            let is_worth_another = !last.is_consistent || runs.iter().any(|run| run.shape().is_some());
+            match is_worth_another && unclear < MOST_UNCLEAR_TRACES {
+                true => trace(Duration::ZERO),
+                // A cycle that is too long for a window looks like new data, or like no pattern at all.
+                false => recur(LONG_RECURRENCE).filter(|_| !has_recurred_long && purpose == Purpose::Judge),
+            }
+        }
+    }
+}
