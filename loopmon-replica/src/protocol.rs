@@ -46,6 +46,7 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
     pub task: Task,
+    /// Of CPU time.
     pub budget: Duration,
     pub cpu: Cpu,
     pub regions: Vec<Region>,

@@ -1,7 +1,6 @@
 //! The replica's life: confine itself, take one thread, report, and exit.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use loopmon_sandbox::Limits;
 
@@ -44,7 +43,7 @@ pub fn serve() -> ! {
 
     let kernel = Kernel::new(link, &start, &vdso);
     let memory = Memory::new(link, &start.regions);
-    let mut machine = Machine::new(&start, memory, kernel, Instant::now() + start.budget);
+    let mut machine = Machine::new(&start, memory, kernel);
     let finding = match &start.task {
         Task::Recur => analysis::recur(&mut machine, &start).unwrap_or_else(Finding::Stopped),
         Task::Trace { capacities } => analysis::trace(&mut machine, &start, capacities),

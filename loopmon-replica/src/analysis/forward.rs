@@ -6,11 +6,11 @@
 use super::counters::{Counter, Place, Samples};
 use super::fit::Column;
 use super::flip::{Cause, Flip, float, float_step, next_flip, signed};
-use super::follow::{Follower, Surprise};
+use super::follow::{Follower, Surprise, Track};
 use super::recur::reach_anchor;
 use super::shape;
 use super::touches::{READ, WRITTEN};
-use super::window::Window;
+use super::window::{LONGEST_STREAM, Stream, Window};
 use crate::machine::site::{Comparison, Form, Kind};
 use crate::machine::{Machine, Mode, RSP};
 use crate::{Closing, Finding, Outside, Shape, Start, Stop};
@@ -169,7 +169,9 @@ impl Analysis<'_> {
             && self.flips(follower).any(|due| {
                 let periods = window.streams[due.site].count
                     / follower.tracks[due.site].as_ref().map_or(1, |track| track.columns.len() as u64);
-                due.flip.periods * (window.events / periods) as f64 <= (longest / repeats as u64) as f64
+                let passes = due.flip.periods * (window.streams[due.site].count / periods) as f64;
+                let events = due.flip.periods * (window.events / periods) as f64;
+                events <= (longest / repeats as u64) as f64 && passes <= (LONGEST_STREAM / repeats) as f64
             })
     }
 
@@ -183,7 +185,7 @@ impl Analysis<'_> {
         let candidates =
             window.streams.iter().enumerate().filter(|(_, stream)| stream.count > 0 && !stream.runs_muted);
         // Accesses serve only where nothing is compared: one may belong to a rare slow path.
-        let rank = |&(site, stream): &(usize, &super::window::Stream)| {
+        let rank = |&(site, stream): &(usize, &Stream)| {
             (follower.tracks[site].is_none(), stream.count / period(site))
         };
         let (site, stream) = candidates
@@ -208,7 +210,7 @@ impl Analysis<'_> {
         let [.., (before, clock_before), (after, clock_after)] = &counts[..] else {
             unreachable!("several spans are sampled")
         };
-        let periods_of = |(site, track): (usize, &Option<super::follow::Track>)| {
+        let periods_of = |(site, track): (usize, &Option<Track>)| {
             track.as_ref().map_or(0, |track| (after[site] - before[site]) / track.columns.len() as u64)
         };
         let periods = follower.tracks.iter().enumerate().map(periods_of).collect();

@@ -7,6 +7,8 @@ use crate::machine::{Event, Machine, Slice};
 
 /// How many of the addresses that a site reads are kept.
 pub const KEPT_ADDRESSES: usize = 64;
+/// A window ends when one comparison has logged this many different values, which bounds its memory.
+pub const LONGEST_STREAM: usize = 1 << 20;
 const KEPT_BRANCHES: usize = 1 << 18;
 /// What a slice counts for at least, so that a loop which logs nothing still fills a window.
 const LEAST_SLICE_EVENTS: u64 = 1024;
@@ -98,7 +100,10 @@ impl Window {
         events: u64,
         is_futile: impl Fn(&Self) -> bool,
     ) -> Result<(), Stop> {
-        while self.events < events && !is_futile(self) {
+        let is_full = |window: &Self| {
+            window.streams.iter().any(|stream| stream.values.len() >= LONGEST_STREAM - (64 << 10))
+        };
+        while self.events < events && !is_futile(self) && !is_full(self) {
             machine.slice()?;
             self.take_in(machine);
         }

@@ -1,6 +1,7 @@
 //! Runs the target's code as a translation, so that it can be stopped, counted and traced, and so that
 //! none of its system calls is made.
 
+mod budget;
 mod context;
 mod decode;
 mod emit;
@@ -8,8 +9,7 @@ mod instrument;
 pub mod site;
 mod translate;
 
-use std::time::Instant;
-
+use budget::Budget;
 use context::{Context, EXTENDED_BYTES, EXTENDED_FEATURES, FAULT_EXIT, LOG, LOG_EVENTS, context};
 pub use context::{Event, prepare};
 use iced_x86::Mnemonic;
@@ -75,14 +75,14 @@ pub struct Machine {
     pub kernel: Kernel,
     pub pc: u64,
     pub thread_pointer: u64,
-    pub deadline: Instant,
+    budget: Budget,
     translator: Translator,
     skipped: Vec<u64>,
     slices: u64,
 }
 
 impl Machine {
-    pub fn new(start: &Start, mut memory: Memory, kernel: Kernel, deadline: Instant) -> Self {
+    pub fn new(start: &Start, mut memory: Memory, kernel: Kernel) -> Self {
         for (address, bytes) in &start.knowledge.patches {
             // Without its patch, the runtime's noise only makes a loop look like work.
             let _ = memory.write(*address, bytes);
@@ -91,8 +91,16 @@ impl Machine {
         let translator =
             Translator::new(&start.knowledge, kernel.vdso_entries().chain(skipped.iter().copied()));
         let (pc, thread_pointer) = (start.cpu.pc, start.cpu.thread_pointer);
-        let mut machine =
-            Self { memory, kernel, pc, thread_pointer, deadline, translator, skipped, slices: 0 };
+        let mut machine = Self {
+            memory,
+            kernel,
+            pc,
+            thread_pointer,
+            budget: Budget::new(start.budget),
+            translator,
+            skipped,
+            slices: 0,
+        };
         context::set_thread_pointer(thread_pointer);
         let context = machine.context();
         (context.registers, context.flags) = (start.cpu.registers, start.cpu.flags & USER_FLAGS);
@@ -173,7 +181,7 @@ impl Machine {
         let mut arrival = None;
         loop {
             self.slices += 1;
-            if self.slices.is_multiple_of(16) && Instant::now() > self.deadline {
+            if self.slices.is_multiple_of(16) && self.budget.is_spent() {
                 return Err(Stop::OutOfTime);
             }
             if self.translator.is_full() {

@@ -19,7 +19,7 @@ use crate::process::{Thread, ThreadState, is_gone};
 const STOP_DEADLINE: Duration = Duration::from_secs(1);
 /// The target waits for as long as its stop goes unnoticed, so at first the tracer does not sleep.
 const SPIN: Duration = Duration::from_micros(300);
-const POLL_INTERVAL: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum PauseError {
@@ -74,11 +74,14 @@ pub fn pause_when_running<T: Send>(
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().name("pause".into()).spawn_scoped(scope, || {
             await_running(thread, deadline, lag)?;
+            let is_unpreemptible = hurry();
             interrupt(thread)?;
-            let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0))?;
+            let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0), is_unpreemptible)?;
             let result = read(&paused, &registers);
+            // Measured first: once the thread is woken, it may take this one's CPU.
+            let length = since.elapsed();
             drop(paused);
-            Ok((result, since.elapsed()))
+            Ok((result, length))
         })?;
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -92,6 +95,14 @@ fn await_running(thread: Thread, deadline: Instant, lag: Duration) -> io::Result
     let woke = Instant::now();
     while woke.elapsed() < lag {}
     Ok(())
+}
+
+/// On a busy host, a tracer that lost its CPU would hold the target until it got one again. Without the
+/// privilege for a real-time priority, it takes that chance.
+fn hurry() -> bool {
+    let priority = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the kernel only reads the parameter. It applies to this thread, which ends with the pause.
+    unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_FIFO, &raw const priority) == 0 }
 }
 
 fn interrupt(thread: Thread) -> Result<(), PauseError> {
@@ -119,7 +130,7 @@ fn interrupt(thread: Thread) -> Result<(), PauseError> {
 }
 
 /// Also returns the last moment at which the thread was known to be running.
-fn wait_for_stop(tracee: Pid) -> Result<(Paused, Registers, Instant), PauseError> {
+fn wait_for_stop(tracee: Pid, is_unpreemptible: bool) -> Result<(Paused, Registers, Instant), PauseError> {
     let interrupted = Instant::now();
     let mut still_running = interrupted;
     let status = loop {
@@ -129,7 +140,8 @@ fn wait_for_stop(tracee: Pid) -> Result<(Paused, Registers, Instant), PauseError
         }
         still_running = now;
         match now - interrupted {
-            waited if waited < SPIN => std::thread::yield_now(),
+            // Spinning at a real-time priority would keep the thread from the CPU that it needs to stop.
+            waited if waited < SPIN && !is_unpreemptible => std::hint::spin_loop(),
             waited if waited < STOP_DEADLINE => std::thread::sleep(POLL_INTERVAL),
             _ => return Err(PauseError::DidNotStop),
         }

@@ -28,6 +28,8 @@ use crate::process::{Modules, Thread};
 const LONGEST_MESSAGE: usize = 64 << 10;
 /// After its budget, for a replica that has to finish a slice and write its report.
 const GRACE: Duration = Duration::from_millis(250);
+/// A replica is waited for if it gets at least one part in this many of a core.
+const LEAST_SHARE: u32 = 16;
 /// A new child has new addresses, so an overlap with the target's does not last.
 const SPAWN_ATTEMPTS: usize = 12;
 
@@ -152,7 +154,7 @@ impl<'a> Replicator<'a> {
         snapshot: &mut Snapshot,
         began: Instant,
     ) -> io::Result<Report> {
-        let deadline = (began + start.budget + GRACE).min(self.deadline + GRACE / 2);
+        let deadline = (began + LEAST_SHARE * start.budget + GRACE).min(self.deadline + GRACE / 2);
         let mut answer = encode(start)?;
         let mut waited = Duration::ZERO;
         loop {

@@ -89,7 +89,9 @@ fn is_confirmed(evidence: &ReplicaEvidence, run: &Run) -> bool {
         is_same_frame && (evidence.surroundings.is_interpreted || !shape.tests.iter().any(is_changed))
     };
     let shapes: Vec<&Shape> = evidence.runs.iter().filter_map(Run::shape).collect();
-    let has_stumbled_since = evidence.runs.last().is_some_and(|last| last.shape().is_none());
+    let is_informative = |run: &&Run| run.report.finding != Finding::Stopped(Stop::OutOfTime);
+    let has_stumbled_since =
+        evidence.runs.iter().rfind(is_informative).is_some_and(|last| last.shape().is_none());
     shapes.len() >= 2 && shapes.into_iter().all(agrees) && !has_stumbled_since
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopmon_replica::Stop;
+use loopmon_replica::{Motion, Stop};
 
 use super::{has_company, proof, shows_progress};
 use crate::model::{Finding, ReplicaEvidence, Run, RunPlan, Task};
@@ -67,7 +67,15 @@ pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan>
                 _ => again(INTERVAL).filter(|_| !is_settled),
             }
         }
-        Finding::Steady(_) => trace(INTERVAL).filter(|_| !is_settled),
+        Finding::Steady(shape) => {
+            let is_still = shape.tests.iter().all(|test| test.motion != Motion::Moving);
+            let may_be_proved =
+                is_still && !last.report.outside.asks && !has_company(&evidence.surroundings, shape);
+            match is_settled {
+                false => trace(INTERVAL),
+                true => recur(LONG_RECURRENCE / 4).filter(|_| may_be_proved && !has_recurred_long),
+            }
+        }
         Finding::Stopped(Stop::OutOfTime) if !has_traced => trace(Duration::ZERO),
         Finding::Stopped(Stop::OutOfTime | Stop::OutOfMemory | Stop::Instruction { .. }) => None,
         Finding::Stopped(stop) => {
