@@ -12,7 +12,7 @@ mod runtime;
 mod stack;
 mod surroundings;
 
-pub use activity::{observe, percent};
+pub use activity::{Observation, observe, observe_all, percent};
 pub use goroutine::Goroutine;
 pub use job_control::DeferredStop;
 pub use names::name_finding;

@@ -1,6 +1,7 @@
 //! The plain data that passes between stages.
 
 mod call;
+mod check;
 mod event;
 mod evidence;
 mod ids;
@@ -14,6 +15,7 @@ pub mod rfc3339;
 mod statistics;
 
 pub use call::*;
+pub use check::*;
 pub use event::*;
 pub use evidence::*;
 pub use ids::*;

@@ -7,6 +7,7 @@ use nix::time::{ClockId, clock_getcpuclockid, clock_gettime};
 use procfs::{CurrentSI, KernelStats};
 
 use super::Process;
+use crate::model::Pid;
 
 /// The clock that the probes use. It stands still while the machine is suspended.
 pub fn monotonic_now() -> Duration {
@@ -25,8 +26,13 @@ impl Process {
 
     /// Of all its threads, past ones too.
     pub fn cpu_time(&self) -> io::Result<Duration> {
-        Ok(clock_gettime(clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid.0))?)?.into())
+        cpu_time_of(self.pid)
     }
+}
+
+/// For a survey of more processes than are worth opening.
+pub fn cpu_time_of(pid: Pid) -> io::Result<Duration> {
+    Ok(clock_gettime(clock_getcpuclockid(nix::unistd::Pid::from_raw(pid.0))?)?.into())
 }
 
 /// Clock ticks since boot, over all cores.

@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use cpu::{HostCpu, monotonic_now};
+pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
 pub use descriptors::has_writer;
 pub use limits::MemoryUse;
 pub use maps::{Mapping, Maps};

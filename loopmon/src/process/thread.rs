@@ -35,6 +35,8 @@ pub struct RunTimes {
     pub on_cpu: Duration,
     /// Ready to run, with no CPU to run on.
     pub starved: Duration,
+    /// How often it was given a CPU.
+    pub turns: u64,
 }
 
 /// Where a thread that is not running stands.
@@ -87,6 +89,7 @@ impl<'a> Thread<'a> {
         Ok(RunTimes {
             on_cpu: Duration::from_nanos(times.sum_exec_runtime),
             starved: Duration::from_nanos(times.run_delay),
+            turns: times.pcount,
         })
     }
 

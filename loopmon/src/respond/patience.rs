@@ -105,7 +105,7 @@ mod tests {
     fn work_after(readings: &[(u64, u64, u64)]) -> Duration {
         let mut clock = WorkClock::default();
         for &(at, on_cpu, starved) in readings {
-            clock.advance(ms(at), RunTimes { on_cpu: ms(on_cpu), starved: ms(starved) });
+            clock.advance(ms(at), RunTimes { on_cpu: ms(on_cpu), starved: ms(starved), turns: 0 });
         }
         clock.total()
     }

@@ -4,6 +4,7 @@
 //! where they do not belong. Any text that a watched process chose goes through [`Escaped`].
 
 mod chart;
+mod check;
 mod escape;
 mod events;
 mod json;
@@ -18,6 +19,7 @@ pub mod words;
 use std::io::Write;
 
 use anstyle::Style;
+pub use check::check;
 pub use escape::Escaped;
 pub use events::EventPrinter;
 pub use json::{Stamped, json};

@@ -1,0 +1,104 @@
+//! `loopmon check`.
+
+mod cpu_bound;
+mod gather;
+mod report;
+mod saved;
+mod targets;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::{ArgGroup, Args, value_parser};
+
+use self::saved::Gathered;
+use super::{Globals, print};
+use crate::model::{Pid, ProcessReport, Tid, Verdict};
+
+/// Kept back from the timeout, for printing and exiting.
+const CLOSING_TIME: Duration = Duration::from_millis(150);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target")))]
+#[command(after_help = "Exit codes: 0 no loop, 1 unknown or an error, 3 repeating or runaway, 4 infinite.")]
+pub struct Arguments {
+    /// The process to judge [default: every CPU-bound process]
+    #[arg(group = "target", value_name = "PID", value_parser = value_parser!(i32).range(1..))]
+    process: Option<i32>,
+    /// Judge only this thread of PID
+    #[arg(long, requires = "process", conflicts_with_all = ["pid", "evidence"])]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    tid: Option<i32>,
+    /// A process to judge together with all its descendants
+    #[arg(long, group = "target", num_args = 1.., value_parser = value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
+    /// Answer within this time
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_timeout)]
+    timeout: Duration,
+    /// Write the evidence to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "evidence")]
+    save: Option<PathBuf>,
+    /// Judge what --save wrote or `incidents ID --json` printed, without the process (- is standard input)
+    #[arg(long, group = "target", value_name = "FILE")]
+    evidence: Option<PathBuf>,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        Duration::ZERO => Err("a look takes some time; try 1s".into()),
+        timeout => Ok(timeout.min(LONGEST_TIMEOUT)),
+    }
+}
+
+pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
+    let (gathered, reports) = match &arguments.evidence {
+        Some(file) => saved::judge_again(file)?,
+        None => {
+            let gathered = look(arguments)?;
+            let reports = report::of_all(gathered.processes());
+            (gathered, reports)
+        }
+    };
+    // The verdict is worth having even if it cannot be saved.
+    let saved = arguments.save.as_deref().map_or(Ok(()), |file| saved::write(file, &gathered));
+    let printed = match (globals.json, &gathered) {
+        (true, Gathered::One(_)) => print::json(&reports[0]),
+        (true, Gathered::Several(_)) => print::json(&reports),
+        (false, _) => print::check(&mut anstream::stdout().lock(), &reports),
+    };
+    saved?;
+    match printed {
+        // `check | head` must not turn a loop into a success.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(exit_code(&reports)),
+    }
+}
+
+fn look(arguments: &Arguments) -> Result<Gathered> {
+    let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
+    targets::allow_many_open_files();
+    Ok(match (arguments.process, &arguments.pid[..]) {
+        (Some(pid), _) => {
+            let target = targets::one(Pid(pid), arguments.tid.map(Tid))?;
+            let descendants = cpu_bound::Survey::of_descendants(Pid(pid), deadline);
+            let mut evidence = gather::all(vec![target], deadline)?.remove(0);
+            evidence.cpu_bound_descendants = descendants.finish();
+            Gathered::One(evidence)
+        }
+        (None, []) => Gathered::Several(gather::all(targets::cpu_bound(deadline)?, deadline)?),
+        (None, pids) => Gathered::Several(gather::all(targets::families(pids)?, deadline)?),
+    })
+}
+
+fn exit_code(reports: &[ProcessReport]) -> ExitCode {
+    ExitCode::from(match reports.iter().map(|report| report.verdict).max() {
+        Some(Verdict::Infinite) => 4,
+        Some(Verdict::Runaway | Verdict::Repeating) => 3,
+        // A process that polls must not hide one that could not be examined.
+        _ => reports.iter().any(|report| report.verdict == Verdict::Unknown).into(),
+    })
+}

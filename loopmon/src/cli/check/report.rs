@@ -1,0 +1,42 @@
+//! Judges every thread of what was gathered.
+
+use std::cmp::Reverse;
+
+use crate::model::{ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict};
+use crate::verdict;
+
+const UNEXAMINED: &str =
+    "it is running, and there was no time to examine it; give a longer --timeout, or name it with --tid";
+
+/// Gravest first.
+pub fn of_all(processes: &[ProcessEvidence]) -> Vec<ProcessReport> {
+    let mut reports: Vec<_> = processes.iter().map(of_process).collect();
+    reports.sort_by_key(|report| Reverse(report.verdict));
+    reports
+}
+
+fn of_process(process: &ProcessEvidence) -> ProcessReport {
+    let mut threads: Vec<_> = process.threads.iter().map(of_thread).collect();
+    threads.sort_by(|a, b| {
+        let cpu = |thread: &ThreadReport| thread.cpu_percent.unwrap_or(0.0);
+        let rank = |thread: &ThreadReport| (thread.judgement.verdict, !thread.judgement.stack.is_empty());
+        rank(b).cmp(&rank(a)).then(cpu(b).total_cmp(&cpu(a)))
+    });
+    ProcessReport {
+        schema: SCHEMA,
+        pid: process.pid,
+        command: process.command.clone(),
+        verdict: threads.first().map_or(Verdict::Unknown, |thread| thread.judgement.verdict),
+        paused_us: process.paused_us,
+        threads,
+        cpu_bound_descendants: process.cpu_bound_descendants.clone(),
+    }
+}
+
+fn of_thread(thread: &ThreadEvidence) -> ThreadReport {
+    let mut judgement = verdict::judge(&thread.evidence, Rule::Exit);
+    if thread.is_unexamined {
+        judgement.reason = UNEXAMINED.into();
+    }
+    ThreadReport { tid: thread.tid, name: thread.name.clone(), cpu_percent: thread.cpu_percent, judgement }
+}

@@ -1,0 +1,114 @@
+//! Evidence in a file: what `--save` writes, and what `--evidence` reads.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::panic;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::report;
+use crate::model::{Pid, ProcessEvidence, ProcessReport, SCHEMA, ThreadEvidence};
+
+/// A thread that was examined takes some kilobytes, and an incident with marked variables under a megabyte.
+const LARGEST_FILE_MIB: u64 = 32;
+const EXPECTED: &str =
+    "give what `loopmon check --save` wrote, or what `loopmon incidents ID --json` printed";
+
+/// An object for `check PID`, and an array for the other forms, as in the report.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Gathered {
+    One(ProcessEvidence),
+    Several(Vec<ProcessEvidence>),
+}
+
+impl Gathered {
+    pub fn processes(&self) -> &[ProcessEvidence] {
+        match self {
+            Self::One(process) => std::slice::from_ref(process),
+            Self::Several(processes) => processes,
+        }
+    }
+}
+
+/// For its owner alone, since it holds addresses and values from the process.
+pub fn write(file: &Path, gathered: &Gathered) -> Result<()> {
+    let line = serde_json::to_string(gathered)? + "\n";
+    let opened = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(file);
+    opened
+        .and_then(|mut opened| opened.write_all(line.as_bytes()))
+        .with_context(|| format!("cannot save the evidence to {}", file.display()))
+}
+
+pub fn judge_again(file: &Path) -> Result<(Gathered, Vec<ProcessReport>)> {
+    let bytes = contents(file).with_context(|| format!("cannot read {}", file.display()))?;
+    // A byte order mark overrides the encoding: PowerShell redirects output as UTF-16.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let judged = parse(&text).and_then(|gathered| {
+        // The verdicts rely on the parts of the evidence fitting together, which an edit can undo.
+        let reports = panic::catch_unwind(|| report::of_all(gathered.processes()))
+            .map_err(|_| anyhow!("its parts do not fit together; was it edited?"))?;
+        Ok((gathered, reports))
+    });
+    judged.with_context(|| format!("cannot judge {}", file.display()))
+}
+
+fn contents(file: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    let length = source.take((LARGEST_FILE_MIB << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(length as u64 <= LARGEST_FILE_MIB << 20, "it is over {LARGEST_FILE_MIB} MiB; {EXPECTED}");
+    Ok(bytes)
+}
+
+fn parse(text: &str) -> Result<Gathered> {
+    ensure!(!text.trim().is_empty(), "it is empty; {EXPECTED}");
+    match serde_json::from_str(text).map_err(|error| anyhow!("it is not JSON ({error}); {EXPECTED}"))? {
+        Value::Array(items) => {
+            let numbered = |(number, item)| process(item).with_context(|| format!("item {number}"));
+            (1..).zip(items).map(numbered).collect::<Result<_>>().map(Gathered::Several)
+        }
+        item => process(item).map(Gathered::One),
+    }
+}
+
+fn process(item: Value) -> Result<ProcessEvidence> {
+    match item["schema"].as_u64() {
+        None => bail!("it has no `schema` number; {EXPECTED}"),
+        Some(schema) if schema > SCHEMA.into() => {
+            bail!("schema {schema} is newer than this loopmon; upgrade it")
+        }
+        Some(_) => {}
+    }
+    let decoded = if item["threads"][0]["evidence"].is_object() {
+        serde_json::from_value(item)
+    } else if item["evidence"].is_object() {
+        of_incident(&item)
+    } else {
+        bail!("it holds no evidence; {EXPECTED}")
+    };
+    decoded.context("it is damaged, or from another version of loopmon")
+}
+
+fn of_incident(incident: &Value) -> serde_json::Result<ProcessEvidence> {
+    #[derive(Deserialize)]
+    struct Owner {
+        pid: Pid,
+        command: String,
+    }
+    let Owner { pid, command } = Owner::deserialize(incident)?;
+    let threads = vec![ThreadEvidence::deserialize(incident)?];
+    Ok(ProcessEvidence {
+        schema: SCHEMA,
+        pid,
+        command,
+        paused_us: None,
+        threads,
+        cpu_bound_descendants: Vec::new(),
+    })
+}
