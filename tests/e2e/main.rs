@@ -5,6 +5,7 @@ mod aftermath;
 mod bad_input;
 mod bad_store;
 mod bounds;
+mod check_generated;
 mod command;
 mod demo;
 mod functions;

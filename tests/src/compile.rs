@@ -89,7 +89,7 @@ impl Fixture {
 /// A hash of everything that a fixture can include.
 static SOURCES: LazyLock<u64> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
-    for folder in ["tests/fixtures", "markers/include", "markers/rust/src"] {
+    for folder in ["tests/fixtures", "tests/hangs/tricky", "markers/include", "markers/rust/src"] {
         hash_tree(&workspace().join(folder), &mut hasher);
     }
     hasher.finish()
@@ -123,9 +123,21 @@ pub(crate) fn create_folder(path: &Path) {
     chown(path, Some(user), Some(group)).unwrap();
 }
 
-fn run(compiler: &mut Command) {
+/// Makes a command run as the target folder's owner, and not as sudo's root.
+pub fn as_owner(command: &mut Command) -> &mut Command {
     let (user, group) = owner();
-    let output = compiler.uid(user).gid(group).output();
+    command.uid(user).gid(group)
+}
+
+/// A folder that lasts until `cargo clean`.
+pub fn cache_folder(name: &str) -> PathBuf {
+    let folder = cache().join(name);
+    create_folder(&folder);
+    folder
+}
+
+fn run(compiler: &mut Command) {
+    let output = as_owner(compiler).output();
     let output = output.unwrap_or_else(|error| panic!("cannot run {compiler:?}: {error}; see scripts/setup"));
     assert!(output.status.success(), "{compiler:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
 }

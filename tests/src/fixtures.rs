@@ -7,6 +7,11 @@ pub fn loops() -> Fixture {
     Fixture::new("c/loops.c")
 }
 
+/// Unmarked loops of every kind, endless and finite.
+pub fn kinds() -> Fixture {
+    Fixture::new("c/kinds.c")
+}
+
 /// Unmarked functions, all named `timed_…`.
 pub fn c_calls() -> Fixture {
     Fixture::new("c/calls.c")

@@ -13,8 +13,10 @@
 //! Every wait is for a condition, and panics after [`DEADLINE`] with what was seen until then.
 
 mod binary;
+mod check;
 mod compile;
 pub mod fixtures;
+pub mod generated;
 mod host;
 mod json;
 mod lines;
@@ -25,7 +27,8 @@ mod service;
 mod wait;
 mod watch;
 
-pub use compile::Fixture;
+pub use check::Check;
+pub use compile::{Fixture, as_owner, cache_folder};
 pub use host::Host;
 pub use json::Json;
 pub use mount::Tmpfs;

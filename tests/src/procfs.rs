@@ -1,6 +1,9 @@
 //! What `/proc` says of the processes that a test started.
 
 use std::fs;
+use std::time::Duration;
+
+use nix::time::{clock_getcpuclockid, clock_gettime};
 
 use crate::Pid;
 
@@ -13,6 +16,13 @@ pub fn status(pid: Pid, field: &str) -> Option<String> {
 
 pub fn is_stopped(pid: Pid) -> bool {
     status(pid, "State").is_some_and(|state| state.starts_with('T'))
+}
+
+/// Zero once the process is gone.
+pub fn cpu_time(pid: Pid) -> Duration {
+    clock_getcpuclockid(nix::unistd::Pid::from_raw(pid))
+        .and_then(clock_gettime)
+        .map_or(Duration::ZERO, Into::into)
 }
 
 /// The process and its descendants, parents first.

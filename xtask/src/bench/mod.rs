@@ -2,7 +2,9 @@
 
 mod call_cost;
 mod figure;
+mod hangs;
 mod idle;
+mod loops;
 mod marker_cost;
 mod verdict_latency;
 
@@ -11,7 +13,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::Result;
-use clap::ValueEnum;
+use clap::Subcommand;
 use loopmon_tests::Host;
 use nix::unistd::geteuid;
 
@@ -19,11 +21,12 @@ use crate::shell::{self, Build};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// All of them, if none is named
+    /// Without one: verdict, marker, idle and call
+    #[command(subcommand)]
     name: Option<Benchmark>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Subcommand)]
 enum Benchmark {
     /// The time from a call's bound to its verdict
     Verdict,
@@ -33,7 +36,13 @@ enum Benchmark {
     Idle,
     /// The cost of a timed call, beside bpftrace's
     Call,
+    /// The verdicts of `check` on real hangs, look-alikes and healthy programs
+    Hangs(hangs::Options),
+    /// The verdicts of `check` on generated C loops whose fate is known
+    Loops(loops::Options),
 }
+
+const QUICK: &[Benchmark] = &[Benchmark::Verdict, Benchmark::Marker, Benchmark::Idle, Benchmark::Call];
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = shell::loopmon(Build::Release)?;
@@ -42,7 +51,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     println!("{} on {}", binary.display(), machine()?);
-    let chosen = options.name.as_ref().map_or(Benchmark::value_variants(), std::slice::from_ref);
+    let chosen = options.name.as_ref().map_or(QUICK, std::slice::from_ref);
     for benchmark in chosen {
         let host = Host::alone();
         match benchmark {
@@ -50,6 +59,8 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Marker => marker_cost::run(&host),
             Benchmark::Idle => idle::run(&host),
             Benchmark::Call => call_cost::run(&host),
+            Benchmark::Hangs(options) => hangs::run(&host, options),
+            Benchmark::Loops(options) => loops::run(&host, options),
         }?;
     }
     Ok(())
