@@ -109,18 +109,24 @@ pub enum Backing {
 pub struct Knowledge {
     /// Functions that run, but whose comparisons and reads do not count: allocators and collectors.
     pub muted: Vec<u64>,
-    /// Functions that return 0 at once, because they would wait for threads that the replica lacks.
-    pub skipped: Vec<u64>,
+    /// Code whose functions are all muted.
+    pub muted_code: Vec<Range<u64>>,
+    /// A collector's allocator, which takes a size in rax. It is answered with zeros that are never reused.
+    pub allocator: Option<u64>,
+    /// Made-up addresses, and the functions that they stand for.
+    pub aliases: Vec<(u64, u64)>,
     /// Bytes to overwrite first, as to switch a collector off.
     pub patches: Vec<(u64, Vec<u8>)>,
     /// An interpreter's main function, whose 16-bit inline-cache counters are held still.
-    pub counting_interpreter: Option<u64>,
+    pub counting_interpreter: Option<Range<u64>>,
     /// The register through which generated code reaches the runtime's own state.
     pub state_register: Option<u8>,
     /// It runs the program as bytecode, so one of its own loops holds the program's.
     pub interprets: bool,
     /// The language cannot order addresses, so a comparison of two is the runtime's.
     pub hides_addresses: bool,
+    /// A reference may be 32 bits wide: an address, or an eighth of one.
+    pub compresses_addresses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,6 +165,12 @@ pub struct ReadyEvent {
 impl Knowledge {
     /// Only what leaves the target's code and data as they are.
     pub fn without_changes(&self) -> Self {
-        Self { skipped: Vec::new(), patches: Vec::new(), counting_interpreter: None, ..self.clone() }
+        Self {
+            allocator: None,
+            aliases: Vec::new(),
+            patches: Vec::new(),
+            counting_interpreter: None,
+            ..self.clone()
+        }
     }
 }

@@ -27,6 +27,8 @@ pub struct Rules<P> {
     pub mask: u64,
     pub may_move: bool,
     pub is_pointer: P,
+    /// The program itself may ask which of two addresses is the lower.
+    pub orders_pointers: bool,
 }
 
 /// The columns of the shortest period that `values` repeats at least `repeats` times, starting with the
@@ -38,9 +40,12 @@ pub fn columns(
 ) -> Option<Vec<Column>> {
     let is_regular = |index: usize, period: usize| {
         let [a, b, c] = [values[index - 2 * period], values[index - period], values[index]];
-        [[a.0, b.0, c.0], [a.1, b.1, c.1]]
-            .iter()
-            .all(|run| rules.is_even(run) || rules.are_pointers(run.iter().copied()))
+        let runs = [[a.0, b.0, c.0], [a.1, b.1, c.1]];
+        // Addresses may wander, but what is decided by them may not.
+        let outcome = |(left, right): (u64, u64)| (left == right, rules.orders_pointers && left < right);
+        runs.iter().all(|run| rules.is_even(run))
+            || runs.iter().all(|run| rules.is_even(run) || rules.are_pointers(run.iter().copied()))
+                && [b, c].map(outcome) == [outcome(a); 2]
     };
     // The place that ruled out the last period usually rules out the next, which keeps this linear.
     let mut spoiler = values.len().checked_sub(1)?;
@@ -95,7 +100,12 @@ mod tests {
         columns(
             &values,
             8,
-            &Rules { mask: u64::MAX, may_move: true, is_pointer: |value| HEAP.contains(&value) },
+            &Rules {
+                mask: u64::MAX,
+                may_move: true,
+                orders_pointers: true,
+                is_pointer: |value| HEAP.contains(&value),
+            },
         )
     }
 

@@ -42,17 +42,24 @@ pub fn fit_site(machine: &Machine, window: &Window, site: usize, repeats: usize)
     let stream = &window.streams[site];
     let (mask, bytes, form) = match machine.sites()[site].kind {
         Kind::Comparison(comparison) => (comparison.mask(), comparison.bytes, Some(comparison.form)),
-        Kind::Branch => (u64::MAX, 8, None),
+        Kind::Branch { .. } => (u64::MAX, 8, None),
         _ => return None,
     };
     let columns = match stream.values[..] {
-        _ if stream.count < repeats as u64 => return None,
+        _ if stream.count < repeats as u64 && (stream.varies() || !machine.knowledge.hides_addresses) => {
+            return None;
+        }
+        [] => return None,
         [(a, b)] => vec![[a, b].map(|latest| Trend { latest, step: 0, is_wild: false })],
         _ => {
-            let may_be_pointer = bytes == 8 && !matches!(form, None | Some(Form::Float));
-            let is_pointer = |value| may_be_pointer && machine.memory.is_pointer(value);
+            let may_be_pointer = !matches!(form, None | Some(Form::Float));
+            let is_pointer = |value| may_be_pointer && machine.is_reference(value, bytes);
             let may_move = !matches!(form, None | Some(Form::Bits));
-            fit::columns(&stream.values, repeats, &Rules { mask, may_move, is_pointer })?
+            fit::columns(
+                &stream.values,
+                repeats,
+                &Rules { mask, may_move, is_pointer, orders_pointers: !machine.knowledge.hides_addresses },
+            )?
         }
     };
     let float_steps = columns.iter().map(|column| column.map(|trend| float_step(&trend, bytes))).collect();
@@ -69,8 +76,12 @@ pub fn fit_site(machine: &Machine, window: &Window, site: usize, repeats: usize)
 impl Follower {
     /// Fails with a site that does not repeat often enough.
     pub fn fit(machine: &Machine, window: &Window, repeats: usize) -> Result<Self, usize> {
+        // Where every frequent decision repeats, only a limit check of the runtime's can lead to a rare one.
+        let rare = if machine.knowledge.hides_addresses { repeats as u64 / 2 } else { 1 };
         let track = |site: usize| match machine.sites()[site].kind {
-            Kind::Comparison(_) | Kind::Branch | Kind::Opaque if window.streams[site].count > 0 => {
+            Kind::Comparison(_) | Kind::Branch { .. } | Kind::Opaque
+                if window.streams[site].count >= rare =>
+            {
                 fit_site(machine, window, site, repeats).map(Some).ok_or(site)
             }
             _ => Ok(None),
@@ -116,15 +127,15 @@ impl Follower {
         for event in machine.events() {
             let kind = &machine.sites().get(event.site as usize).ok_or(Surprise::Progress)?.kind;
             if self.muting.hides(kind, event, machine)
-                || !matches!(kind, Kind::Comparison(_) | Kind::Branch | Kind::Opaque)
+                || !matches!(kind, Kind::Comparison(_) | Kind::Branch { .. } | Kind::Opaque)
             {
                 continue;
             }
-            let track = self
-                .tracks
-                .get_mut(event.site as usize)
-                .and_then(Option::as_mut)
-                .ok_or(Surprise::Progress)?;
+            let track = match self.tracks.get_mut(event.site as usize) {
+                Some(Some(track)) => track,
+                _ if machine.knowledge.hides_addresses => continue,
+                _ => return Err(Surprise::Progress),
+            };
             let index = track.next;
             track.next = if index + 1 == track.columns.len() { 0 } else { index + 1 };
             track.count += 1;
@@ -152,6 +163,12 @@ impl Track {
         let (before, jumped) = (self.columns[index], std::mem::take(&mut self.jumped[index]));
         let column = &mut self.columns[index];
         (column[0].latest, column[1].latest) = (a, b);
+        if (a == b) != (before[0].latest == before[1].latest)
+            && !self.is_capacity
+            && before.iter().any(|trend| trend.is_wild)
+        {
+            return Err(Surprise::Progress);
+        }
         for side in [0, 1] {
             let (trend, value) = (before[side], column[side].latest);
             let after = |periods: u64| {
@@ -162,7 +179,7 @@ impl Track {
                 check_float(was, is, self.float_steps[index][side], jumped)?;
                 continue;
             }
-            let is_address = |value| comparison.bytes == 8 && machine.memory.is_pointer(value);
+            let is_address = |value| machine.is_reference(value, comparison.bytes);
             if value == after(jumped.wrapping_add(1))
                 || trend.is_wild
                 || self.is_capacity

@@ -4,7 +4,7 @@
 //! comparison is due to flip within a year, and if jumping its counters that far ahead changes nothing.
 
 use super::counters::{Counter, Place, Samples};
-use super::fit::Column;
+use super::fit::{Column, Trend};
 use super::flip::{Cause, Flip, float, float_step, next_flip, signed};
 use super::follow::{Follower, Surprise, Track};
 use super::recur::reach_anchor;
@@ -241,12 +241,18 @@ impl Analysis<'_> {
             let Kind::Comparison(comparison) = machine.sites()[site].kind else { return None };
             let flip = next_flip(&comparison, &column)?;
             let moving = column.iter().find(|trend| trend.moves())?;
-            // A program that is not PIE has its heap where counters pass.
-            let is_address = comparison.bytes == 8
-                && moving.latest > u32::MAX.into()
-                && machine.memory.is_pointer(moving.latest);
-            let is_same_kind = column.iter().all(|trend| trend.latest > u32::MAX.into());
-            if is_address && (knowledge.hides_addresses || !is_same_kind) {
+            // A program that is not PIE has its heap where counters pass, but a compressing runtime's is known to be low.
+            let is_high = |trend: &Trend| trend.latest > u32::MAX.into();
+            let is_address = machine.is_reference(moving.latest, comparison.bytes)
+                && (is_high(moving) || knowledge.compresses_addresses && comparison.bytes == 8);
+            let is_null_test = column.iter().any(|trend| !trend.moves() && trend.latest == 0)
+                && machine.is_reference(moving.latest, comparison.bytes)
+                && flip.periods > 1e6;
+            if is_address && (knowledge.hides_addresses || !column.iter().all(is_high))
+                || is_null_test
+                    && knowledge.compresses_addresses
+                    && signed(moving.step, comparison.mask()) > 0
+            {
                 return None;
             }
             let (value, step) = match comparison.form {

@@ -25,13 +25,16 @@ impl Muting {
     #[inline]
     pub fn hides(&mut self, kind: &Kind, event: &Event, machine: &Machine) -> bool {
         match (kind, self.until) {
-            (Kind::Muted, None) => self.until = Some(event.stack_pointer),
+            (&Kind::Muted { depth }, None) => {
+                self.until = Some(event.stack_pointer.wrapping_sub(depth.into()))
+            }
             (Kind::Return, Some(until)) if until == event.stack_pointer => {
                 self.until = None;
                 return false;
             }
-            // Whether the allocator is called at all, as for a refill, is its own affair.
-            (Kind::Branch, None) => return machine.is_muted(event.a),
+            (&Kind::Branch { is_call }, None) if machine.is_muted(event.a) => {
+                self.until = Some(event.stack_pointer.wrapping_sub(if is_call { 8 } else { 0 }));
+            }
             _ => {}
         }
         self.until.is_some()
@@ -152,7 +155,7 @@ impl Window {
                 Kind::Comparison(comparison) => {
                     stream.push(comparison.operands(event.a, event.b), usize::MAX)
                 }
-                Kind::Branch => {
+                Kind::Branch { .. } => {
                     stream.push((event.a, 0), usize::MAX);
                     self.branch_count += 1;
                     if self.branches.len() < KEPT_BRANCHES {
@@ -168,7 +171,7 @@ impl Window {
                         self.outermost_return = Some((stack, target));
                     }
                 }
-                Kind::Muted | Kind::Opaque | Kind::SpinHint => {}
+                Kind::Muted { .. } | Kind::Opaque | Kind::SpinHint => {}
             }
             stream.count += 1;
             stream.highest_stack = stream.highest_stack.max(event.stack_pointer);

@@ -45,6 +45,23 @@ impl Kernel {
         Some(Ok(0))
     }
 
+    /// Stands in for a collector's allocator.
+    pub fn allocate(&mut self, bytes: u64, memory: &mut Memory) -> Result<u64, Stop> {
+        const ARENA_BYTES: u64 = 1 << 32;
+        // No proof can rest on a run that left code out.
+        self.outside.asks = true;
+        if self.arena.end == 0 {
+            let start = memory.find_room(ARENA_BYTES).ok_or(Stop::OutOfMemory)?;
+            self.arena = start..start + ARENA_BYTES;
+            memory.map(self.arena.clone(), PROT_READ | PROT_WRITE, Backing::Anonymous);
+        }
+        let start = self.arena.start;
+        self.arena.start += bytes.clamp(1, ARENA_BYTES).next_multiple_of(16);
+        // Brought in now, so that it counts as an address from the start.
+        memory.bytes(start, 1)?;
+        if self.arena.is_empty() { Err(Stop::OutOfMemory) } else { Ok(start) }
+    }
+
     fn move_heap_end(&mut self, wanted: u64, memory: &mut Memory) -> u64 {
         let (old, new) = (self.heap_end.next_multiple_of(PAGE), wanted.next_multiple_of(PAGE));
         if wanted == 0 || old == 0 || new > old && !memory.is_free(&(old..new)) {

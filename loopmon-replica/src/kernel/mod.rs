@@ -31,6 +31,8 @@ pub struct Kernel {
     pub files: Files,
     /// Where the heap ends. 0 until that is known.
     heap_end: u64,
+    /// What [`Self::allocate`] has left.
+    arena: std::ops::Range<u64>,
     /// How many mappings have been resized.
     pub remappings: u64,
     link: &'static Link,
@@ -61,6 +63,7 @@ impl Kernel {
             clock: Clock::new(start.uptime),
             files: Files::default(),
             heap_end: region(Backing::Heap).map_or(0, |region| region.addresses.end),
+            arena: 0..0,
             remappings: 0,
             link,
             ids: (start.pid, start.tid),

@@ -29,6 +29,8 @@ pub struct Context {
     pub flags: u64,
     /// Where an indirect branch that missed the lookup table was going.
     pub pc: u64,
+    /// The last target of an indirect jump in the interpreter whose counters are held still.
+    pub dispatched: u64,
     /// Where translated code parks the registers that it borrows.
     pub scratch: [u64; 3],
     /// Blocks left to run, and passes of the anchor left.

@@ -64,7 +64,7 @@ impl Logger<'_> {
     ) -> u32 {
         let role = match kind {
             Kind::Access(access) => u8::from(access.writes),
-            Kind::Muted => 2,
+            Kind::Muted { .. } => 2,
             _ => 3,
         };
         let Sites { all, numbers } = &mut *self.sites;
@@ -219,7 +219,10 @@ impl Logger<'_> {
             _ => Source { operand: Operand { is_immediate: true, ..Operand::default() }, load: None },
         });
         let is_runtimes = |site: u32| matches!(self.sites.all[site as usize].kind, Kind::Access(access) if access.is_runtimes);
-        if access.into_iter().chain(sources.iter().filter_map(|source| source.load)).any(is_runtimes) {
+        // A limit check. The runtime also keeps values such as `null` there, and the program tests for those.
+        if !conditions.asks_equality()
+            && access.into_iter().chain(sources.iter().filter_map(|source| source.load)).any(is_runtimes)
+        {
             return None;
         }
         let bytes = match (form, values[0]) {

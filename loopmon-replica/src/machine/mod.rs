@@ -19,7 +19,7 @@ use translate::{Exit, LONGEST_BLOCK, Translator};
 
 use crate::kernel::Kernel;
 use crate::memory::Memory;
-use crate::{Start, Stop};
+use crate::{Knowledge, Start, Stop};
 
 pub const RAX: usize = 0;
 pub const RCX: usize = 1;
@@ -55,7 +55,7 @@ mod slot {
             }
         )*};
     }
-    slots!(pc fuel anchor_fuel log_end exit);
+    slots!(pc dispatched fuel anchor_fuel log_end exit);
 
     pub fn scratch(index: u64) -> u64 {
         context() as u64 + offset_of!(Context, scratch) as u64 + 8 * index
@@ -77,7 +77,7 @@ pub struct Machine {
     pub thread_pointer: u64,
     budget: Budget,
     translator: Translator,
-    skipped: Vec<u64>,
+    pub knowledge: Knowledge,
     slices: u64,
 }
 
@@ -87,9 +87,8 @@ impl Machine {
             // Without its patch, the runtime's noise only makes a loop look like work.
             let _ = memory.write(*address, bytes);
         }
-        let skipped = start.knowledge.skipped.clone();
-        let translator =
-            Translator::new(&start.knowledge, kernel.vdso_entries().chain(skipped.iter().copied()));
+        let knowledge = start.knowledge.clone();
+        let translator = Translator::new(&start.knowledge, kernel.vdso_entries().chain(knowledge.allocator));
         let (pc, thread_pointer) = (start.cpu.pc, start.cpu.thread_pointer);
         let mut machine = Self {
             memory,
@@ -98,7 +97,7 @@ impl Machine {
             thread_pointer,
             budget: Budget::new(start.budget),
             translator,
-            skipped,
+            knowledge,
             slices: 0,
         };
         context::set_thread_pointer(thread_pointer);
@@ -171,6 +170,19 @@ impl Machine {
 
     pub fn is_muted(&self, function: u64) -> bool {
         self.translator.muted.contains(&function)
+            || self.knowledge.muted_code.iter().any(|code| code.contains(&function))
+    }
+
+    /// Whether an operand of this width is an address in memory that the program has used.
+    pub fn is_reference(&self, value: u64, bytes: u8) -> bool {
+        match bytes {
+            8 => self.memory.is_pointer(value),
+            4 => {
+                self.knowledge.compresses_addresses
+                    && (self.memory.is_pointer(value) || self.memory.is_pointer(value << 3))
+            }
+            _ => false,
+        }
     }
 
     /// Runs a bounded number of blocks.
@@ -201,7 +213,13 @@ impl Machine {
             }
             let exit = self.translator.exits[number as usize];
             self.pc = match exit {
-                Exit::Missed => self.context().pc,
+                Exit::Missed => {
+                    let Context { pc, dispatched, .. } = *self.context();
+                    if pc == dispatched {
+                        self.translator.note_dispatch(pc);
+                    }
+                    pc
+                }
                 Exit::Unlinked { pc, .. } | Exit::OutOfFuel { pc } | Exit::Anchor { pc } => pc,
                 Exit::Special { pc, next, mnemonic } => self.carry_out(pc, next, mnemonic).map(|()| next)?,
                 Exit::Replaced { pc } => self.answer_call(pc)?,
@@ -244,13 +262,11 @@ impl Machine {
         Ok(())
     }
 
-    /// Stands in for a function of the vDSO, or a skipped one. Returns where it returns to.
+    /// Stands in for a function of the vDSO, or for an allocator. Returns where it returns to.
     fn answer_call(&mut self, function: u64) -> Result<u64, Stop> {
         let registers = *self.registers();
-        if self.skipped.contains(&function) {
-            // No proof can rest on a run that left code out.
-            self.kernel.outside.asks = true;
-            self.registers()[RAX] = 0;
+        if self.knowledge.allocator == Some(function) {
+            self.registers()[RAX] = self.kernel.allocate(registers[RAX], &mut self.memory)?;
         } else {
             let arguments = ARGUMENTS.map(|register| registers[register]);
             self.registers()[RAX] = self.kernel.call_vdso(function, arguments, &mut self.memory)? as u64;

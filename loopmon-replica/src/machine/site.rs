@@ -16,11 +16,15 @@ pub enum Kind {
     Access(Access),
     Comparison(Comparison),
     /// An indirect jump or call to `a`.
-    Branch,
+    Branch {
+        is_call: bool,
+    },
     /// A return to `a`, with the stack pointer from before it.
     Return,
-    /// The entry of a muted function.
-    Muted,
+    /// The entry of a muted function, or a call of one, whose return address is then `depth` lower.
+    Muted {
+        depth: u8,
+    },
     /// A decision whose operands cannot be logged.
     Opaque,
     SpinHint,
@@ -122,6 +126,10 @@ impl Conditions {
                 C::o | C::no => Question::Overflow,
                 C::p | C::np => Question::Parity,
             } as u8;
+    }
+
+    pub fn asks_equality(self) -> bool {
+        self.0 >> Question::Equal as u8 & 1 != 0
     }
 
     pub fn is_empty(self) -> bool {

@@ -1,5 +1,7 @@
 //! Copies the target's code into the cache, block by block, keeping control at every branch.
 
+use std::ops::Range;
+
 use iced_x86::{Code, Encoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -60,8 +62,10 @@ pub struct Translator {
     pub muted: FxHashSet<u64>,
     replaced: FxHashSet<u64>,
     state_register: Option<Gpr>,
-    /// The code of the interpreter whose counters are held still, as far as it has been reached.
-    interpreter: FxHashSet<u64>,
+    muted_code: Vec<Range<u64>>,
+    aliases: FxHashMap<u64, u64>,
+    /// The interpreter whose counters are held still, and the blocks elsewhere that it jumps to: its cold parts.
+    interpreter: (Range<u64>, FxHashSet<u64>),
     instructions: Instructions,
     info: InstructionInfoFactory,
     code: Emitter,
@@ -77,7 +81,9 @@ impl Translator {
             muted: knowledge.muted.iter().copied().collect(),
             replaced: replaced.collect(),
             state_register: knowledge.state_register,
-            interpreter: knowledge.counting_interpreter.into_iter().collect(),
+            muted_code: knowledge.muted_code.clone(),
+            aliases: knowledge.aliases.iter().copied().collect(),
+            interpreter: (knowledge.counting_interpreter.clone().unwrap_or_default(), FxHashSet::default()),
             instructions: Instructions::default(),
             info: InstructionInfoFactory::new(),
             code: Emitter::default(),
@@ -102,6 +108,10 @@ impl Translator {
     /// When it is, flush it before translating more.
     pub fn is_full(&self) -> bool {
         self.code.room() < 2 * BLOCK_ROOM
+    }
+
+    pub fn note_dispatch(&mut self, target: u64) {
+        self.interpreter.1.insert(target);
     }
 
     pub fn link(&mut self, from: u64, entry: u64) {
@@ -137,7 +147,7 @@ impl Translator {
         if self.replaced.contains(&pc) {
             exit(&mut self.code, &mut self.exits, Exit::Replaced { pc });
         } else {
-            self.block(pc, memory);
+            self.block(self.aliases.get(&pc).copied().unwrap_or(pc), memory);
         }
         entry
     }
@@ -174,9 +184,11 @@ impl Translator {
             state_register: self.state_register,
             loads: FxHashMap::default(),
         });
-        let in_interpreter = interpreter.contains(&start);
+        let in_interpreter = interpreter.0.contains(&start) || interpreter.1.contains(&start);
+        let is_muted = |pc: u64| self.muted_code.iter().any(|code| code.contains(&pc));
         // Where each direct branch ends in the cache, and its target.
         let mut branches = Vec::new();
+        let mut callee = None;
         let mut pc = start;
         for count in 0.. {
             if count == LONGEST_BLOCK || count > 0 && mode.anchor == Some(pc) {
@@ -200,7 +212,7 @@ impl Translator {
             let mut after = None;
             if let Some(logger) = &mut logger {
                 if count == 0 && self.muted.contains(&pc) {
-                    logger.log(code, instruction, scratch, Kind::Muted, [Value::Nothing; 2]);
+                    logger.log(code, instruction, scratch, Kind::Muted { depth: 0 }, [Value::Nothing; 2]);
                 }
                 let access = logger.accesses(code, instruction, info);
                 let sets_flags =
@@ -229,6 +241,18 @@ impl Translator {
                 }
                 FlowControl::UnconditionalBranch | FlowControl::Call => {
                     if instruction.is_call_near() {
+                        callee = Some(instruction.near_branch_target());
+                        if let Some(logger) =
+                            logger.as_mut().filter(|_| callee.is_some_and(is_muted) && !is_muted(pc))
+                        {
+                            logger.log(
+                                code,
+                                instruction,
+                                scratch,
+                                Kind::Muted { depth: 8 },
+                                [Value::Nothing; 2],
+                            );
+                        }
                         code.save(slot::scratch(1), RCX);
                         push_return_address(code, instruction);
                         code.restore(RCX, slot::scratch(1));
@@ -238,7 +262,7 @@ impl Translator {
                     break;
                 }
                 _ => {
-                    indirect_branch(code, instruction, logger.as_mut());
+                    indirect_branch(code, instruction, logger.as_mut(), in_interpreter);
                     break;
                 }
             }
@@ -249,6 +273,9 @@ impl Translator {
         }
 
         for (from, pc) in branches {
+            if in_interpreter && Some(pc) != callee {
+                interpreter.1.insert(pc);
+            }
             let target = self.blocks.get(&pc).copied().unwrap_or_else(|| {
                 let stub = code.here();
                 exit(code, exits, Exit::Unlinked { pc, from });
@@ -341,7 +368,12 @@ fn push_return_address(code: &mut Emitter, call: &Instruction) {
 }
 
 /// Leaves the target in rax, with rax and rcx parked, for the checks that `add_to_lookup` makes.
-fn indirect_branch(code: &mut Emitter, instruction: &Instruction, logger: Option<&mut Logger>) {
+fn indirect_branch(
+    code: &mut Emitter,
+    instruction: &Instruction,
+    logger: Option<&mut Logger>,
+    in_interpreter: bool,
+) {
     let is_return = instruction.flow_control() == FlowControl::Return;
     code.save(slot::scratch(0), RAX);
     match instruction.op0_kind() {
@@ -349,8 +381,15 @@ fn indirect_branch(code: &mut Emitter, instruction: &Instruction, logger: Option
         OpKind::Register => code.copy(RAX, gpr(instruction.op0_register())),
         _ => code.operand_value(RAX, instruction),
     }
+    if in_interpreter && instruction.is_jmp_near_indirect() {
+        code.save(slot::dispatched(), RAX);
+    }
     if let Some(logger) = logger {
-        let kind = if is_return { Kind::Return } else { Kind::Branch };
+        let kind = if is_return {
+            Kind::Return
+        } else {
+            Kind::Branch { is_call: instruction.is_call_near_indirect() }
+        };
         logger.log(code, instruction, [RCX, RDX], kind, [Value::Gpr(RAX), Value::Nothing]);
     }
     code.save(slot::scratch(1), RCX);

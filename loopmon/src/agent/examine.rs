@@ -14,6 +14,7 @@ const NAMING_TIME: Duration = Duration::from_millis(300);
 
 /// What the looks at one process's threads share.
 pub struct Examiner<'a> {
+    process: &'a Process,
     pub modules: Modules,
     pub symbols: &'a Symbols,
     runtime: std::sync::OnceLock<Runtime>,
@@ -25,12 +26,17 @@ pub struct Examined {
 }
 
 impl<'a> Examiner<'a> {
-    pub fn new(process: &Process, symbols: &'a Symbols) -> Result<Self, StackError> {
-        Ok(Self { modules: Modules::of(process.live_thread()?)?, symbols, runtime: Default::default() })
+    pub fn new(process: &'a Process, symbols: &'a Symbols) -> Result<Self, StackError> {
+        Ok(Self {
+            process,
+            modules: Modules::of(process.live_thread()?)?,
+            symbols,
+            runtime: Default::default(),
+        })
     }
 
     fn runtime(&self) -> &Runtime {
-        self.runtime.get_or_init(|| Runtime::of(&self.modules, self.symbols))
+        self.runtime.get_or_init(|| Runtime::of(self.process, &self.modules, self.symbols))
     }
 
     /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
@@ -53,7 +59,7 @@ impl<'a> Examiner<'a> {
         evidence.stack = stack.named(&self.modules, self.symbols);
         let mut longest_pause = stack.paused;
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
-            if self.runtime().is_helper(thread) {
+            if self.runtime().is_helper(thread, &self.modules, self.symbols) {
                 evidence.activity = Activity::Helping;
                 return Examined { evidence, longest_pause };
             }
@@ -79,7 +85,7 @@ impl<'a> Examiner<'a> {
         let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
         let mut replicator = Replicator::new(thread, &self.modules, self.runtime(), deadline)?;
         evidence.surroundings =
-            inspect::surroundings(thread, &self.modules, self.runtime()).map_err(StackError::from)?;
+            inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
         while let Some(plan) =
             next_run(evidence, purpose).filter(|plan| Instant::now() + plan.delay < deadline)
         {
@@ -91,8 +97,8 @@ impl<'a> Examiner<'a> {
         let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
         if run.shape().is_some() {
             // Again, since a proof needs them to hold after the pause as well as before it.
-            let later =
-                inspect::surroundings(thread, &self.modules, self.runtime()).map_err(StackError::from)?;
+            let later = inspect::surroundings(thread, &self.modules, self.runtime(), Some(self.symbols))
+                .map_err(StackError::from)?;
             evidence.surroundings.include(later);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
             *longest_pause = replicator.longest_pause.max(*longest_pause);

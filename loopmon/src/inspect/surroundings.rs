@@ -2,6 +2,7 @@
 
 use std::io;
 
+use loopmon_symbols::Symbols;
 use nix::sys::signal::Signal::{self, *};
 
 use super::runtime::Runtime;
@@ -13,17 +14,23 @@ const ENDING: [Signal; 11] =
     [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGTERM, SIGINT, SIGQUIT, SIGPIPE];
 /// glibc's, to change every thread's user at once.
 const SET_ID_SIGNAL: i32 = 33;
-/// Beyond this many, the threads' names make no difference.
+/// Beyond this many, some are bound to be the program's.
 const MOST_NAMED_THREADS: usize = 256;
 
-pub fn surroundings(thread: Thread, modules: &Modules, runtime: &Runtime) -> io::Result<Surroundings> {
+/// Telling the program's threads from the runtime's can mean unwinding them, so without `symbols` none is counted.
+pub fn surroundings(
+    thread: Thread,
+    modules: &Modules,
+    runtime: &Runtime,
+    symbols: Option<&Symbols>,
+) -> io::Result<Surroundings> {
     let mut others = thread.process.threads()?;
     others.retain(|other| other.tid != thread.tid);
-    let helpers = others
-        .iter()
-        .take(MOST_NAMED_THREADS)
-        .filter(|other| runtime.is_helper(**other) || !other.is_live())
-        .count();
+    let is_programs = |(index, other): (usize, &Thread)| {
+        symbols.is_some_and(|symbols| {
+            index >= MOST_NAMED_THREADS || other.is_live() && !runtime.is_helper(*other, modules, symbols)
+        })
+    };
     let caught = thread.status()?.sigcgt;
     let handler = |number: i32| match Signal::try_from(number) {
         _ if caught >> (number - 1) & 1 == 0 || number == SET_ID_SIGNAL => None,
@@ -33,7 +40,7 @@ pub fn surroundings(thread: Thread, modules: &Modules, runtime: &Runtime) -> io:
     let is_ring = |name: &str| name.contains("[io_uring]") || name.starts_with("/[aio]");
     Ok(Surroundings {
         other_threads: others.len() as u32,
-        other_program_threads: (others.len() - helpers) as u32,
+        other_program_threads: others.iter().enumerate().filter(|&other| is_programs(other)).count() as u32,
         handlers: (1..=64).filter_map(handler).collect(),
         handlers_are_runtimes: runtime.owns_signal_handlers,
         has_timers: thread.process.has_timers(),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -70,6 +71,26 @@ impl Modules {
                 && mapping.addresses.start <= code.addresses.start
         };
         self.maps.0.iter().rfind(is_first).map(|mapping| mapping.addresses.start)
+    }
+
+    /// The writable parts of a file.
+    pub fn data_of(&self, module: &Arc<Module>) -> Vec<Range<u64>> {
+        let first = self.load_address(module).and_then(|address| self.maps.at(address));
+        let is_data = |mapping: &&Mapping| {
+            mapping.is_writable
+                && first.is_some_and(|first| (first.device, first.inode) == (mapping.device, mapping.inode))
+        };
+        self.maps.0.iter().filter(is_data).map(|mapping| mapping.addresses.clone()).collect()
+    }
+
+    /// Every address at which the same byte of the same file is mapped as code.
+    pub fn copies_of(&self, address: u64) -> Vec<u64> {
+        let Some((module, offset)) = self.at(address) else { return Vec::new() };
+        let copy = |mapping: &CodeMapping| {
+            let address = mapping.addresses.start + offset.0.checked_sub(mapping.offset.0)?;
+            (Arc::ptr_eq(&mapping.module, module) && mapping.addresses.contains(&address)).then_some(address)
+        };
+        self.code.iter().filter_map(copy).collect()
     }
 
     /// Each file once, in address order.

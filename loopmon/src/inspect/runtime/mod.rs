@@ -3,55 +3,76 @@
 //! This is knowledge of their bookkeeping, which would otherwise pass for progress. It can support an
 //! inference, and never a proof. A program with none of them gets the general method.
 
+mod cpython;
+mod go;
+mod hotspot;
+mod interpreters;
+mod linker;
 mod malloc;
+mod node;
 
-use std::sync::Arc;
-
+use linker::Linker;
 use loopmon_replica::Knowledge;
-use loopmon_symbols::{Module, Symbols};
+use loopmon_symbols::Symbols;
 
-use crate::process::{Modules, Thread};
+use super::Stack;
+use crate::process::{Modules, Process, Thread};
 
 #[derive(Default)]
 pub struct Runtime {
     pub knowledge: Knowledge,
     pub owns_signal_handlers: bool,
-    /// How the names of its own threads begin.
-    helper_threads: &'static [&'static str],
+    pub has_goroutines: bool,
+    helpers: Helpers,
 }
 
-/// Finds symbols in a process.
-struct Linker<'a> {
-    modules: &'a Modules,
-    symbols: &'a Symbols,
+/// How to know the runtime's own threads.
+#[derive(Default)]
+enum Helpers {
+    #[default]
+    None,
+    /// By how their names begin. The first thread only starts the others.
+    NamedOrLauncher(&'static [&'static str]),
+    /// By one of these functions on their stacks.
+    Running(&'static [&'static str]),
+    /// The program runs only on the main thread, and on those with this function on their stacks.
+    AllButMainAndRunning(&'static str),
 }
 
 impl Runtime {
-    pub fn of(modules: &Modules, symbols: &Symbols) -> Self {
-        let (linker, mut runtime) = (Linker { modules, symbols }, Self::default());
-        malloc::add(&linker, &mut runtime);
+    pub fn of(process: &Process, modules: &Modules, symbols: &Symbols) -> Self {
+        let mut runtime = Self::default();
+        if let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) {
+            let linker = Linker { modules, symbols, memory };
+            for add in [malloc::add, cpython::add, interpreters::add, node::add, hotspot::add, go::add] {
+                add(&linker, &mut runtime);
+            }
+        }
         runtime
     }
 
     /// A collector's or a compiler's thread is never the culprit, and never what the program waits for.
-    pub fn is_helper(&self, thread: Thread) -> bool {
-        !self.helper_threads.is_empty()
-            && thread.name().is_ok_and(|name| self.helper_threads.iter().any(|start| name.starts_with(start)))
-    }
-}
-
-impl Linker<'_> {
-    /// The program itself, and the libraries whose file names begin in one of these ways.
-    fn program_and(&self, libraries: &[&str]) -> Vec<&Arc<Module>> {
-        let is_wanted = |module: &Module| {
-            let name = module.path.file_name().unwrap_or_default().to_string_lossy();
-            !name.contains(".so") || libraries.iter().any(|start| name.starts_with(start))
+    pub fn is_helper(&self, thread: Thread, modules: &Modules, symbols: &Symbols) -> bool {
+        let is_main = thread.tid == thread.process.pid().main_thread();
+        // `None` unless the stack was unwound to its end.
+        let runs = |functions: &[&str]| {
+            let stack = Stack::of_thread(thread, modules, symbols, 0).ok()?;
+            let mut names = stack.named(modules, symbols).into_iter().filter_map(|frame| frame.function);
+            let is_there = names.any(|name| functions.contains(&name.as_str()));
+            (is_there || stack.frames.iter().all(|frame| !frame.guessed)).then_some(is_there)
         };
-        self.modules.files().into_iter().filter(|module| is_wanted(module)).collect()
-    }
-
-    fn addresses(&self, module: &Arc<Module>, names: &[&str]) -> Vec<Option<u64>> {
-        let offsets = self.symbols.symbol_offsets(module, names).unwrap_or_else(|_| vec![None; names.len()]);
-        offsets.into_iter().map(|offset| self.modules.load_address(module)?.checked_add(offset?)).collect()
+        match self.helpers {
+            Helpers::None => false,
+            Helpers::NamedOrLauncher(names) => {
+                let is_launcher = is_main
+                    && thread
+                        .system_call()
+                        .is_ok_and(|call| call.is_some_and(|call| call.number == libc::SYS_futex));
+                is_launcher
+                    || thread.name().is_ok_and(|name| names.iter().any(|start| name.starts_with(start)))
+            }
+            Helpers::Running(functions) => runs(functions) == Some(true),
+            Helpers::AllButMainAndRunning(function) => !is_main && runs(&[function]) == Some(false),
+        }
     }
 }

@@ -1,0 +1,46 @@
+//! HotSpot, the JVM of OpenJDK.
+
+use std::sync::Arc;
+
+use super::{Helpers, Linker, Runtime};
+
+/// The current `JavaThread`: its allocation buffer and its safepoint poll.
+const R15: u8 = 15;
+/// As far as the kernel's 15 bytes keep them.
+const THREADS: &[&str] = &[
+    "VM Thread",
+    "VM Periodic",
+    "GC Thread",
+    "G1 ",
+    "ZWorker",
+    "ZDriver",
+    "ZDirector",
+    "ZStat",
+    "ZUn",
+    "Shenandoah",
+    "RuntimeWorker",
+    "C1 Compiler",
+    "C2 Compiler",
+    "Sweeper thread",
+    "Service Thread",
+    "Signal Dispatch",
+    "Monitor Deflati",
+    "Notification Th",
+    "Reference Handl",
+    "Finalizer",
+    "Common-Cleaner",
+    "Attach Listener",
+    "StringDedup",
+    "JFR ",
+];
+
+pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
+    let Some(module) = linker.libraries(&["libjvm.so"]).into_iter().next() else { return };
+    // Java code is generated, so whatever runs in the library is the machine's own business. That needs no symbols.
+    let code = linker.modules.code.iter().filter(|mapping| Arc::ptr_eq(&mapping.module, module));
+    runtime.knowledge.muted_code.extend(code.map(|mapping| mapping.addresses.clone()));
+    runtime.knowledge.state_register = Some(R15);
+    (runtime.knowledge.hides_addresses, runtime.knowledge.compresses_addresses) = (true, true);
+    runtime.owns_signal_handlers = true;
+    runtime.helpers = Helpers::NamedOrLauncher(THREADS);
+}
