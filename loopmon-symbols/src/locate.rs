@@ -44,6 +44,14 @@ pub(crate) fn symbol_offsets(binary: &Binary, wanted: &[String]) -> Vec<Option<u
     {
         search(file.object.symbols(), &mut found);
     }
+    // A stripped Go program still names its functions, in its own table.
+    if wanted.iter().any(|name| name.starts_with("runtime."))
+        && binary.elf.object.section_by_name(".gopclntab").is_some()
+    {
+        for symbol in binary.symbols().all() {
+            found.entry(symbol.name).and_modify(|address| *address = address.or(Some(symbol.address)));
+        }
+    }
     let base = binary.elf.base_address();
     wanted.iter().map(|name| found[name.as_str()]?.checked_sub(base)).collect()
 }
