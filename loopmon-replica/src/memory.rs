@@ -75,6 +75,11 @@ impl Memory {
         self.areas.range(..=address).next_back().map(|(_, area)| *area).filter(|area| address < area.end)
     }
 
+    /// How far into its area an address lies.
+    pub fn depth_in_area(&self, address: u64) -> Option<u64> {
+        self.area(address).and(self.areas.range(..=address).next_back()).map(|(start, _)| address - start)
+    }
+
     pub fn areas(&self) -> &BTreeMap<u64, Area> {
         &self.areas
     }

@@ -37,6 +37,7 @@ pub enum Request {
     /// Answered with the error that this system call keeps giving the live thread, if it does.
     UsualError {
         call: u32,
+        descriptor: Option<i32>,
     },
     Done(Box<Report>),
     /// It could not confine itself.
@@ -113,6 +114,8 @@ pub struct Knowledge {
     pub muted_code: Vec<Range<u64>>,
     /// A collector's allocator, which takes a size in rax. It is answered with zeros that are never reused.
     pub allocator: Option<u64>,
+    /// Functions that return 0 at once, because they can wait for threads that the replica lacks.
+    pub skipped: Vec<u64>,
     /// Made-up addresses, and the functions that they stand for.
     pub aliases: Vec<(u64, u64)>,
     /// Bytes to overwrite first, as to switch a collector off.
@@ -125,6 +128,8 @@ pub struct Knowledge {
     pub interprets: bool,
     /// The language cannot order addresses, so a comparison of two is the runtime's.
     pub hides_addresses: bool,
+    /// An integer that overflows becomes a float, and the program goes on.
+    pub widens_integers: bool,
     /// A reference may be 32 bits wide: an address, or an eighth of one.
     pub compresses_addresses: bool,
 }
@@ -163,7 +168,7 @@ pub struct ReadyEvent {
 }
 
 impl Knowledge {
-    /// Only what leaves the target's code and data as they are.
+    /// Only what leaves the target's code and data as they are, or else marks the run as no proof.
     pub fn without_changes(&self) -> Self {
         Self {
             allocator: None,

@@ -19,7 +19,13 @@ pub enum Finding {
     /// A comparison is due to come out differently.
     Closing(Closing),
     /// Jumping ahead changed its path, or moved a comparison toward a change.
-    SlowProgress,
+    SlowProgress {
+        at: u64,
+    },
+    /// This comparison only tests whether a container is full. Trace again, with it among the capacities.
+    Outgrows {
+        at: u64,
+    },
     /// It keeps reading memory or file contents that it had not read before.
     NewData,
     /// The values that this comparison sees follow no short pattern.

@@ -20,6 +20,8 @@ pub enum Cause {
     Bound,
     /// The bound is a large power of two, so it may be only the end of the number's representation.
     Limit,
+    /// The number wraps around, far from its bound.
+    Wrap,
     Overflow,
 }
 
@@ -35,7 +37,8 @@ pub fn next_flip(comparison: &Comparison, column: &Column) -> Option<Flip> {
         let is_limit = |trend: &Trend| is_near_limit(trend, periods, comparison.mask());
         let cause = match question {
             Question::Overflow => Cause::Overflow,
-            _ if column.iter().filter(|trend| trend.moves()).any(is_limit) => Cause::Limit,
+            _ if column.iter().all(is_limit) => Cause::Limit,
+            _ if column.iter().filter(|trend| trend.moves()).any(is_limit) => Cause::Wrap,
             _ => Cause::Bound,
         };
         Some(Flip { periods: periods as f64, cause })

@@ -35,6 +35,7 @@ pub struct Follower {
     pub tracks: Vec<Option<Track>>,
     pub events: u64,
     muting: Muting,
+    last_site: u32,
 }
 
 /// The model of one site, if its stream repeats at least `repeats` times.
@@ -87,7 +88,7 @@ impl Follower {
             _ => Ok(None),
         };
         let tracks = (0..window.streams.len()).map(track).collect::<Result<_, _>>()?;
-        Ok(Self { tracks, events: 0, muting: window.muting })
+        Ok(Self { tracks, events: 0, muting: window.muting, last_site: 0 })
     }
 
     pub fn modelled(&self) -> impl Iterator<Item = (usize, &Track)> {
@@ -101,26 +102,26 @@ impl Follower {
         }
     }
 
-    /// Runs to the anchor's `passes`th pass from here, or to the first surprise.
+    /// Runs to the anchor's `passes`th pass from here, or to the first surprise, which comes with its site.
     pub fn follow(
         &mut self,
         machine: &mut Machine,
         passes: u64,
         most_events: u64,
-    ) -> Result<Option<Surprise>, Stop> {
+    ) -> Result<Option<(Surprise, u32)>, Stop> {
         machine.await_anchor(passes);
         let last_event = self.events + most_events;
         while self.events < last_event {
             let end = machine.slice()?;
             self.events += machine.events().len().max(1) as u64;
             if let Err(surprise) = self.check(machine) {
-                return Ok(Some(surprise));
+                return Ok(Some((surprise, self.last_site)));
             }
             if end == Slice::AtAnchor {
                 return Ok(None);
             }
         }
-        Ok(Some(Surprise::Progress))
+        Ok(Some((Surprise::Progress, self.last_site)))
     }
 
     fn check(&mut self, machine: &Machine) -> Result<(), Surprise> {
@@ -131,6 +132,7 @@ impl Follower {
             {
                 continue;
             }
+            self.last_site = event.site;
             let track = match self.tracks.get_mut(event.site as usize) {
                 Some(Some(track)) => track,
                 _ if machine.knowledge.hides_addresses => continue,

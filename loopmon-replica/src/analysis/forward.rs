@@ -12,7 +12,7 @@ use super::shape;
 use super::touches::{READ, WRITTEN};
 use super::window::{LONGEST_STREAM, Stream, Window};
 use crate::machine::site::{Comparison, Form, Kind};
-use crate::machine::{Machine, Mode, RSP};
+use crate::machine::{Machine, Mode, RSP, Slice};
 use crate::{Closing, Finding, Outside, Shape, Start, Stop};
 
 /// Events in a window, and how often everything in it must repeat. A recursion's comparisons repeat up to
@@ -32,8 +32,8 @@ const MOST_SURVIVALS: usize = 4;
 /// Slices of free running in which to see where a flip leads, and in which to get through a reallocation.
 const AFTERMATH: u64 = 100;
 const REALLOCATION: u64 = 20_000;
-/// With this many events a period, an overflow is minutes away, and so is whatever it may hide.
-const SLOW_PERIOD_EVENTS: f64 = 64.0;
+/// With this many events a period, an overflow is tens of seconds away, and so is whatever it may hide.
+const SLOW_PERIOD_EVENTS: f64 = 32.0;
 /// Moving a container's contents reads at least this many of its old pages.
 const MOVED_PAGES: u64 = 16;
 
@@ -43,15 +43,6 @@ type Step<T> = Result<T, Finding>;
 impl From<Stop> for Finding {
     fn from(stop: Stop) -> Self {
         Self::Stopped(stop)
-    }
-}
-
-impl From<Surprise> for Finding {
-    fn from(surprise: Surprise) -> Self {
-        match surprise {
-            Surprise::Progress => Self::SlowProgress,
-            Surprise::Unmoved => Self::Undecided("one of its counters could not be fast-forwarded".into()),
-        }
     }
 }
 
@@ -101,7 +92,7 @@ impl Analysis<'_> {
         let mut current = self.observe()?;
         let mut shape = shape::of_steady(self.machine, self.start, &current.window, &current.follower);
         let outside = self.machine.kernel.outside.clone();
-        let mut survived = Vec::new();
+        let (mut survived, mut spans_to_overflow) = (Vec::new(), None);
         while let Some(due) = self.nearest_flip(&current) {
             let closing = self.closing(&current, &due);
             let is_inner = survived.contains(&due.site) || survived.len() == MOST_SURVIVALS;
@@ -110,11 +101,12 @@ impl Analysis<'_> {
             survived.push(due.site);
             current = match () {
                 () if is_inner => return Err(Finding::Closing(Closing { is_inner, ..closing })),
-                () if is_limit => match self.pass_limit(current, &due, closing)? {
-                    Some(next) => next,
-                    None => return Ok(Shape { capacities: self.capacities.clone(), ..shape }),
-                },
-                () if grows => self.outgrow(current, &due).ok_or(Finding::Closing(closing))?,
+                () if self.overflows_harmlessly(&current, &due) => {
+                    spans_to_overflow = Some((current.spans_to(&due) as u64).saturating_sub(2));
+                    break;
+                }
+                () if is_limit => self.pass_limit(current, &due, closing)?,
+                () if grows => self.outgrow(current, &due).unwrap_or(Err(Finding::Closing(closing)))?,
                 () => {
                     return Err(Finding::Closing(Closing {
                         is_inner: self.comes_back(current, &due),
@@ -123,7 +115,7 @@ impl Analysis<'_> {
                 }
             };
         }
-        let spans = self.horizon(&current);
+        let spans = spans_to_overflow.unwrap_or(u64::MAX).min(self.horizon(&current));
         self.jump(&mut current, spans)?;
         (shape.capacities, self.machine.kernel.outside) = (self.capacities.clone(), outside);
         Ok(shape)
@@ -330,30 +322,32 @@ impl Analysis<'_> {
         }
     }
 
-    /// Returns the loop as it is beyond the limit, or `None` if that need not be known.
-    fn pass_limit(&mut self, mut current: Loop, due: &Due, closing: Closing) -> Step<Option<Loop>> {
-        let period_events = current.span.events as f64 / current.span.periods[due.site] as f64;
-        match self.run_through(&mut current, due, 0) {
-            Ok(_) => {}
-            Err(Finding::Stopped(Stop::Exits | Stop::Calls(_))) => return Err(Finding::Closing(closing)),
-            Err(finding) => return Err(finding),
-        }
-        match self.observe() {
-            Ok(next) => Ok(Some(next)),
-            Err(Finding::Stopped(Stop::Exits | Stop::Calls(_))) => Err(Finding::Closing(closing)),
-            // A JIT compiler answers an overflow by falling back to code whose numbers move about the heap.
-            Err(Finding::Irregular { .. } | Finding::Undecided(_) | Finding::NewData)
-                if due.flip.cause == Cause::Overflow && period_events >= SLOW_PERIOD_EVENTS =>
-            {
-                Ok(None)
+    /// A JIT compiler answers an overflow by falling back to code whose numbers move about the heap, where
+    /// they cannot be followed. So a slow loop is carried only up to there.
+    fn overflows_harmlessly(&self, current: &Loop, due: &Due) -> bool {
+        let is_then = |other: Due| {
+            other.flip.cause == Cause::Overflow
+                && current.spans_to(&other) <= 1.001 * current.spans_to(due) + 2.0
+        };
+        self.start.knowledge.widens_integers
+            && matches!(due.flip.cause, Cause::Overflow | Cause::Wrap)
+            && current.span.events as f64 / current.span.periods[due.site] as f64 >= SLOW_PERIOD_EVENTS
+            && self.flips(&current.follower).any(is_then)
+    }
+
+    /// Returns the loop as it is beyond the limit.
+    fn pass_limit(&mut self, mut current: Loop, due: &Due, closing: Closing) -> Step<Loop> {
+        self.run_through(&mut current, due, 0).and_then(|_| self.observe()).map_err(|finding| match finding {
+            Finding::Stopped(Stop::Exits | Stop::Calls(_)) => {
+                Finding::Closing(Closing { is_inner: false, ..closing })
             }
-            Err(finding) => Err(finding),
-        }
+            finding => finding,
+        })
     }
 
     /// Tests whether a bound is only a container's capacity, by bringing it near and seeing the container
     /// grow. Advancing its size instead would leave it full of holes.
-    fn outgrow(&mut self, current: Loop, due: &Due) -> Option<Loop> {
+    fn outgrow(&mut self, current: Loop, due: &Due) -> Option<Step<Loop>> {
         let [size, bound] = due.column;
         let (size, bound) = if size.moves() { (size, bound) } else { (bound, size) };
         let near = size.latest.wrapping_add(size.step.wrapping_mul(current.span.periods[due.site]));
@@ -379,8 +373,21 @@ impl Analysis<'_> {
         }
         let before = (self.machine.kernel.remappings, self.machine.memory.fetched);
         self.machine.set_mode(Mode { is_tracing: false, ..self.machine.mode() });
-        (holders > 0 && reach_anchor(self.machine, 3 * current.span.passes, REALLOCATION).ok()?)
-            .then_some(())?;
+        (holders > 0).then_some(())?;
+        self.machine.kernel.last_mapping = 0;
+        self.machine.await_anchor(3 * current.span.passes);
+        for slices in 0.. {
+            if self.machine.slice().ok().filter(|_| slices < REALLOCATION)? == Slice::AtAnchor {
+                break;
+            }
+            // Moving a large container takes long, and it is plain what is going on once it has begun.
+            let used = self.machine.memory.depth_in_area(size.latest).filter(|&used| used > 0);
+            if used.is_some_and(|used| self.machine.kernel.last_mapping >= used + used / 3)
+                && self.machine.memory.fetched >= before.1 + MOVED_PAGES
+            {
+                return Some(Err(Finding::Outgrows { at: self.machine.sites()[due.site].pc }));
+            }
+        }
         let was_moved = self.machine.kernel.remappings > before.0
             || self.machine.memory.fetched >= before.1 + MOVED_PAGES;
 
@@ -391,7 +398,7 @@ impl Analysis<'_> {
             column.iter().any(|trend| trend.moves()) && column.iter().all(|trend| trend.latest != near)
         });
         let goes_on = track.columns.iter().flatten().any(|trend| trend.moves() && trend.latest > near);
-        (has_room_again && (was_moved || goes_on && self.start.knowledge.hides_addresses)).then_some(next)
+        (has_room_again && (was_moved || goes_on && self.start.knowledge.hides_addresses)).then_some(Ok(next))
     }
 
     fn closing(&self, current: &Loop, due: &Due) -> Closing {
@@ -415,7 +422,15 @@ impl Loop {
 /// A collection in the replica can take many times as long as the span that it falls in.
 fn follow(machine: &mut Machine, follower: &mut Follower, passes: u64, usual_events: u64) -> Step<()> {
     const COLLECTION_EVENTS: u64 = 30_000_000;
-    follower
-        .follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS)?
-        .map_or(Ok(()), |surprise| Err(surprise.into()))
+    let Some((surprise, site)) = follower.follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS)?
+    else {
+        return Ok(());
+    };
+    let at = machine.sites().get(site as usize).map_or(0, |site| site.pc);
+    Err(match surprise {
+        Surprise::Progress => Finding::SlowProgress { at },
+        Surprise::Unmoved => {
+            Finding::Undecided(format!("the counter that is compared at {at:#x} could not be fast-forwarded"))
+        }
+    })
 }

@@ -30,6 +30,7 @@ impl Kernel {
                 let length = length.next_multiple_of(PAGE);
                 let start = if is_placed { page_of(address) } else { memory.find_room(length)? };
                 is_plain.then(|| memory.map(start..start + length, third as i32, Backing::Anonymous))?;
+                self.last_mapping = length;
                 return Some(Ok(start as i64));
             }
             SYS_mremap => return self.resize(range(), third, fourth as i32, memory),

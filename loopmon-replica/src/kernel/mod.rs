@@ -33,6 +33,8 @@ pub struct Kernel {
     heap_end: u64,
     /// What [`Self::allocate`] has left.
     arena: std::ops::Range<u64>,
+    /// The size of the last mapping that was made.
+    pub last_mapping: u64,
     /// How many mappings have been resized.
     pub remappings: u64,
     link: &'static Link,
@@ -64,6 +66,7 @@ impl Kernel {
             files: Files::default(),
             heap_end: region(Backing::Heap).map_or(0, |region| region.addresses.end),
             arena: 0..0,
+            last_mapping: 0,
             remappings: 0,
             link,
             ids: (start.pid, start.tid),
@@ -124,9 +127,10 @@ impl Kernel {
     }
 
     fn fail_as_usual(&mut self, call: i64, arguments: Arguments) -> Answer {
-        let ask = || self.link.ask(&Request::UsualError { call: call as u32 });
+        let descriptor = files::descriptor_of(call, arguments);
+        let ask = || self.link.ask(&Request::UsualError { call: call as u32, descriptor });
         let error = self.usual_errors.entry(call).or_insert_with(ask).ok_or(Stop::Calls(call as u32))?;
-        Ok(self.note(call, files::descriptor_of(call, arguments), CallResult::Error(error), 0))
+        Ok(self.note(call, descriptor, CallResult::Error(error), 0))
     }
 
     /// Records a result for the report, and returns it as the kernel would.

@@ -88,7 +88,10 @@ impl Machine {
             let _ = memory.write(*address, bytes);
         }
         let knowledge = start.knowledge.clone();
-        let translator = Translator::new(&start.knowledge, kernel.vdso_entries().chain(knowledge.allocator));
+        let translator = Translator::new(
+            &start.knowledge,
+            kernel.vdso_entries().chain(knowledge.allocator).chain(knowledge.skipped.iter().copied()),
+        );
         let (pc, thread_pointer) = (start.cpu.pc, start.cpu.thread_pointer);
         let mut machine = Self {
             memory,
@@ -262,11 +265,13 @@ impl Machine {
         Ok(())
     }
 
-    /// Stands in for a function of the vDSO, or for an allocator. Returns where it returns to.
+    /// Stands in for a function of the vDSO, an allocator or a skipped one. Returns where it returns to.
     fn answer_call(&mut self, function: u64) -> Result<u64, Stop> {
         let registers = *self.registers();
         if self.knowledge.allocator == Some(function) {
             self.registers()[RAX] = self.kernel.allocate(registers[RAX], &mut self.memory)?;
+        } else if self.knowledge.skipped.contains(&function) {
+            (self.kernel.outside.asks, self.registers()[RAX]) = (true, 0);
         } else {
             let arguments = ARGUMENTS.map(|register| registers[register]);
             self.registers()[RAX] = self.kernel.call_vdso(function, arguments, &mut self.memory)? as u64;

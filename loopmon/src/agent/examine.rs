@@ -1,10 +1,12 @@
 //! Gathers the evidence about one thread. Both `check` and a watch's looks come through here.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
-use crate::inspect::{self, ReplicaError, Replicator, Runtime, Stack, StackError};
+use crate::inspect::{self, Goroutine, ReplicaError, Replicator, Runtime, Stack, StackError};
 use crate::model::{Activity, Evidence, ReplicaEvidence};
 use crate::process::{Modules, Process, Thread};
 use crate::verdict::replica::{Purpose, next_run};
@@ -18,6 +20,8 @@ pub struct Examiner<'a> {
     pub modules: Modules,
     pub symbols: &'a Symbols,
     runtime: std::sync::OnceLock<Runtime>,
+    /// A goroutine keeps several threads busy in turn, and is examined once.
+    examined_goroutines: Mutex<HashSet<u64>>,
 }
 
 pub struct Examined {
@@ -32,6 +36,7 @@ impl<'a> Examiner<'a> {
             modules: Modules::of(process.live_thread()?)?,
             symbols,
             runtime: Default::default(),
+            examined_goroutines: Default::default(),
         })
     }
 
@@ -41,16 +46,36 @@ impl<'a> Examiner<'a> {
 
     /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
     pub fn examine(&self, thread: Thread, activity: Activity, deadline: Instant) -> Examined {
-        match Stack::of_thread(thread, &self.modules, self.symbols, 0) {
-            Ok(stack) => self.complete(thread, &stack, Evidence::of(activity), Purpose::Judge, deadline),
-            Err(error) => Examined { evidence: Evidence::of(error.into()), longest_pause: Duration::ZERO },
+        let only = |activity| Examined { evidence: Evidence::of(activity), longest_pause: Duration::ZERO };
+        let goroutine = (activity == Activity::Running).then(|| self.busiest_goroutine(thread)).flatten();
+        if goroutine
+            .is_some_and(|g| !self.examined_goroutines.lock().is_ok_and(|mut examined| examined.insert(g)))
+        {
+            return only(Activity::Helping);
         }
+        let stack = match goroutine {
+            Some(g) => Goroutine::find(self.process, g, &self.modules, self.symbols)
+                .and_then(|found| Ok(found.ok_or(StackError::Gone)?.stack)),
+            None => Stack::of_thread(thread, &self.modules, self.symbols, 0),
+        };
+        match stack {
+            Ok(stack) => {
+                self.complete(thread, goroutine, &stack, Evidence::of(activity), Purpose::Judge, deadline)
+            }
+            Err(error) => only(error.into()),
+        }
+    }
+
+    /// `None` unless it is a Go program.
+    pub fn busiest_goroutine(&self, thread: Thread) -> Option<u64> {
+        inspect::busiest_goroutine(thread, self.runtime().go_runtime_code.as_ref()?)
     }
 
     /// Adds the named stack and the replica's part.
     pub fn complete(
         &self,
         thread: Thread,
+        goroutine: Option<u64>,
         stack: &Stack,
         mut evidence: Evidence,
         purpose: Purpose,
@@ -59,12 +84,12 @@ impl<'a> Examiner<'a> {
         evidence.stack = stack.named(&self.modules, self.symbols);
         let mut longest_pause = stack.paused;
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
-            if self.runtime().is_helper(thread, &self.modules, self.symbols) {
+            if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
                 evidence.activity = Activity::Helping;
                 return Examined { evidence, longest_pause };
             }
             let mut replica = ReplicaEvidence::default();
-            match self.replicate(thread, &mut replica, purpose, deadline, &mut longest_pause) {
+            match self.replicate(thread, goroutine, &mut replica, purpose, deadline, &mut longest_pause) {
                 Ok(()) | Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => {}
                 Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
                 Err(error) => replica.failure = Some(error.to_string()),
@@ -77,13 +102,14 @@ impl<'a> Examiner<'a> {
     fn replicate(
         &self,
         thread: Thread,
+        goroutine: Option<u64>,
         evidence: &mut ReplicaEvidence,
         purpose: Purpose,
         deadline: Instant,
         longest_pause: &mut Duration,
     ) -> Result<(), ReplicaError> {
         let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
-        let mut replicator = Replicator::new(thread, &self.modules, self.runtime(), deadline)?;
+        let mut replicator = Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)?;
         evidence.surroundings =
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
         while let Some(plan) =

@@ -128,6 +128,7 @@ impl Look {
         let process = &self.id.process;
         let examiner = Examiner::new(process, &self.symbols)?;
         let modules = &examiner.modules;
+        let goroutine = if let Worker::Goroutine(g) = self.id.worker { Some(g) } else { None };
         let (stack, stack_top, is_parked) = match self.id.worker {
             Worker::Thread(_) => {
                 (Stack::of_thread(*thread, modules, &self.symbols, self.highest_frame())?, 0, false)
@@ -159,7 +160,8 @@ impl Look {
         let markers = runs.then(|| self.sample_markers(*thread, &stack, modules)).flatten();
         let evidence = Evidence { markers, ..Evidence::of(activity) };
         let (purpose, began) = (verdict::replica_purpose(&evidence, self.rule), Instant::now());
-        let evidence = examiner.complete(*thread, &stack, evidence, purpose, began + REPLICA_TIME).evidence;
+        let evidence =
+            examiner.complete(*thread, goroutine, &stack, evidence, purpose, began + REPLICA_TIME).evidence;
         *replica_time = evidence.replica.as_ref().map_or(Duration::ZERO, |_| began.elapsed());
         Ok(Some(evidence))
     }

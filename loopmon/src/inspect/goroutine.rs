@@ -1,9 +1,13 @@
 //! Finds a goroutine's stack, and the thread that runs it.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use loopmon_symbols::Symbols;
 
+use super::arch::Registers;
+use super::pause::pause;
 use super::stack::{Stack, StackError, copy};
 use crate::process::{Memory, Modules, Process, Thread};
 
@@ -59,6 +63,41 @@ impl<'a> Goroutine<'a> {
         }
         Err(StackError::Restless)
     }
+}
+
+/// The goroutine that a paused thread is running, if it is on that goroutine's own stack.
+pub(super) fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64> {
+    let g = registers.goroutine();
+    let bounds = memory.read_resident(g.checked_add(16).map(|_| g)?, 16);
+    let [low, top]: [u64; 2] = bytemuck::pod_read_unaligned(&bounds);
+    (low..top).contains(&registers.sp()).then_some(g)
+}
+
+pub(super) fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {
+    thread_of(process, memory, memory.word(g.checked_add(MACHINE)?)?)
+}
+
+/// The goroutine most often found in the program's own code: on `thread` if any is, else on the others.
+/// The collector's goroutines never leave the runtime.
+pub fn busiest_goroutine(thread: Thread, runtime_code: &Range<u64>) -> Option<u64> {
+    const ROUNDS: usize = 40;
+    const ENOUGH: usize = 3;
+    let memory = thread.memory().ok()?;
+    let mut counts: HashMap<u64, usize> = HashMap::new();
+    for round in 0..ROUNDS {
+        let threads = if round < ROUNDS / 4 { vec![thread] } else { thread.process.threads().ok()? };
+        for thread in threads {
+            let found =
+                pause(thread, |_, at| in_registers(at, &memory).filter(|_| !runtime_code.contains(&at.pc())));
+            if let Ok((Some(g), _)) = found
+                && *counts.entry(g).and_modify(|count| *count += 1).or_insert(1) == ENOUGH
+            {
+                return Some(g);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    counts.into_iter().max_by_key(|&(_, count)| count).map(|(g, _)| g)
 }
 
 fn thread_of<'a>(process: &'a Process, memory: &Memory, machine: u64) -> Option<Thread<'a>> {

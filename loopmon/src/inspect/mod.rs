@@ -13,7 +13,7 @@ mod stack;
 mod surroundings;
 
 pub use activity::{Observation, observe, observe_all, percent};
-pub use goroutine::Goroutine;
+pub use goroutine::{Goroutine, busiest_goroutine};
 pub use job_control::DeferredStop;
 pub use names::name_finding;
 pub use presence::is_on_stack;

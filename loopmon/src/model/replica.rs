@@ -95,13 +95,11 @@ impl Run {
 }
 
 impl ReplicaEvidence {
-    /// The run that says most about a loop: an exit in sight, or else the best account of its repeating.
+    /// The run that says most about a loop: an exit in sight, or else the last that found it repeating.
     pub fn telling_run(&self) -> Option<&Run> {
         let rank = |run: &&Run| match run.report.finding {
-            Finding::Cycle(_) if run.is_consistent => 4,
-            Finding::Closing(_) => 3,
-            Finding::Cycle(_) => 2,
-            Finding::Steady(_) => 1,
+            Finding::Closing(_) => 2,
+            Finding::Cycle(_) | Finding::Steady(_) => 1,
             _ => 0,
         };
         self.runs.iter().max_by_key(rank)

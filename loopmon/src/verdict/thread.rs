@@ -8,9 +8,10 @@ pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
     let mut judgement = match &evidence.activity {
         Activity::Running | Activity::Napping => of_running(evidence, rule),
         Activity::Waiting(wait) => Judgement::new(Verdict::Blocked, waiting(wait)),
-        Activity::Helping => {
-            Judgement::new(Verdict::Busy, "it is one of the runtime's own threads, which work for the others")
-        }
+        Activity::Helping => Judgement::new(
+            Verdict::Busy,
+            "it runs the runtime's own work, or takes turns at another thread's",
+        ),
         Activity::Parked => Judgement::new(Verdict::Blocked, "its goroutine is parked"),
         Activity::Stopped => Judgement::new(Verdict::Blocked, "it is stopped, by SIGSTOP or job control"),
         Activity::Exited => Judgement::new(Verdict::Busy, "it finished while it was being looked at"),

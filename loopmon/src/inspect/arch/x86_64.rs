@@ -52,6 +52,11 @@ impl Registers {
         (number >= 0).then_some((number, self.0.rax.cast_signed()))
     }
 
+    /// Where Go keeps its `g`.
+    pub fn goroutine(&self) -> u64 {
+        self.0.r14
+    }
+
     pub fn first_argument(&self) -> u64 {
         self.0.rdi
     }

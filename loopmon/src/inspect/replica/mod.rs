@@ -48,6 +48,8 @@ pub struct Replicator<'a> {
     thread: Thread<'a>,
     modules: &'a Modules,
     runtime: &'a Runtime,
+    /// Followed from thread to thread.
+    goroutine: Option<u64>,
     pages: Pages,
     descriptors: Descriptors<'a>,
     live_calls: LiveCalls<'a>,
@@ -59,6 +61,7 @@ pub struct Replicator<'a> {
 impl<'a> Replicator<'a> {
     pub fn new(
         thread: Thread<'a>,
+        goroutine: Option<u64>,
         modules: &'a Modules,
         runtime: &'a Runtime,
         deadline: Instant,
@@ -72,6 +75,7 @@ impl<'a> Replicator<'a> {
             thread,
             modules,
             runtime,
+            goroutine,
             pages: Pages::new(thread.memory().map_err(StackError::from)?),
             descriptors: Descriptors::new(thread),
             live_calls: LiveCalls::new(thread, deadline),
@@ -83,8 +87,13 @@ impl<'a> Replicator<'a> {
 
     pub fn run(&mut self, plan: &RunPlan) -> Result<Run, ReplicaError> {
         let child = self.spawn()?;
-        let mut snapshot =
-            Snapshot::take(self.thread, &mut self.pages, &mut self.descriptors, self.deadline)?;
+        let mut snapshot = Snapshot::take(
+            self.thread,
+            self.goroutine.zip(self.runtime.go_runtime_code.clone()),
+            &mut self.pages,
+            &mut self.descriptors,
+            self.deadline,
+        )?;
         self.longest_pause = self.longest_pause.max(snapshot.paused);
         let paused_at = Instant::now();
         let at = paused_at - *self.first_pause.get_or_insert(paused_at);
@@ -168,7 +177,11 @@ impl<'a> Replicator<'a> {
                 Request::Descriptor(number) => encode(&self.descriptors.describe(number))?,
                 Request::ReadFile { descriptor, offset } => self.descriptors.read(descriptor, offset),
                 Request::ReadyEvents { epoll } => encode(&self.descriptors.ready_events(epoll))?,
-                Request::UsualError { call } => {
+                // A replica that went astray on stale pages complains, and is not worth pausing the thread for.
+                Request::UsualError { descriptor: Some(libc::STDERR_FILENO), .. } if self.pages.was_late => {
+                    encode(&None::<i32>)?
+                }
+                Request::UsualError { call, .. } => {
                     let asked = Instant::now();
                     let error = self.live_calls.usual_error(call, asked - began - waited);
                     waited += asked.elapsed();

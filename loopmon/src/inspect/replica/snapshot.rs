@@ -8,12 +8,14 @@ use loopmon_replica::{Backing, Cpu, Knowledge, Region, Start, Task};
 
 use super::descriptors::Descriptors;
 use super::pages::Pages;
-use crate::inspect::StackError;
 use crate::inspect::pause::{PauseError, pause_when_running};
+use crate::inspect::{StackError, goroutine};
 use crate::process::{Mapping, Maps, Modules, Thread};
 
 /// For a thread that naps, or that keeps being found where it cannot be continued.
 const RETRY_FOR: Duration = Duration::from_millis(1200);
+
+const CHOOSY_ATTEMPTS: usize = 40;
 
 pub struct Snapshot {
     cpu: Cpu,
@@ -23,18 +25,38 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// With a goroutine and the code of Go's runtime, it pauses whichever thread is running that goroutine,
+    /// and by preference outside the runtime, whose state the other threads keep changing.
     pub fn take(
         thread: Thread,
+        goroutine: Option<(u64, Range<u64>)>,
         pages: &mut Pages,
         descriptors: &mut Descriptors,
         deadline: Instant,
     ) -> Result<Self, StackError> {
         let deadline = deadline.min(Instant::now() + RETRY_FOR);
         let mut longest = Duration::ZERO;
-        while Instant::now() < deadline {
-            let maps = thread.maps()?;
-            pages.prepare(&maps);
-            let attempt = pause_when_running(thread, deadline, Duration::ZERO, |paused, registers| {
+        let (memory, maps) = (thread.memory()?, thread.maps()?);
+        pages.prepare(&maps);
+        for attempt in 0.. {
+            if Instant::now() >= deadline {
+                break;
+            }
+            let (thread, wait_until) = match &goroutine {
+                Some((g, _)) => (goroutine::thread_running(thread.process, &memory, *g), Instant::now()),
+                None => (Some(thread), deadline),
+            };
+            let Some(thread) = thread else {
+                std::thread::sleep(Duration::from_millis(1));
+                continue;
+            };
+            let attempt = pause_when_running(thread, wait_until, Duration::ZERO, |paused, registers| {
+                if let Some((g, runtime)) = &goroutine
+                    && (goroutine::in_registers(registers, &memory) != Some(*g)
+                        || attempt < CHOOSY_ATTEMPTS && runtime.contains(&registers.pc()))
+                {
+                    return Ok(None);
+                }
                 // Neither the kernel's step page nor the vDSO's data can be read.
                 let is_kernels = |at: &Mapping| at.is_named("[uprobes]") || at.is_named("[vdso]");
                 if maps.at(registers.pc()).is_some_and(is_kernels) {
@@ -58,6 +80,7 @@ impl Snapshot {
                             paused: longest,
                         });
                     }
+                    std::thread::sleep(Duration::from_micros(300));
                 }
                 Err(PauseError::NotRunning) => {}
                 Err(PauseError::Traced(_)) if Instant::now() + RETRY_FOR * 3 / 4 < deadline => {

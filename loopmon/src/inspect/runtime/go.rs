@@ -6,6 +6,10 @@ use super::{Helpers, Linker, Runtime};
 const R14: u8 = 14;
 /// It takes the size in rax.
 const ALLOCATOR: &str = "runtime.mallocgc";
+const WRITE_BARRIER: &str = "runtime.writeBarrier";
+/// The runtime is linked first, and ends with its system calls.
+const LAST_FUNCTION: [&str; 2] = ["runtime.futex.abi0", "runtime.futex"];
+const LAST_STRETCH: u64 = 4 << 10;
 const MUTED: &[&str] = &[
     "runtime.bulkBarrierPreWrite",
     "runtime.bulkBarrierPreWriteSrcOnly",
@@ -15,12 +19,20 @@ const MUTED: &[&str] = &[
 
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     for module in linker.program_and(&[]) {
-        let Some(allocator) = linker.addresses(module, &[ALLOCATOR])[0] else { continue };
+        let [Some(allocator), last, stripped_last, barrier] =
+            linker.addresses(module, &[ALLOCATOR, LAST_FUNCTION[0], LAST_FUNCTION[1], WRITE_BARRIER])[..]
+        else {
+            continue;
+        };
+        // A collection that is under way cannot finish here, so it is as well forgotten.
+        runtime.knowledge.patches.extend(barrier.map(|flags| (flags, vec![0; 8])));
+        let start = linker.modules.load_address(module).unwrap_or(allocator);
+        runtime.go_runtime_code = Some(start..last.or(stripped_last).unwrap_or(allocator) + LAST_STRETCH);
         // The real one sooner or later starts a collection, which needs the other threads.
         runtime.knowledge.allocator = Some(allocator);
         runtime.knowledge.muted.extend(linker.addresses(module, MUTED).into_iter().flatten());
         runtime.knowledge.state_register = Some(R14);
-        (runtime.owns_signal_handlers, runtime.has_goroutines) = (true, true);
+        runtime.owns_signal_handlers = true;
         runtime.helpers = Helpers::Running(&["runtime.sysmon", "runtime.templateThread"]);
     }
 }

@@ -4,11 +4,11 @@
 //! inference, and never a proof. A program with none of them gets the general method.
 
 mod cpython;
+mod glibc;
 mod go;
 mod hotspot;
 mod interpreters;
 mod linker;
-mod malloc;
 mod node;
 
 use linker::Linker;
@@ -22,7 +22,8 @@ use crate::process::{Modules, Process, Thread};
 pub struct Runtime {
     pub knowledge: Knowledge,
     pub owns_signal_handlers: bool,
-    pub has_goroutines: bool,
+    /// In a Go program.
+    pub go_runtime_code: Option<std::ops::Range<u64>>,
     helpers: Helpers,
 }
 
@@ -44,7 +45,7 @@ impl Runtime {
         let mut runtime = Self::default();
         if let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) {
             let linker = Linker { modules, symbols, memory };
-            for add in [malloc::add, cpython::add, interpreters::add, node::add, hotspot::add, go::add] {
+            for add in [glibc::add, cpython::add, interpreters::add, node::add, hotspot::add, go::add] {
                 add(&linker, &mut runtime);
             }
         }

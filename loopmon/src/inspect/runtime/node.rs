@@ -34,6 +34,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         // V8 maps its builtins a second time, within reach of short calls from generated code.
         let functions = linker.addresses(module, MUTED).into_iter().flatten();
         runtime.knowledge.muted.extend(functions.flat_map(|address| linker.modules.copies_of(address)));
+        runtime.knowledge.widens_integers = true;
         runtime.knowledge.state_register = Some(R13);
         (runtime.knowledge.hides_addresses, runtime.owns_signal_handlers) = (true, true);
         runtime.helpers = Helpers::AllButMainAndRunning("node::worker::Worker::Run");

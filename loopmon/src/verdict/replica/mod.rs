@@ -4,7 +4,7 @@ mod plan;
 mod waiting;
 mod words;
 
-use loopmon_replica::{Closing, Motion, NumberKind, Stop};
+use loopmon_replica::{Closing, Motion, NumberKind, Stop, Test};
 pub use plan::{Purpose, next_run};
 
 use self::words::Described;
@@ -29,7 +29,7 @@ pub fn judge(evidence: &ReplicaEvidence) -> (Judgement, Weight) {
         (Judgement::new(Verdict::Busy, "it is sending or receiving data"), Weight::Decisive)
     } else if let Some(run) = evidence.runs.iter().rfind(|run| shows_progress(run)) {
         of_progress(evidence, run)
-    } else if let Some(run) = evidence.telling_run().filter(|run| is_confirmed(evidence, run)) {
+    } else if let Some(run) = confirmed(evidence) {
         (of_loop(evidence, run), Weight::Inference)
     } else if let Some(failure) = evidence.failure.as_ref() {
         (Judgement::new(Verdict::Unknown, failure), Weight::Doubt)
@@ -67,32 +67,34 @@ fn has_company(surroundings: &Surroundings, shape: &Shape) -> bool {
 fn shows_progress(run: &Run) -> bool {
     match run.report.finding {
         Finding::Closing(_) => true,
-        Finding::SlowProgress | Finding::Stopped(Stop::Exits) => run.is_consistent,
+        Finding::SlowProgress { .. } | Finding::Stopped(Stop::Exits) => run.is_consistent,
         Finding::Stopped(Stop::Calls(call)) => run.is_consistent && words::is_output_or_input(call),
         _ => false,
     }
 }
 
-/// An inference needs a second run, from a later pause, that found the same loop with the same constants.
-fn is_confirmed(evidence: &ReplicaEvidence, run: &Run) -> bool {
-    let Some(shape) = run.shape() else { return false };
-    let agrees = |other: &Shape| {
-        let is_changed = |test: &loopmon_replica::Test| {
-            let is_fixed =
-                test.is_outermost && test.motion == Motion::Constant && test.number != NumberKind::Pointer;
-            is_fixed
-                && other.tests.iter().any(|then| {
-                    then.at == test.at && then.motion == Motion::Constant && then.values != test.values
-                })
+/// An inference needs two runs, from different pauses, that found the same loop with the same constants.
+/// Returns the later one.
+fn confirmed(evidence: &ReplicaEvidence) -> Option<&Run> {
+    let mut loops = evidence.runs.iter().rev().filter_map(|run| Some((run, run.shape()?)));
+    let ((later, shape), (_, earlier)) = (loops.next()?, loops.next()?);
+    let is_changed = |test: &Test| {
+        let is_fixed = |test: &Test| {
+            test.is_outermost && test.motion == Motion::Constant && test.number != NumberKind::Pointer
         };
-        let is_same_frame = other.stack_pointer == shape.stack_pointer || other.head == shape.head;
-        is_same_frame && (evidence.surroundings.is_interpreted || !shape.tests.iter().any(is_changed))
+        is_fixed(test)
+            && earlier
+                .tests
+                .iter()
+                .any(|then| then.at == test.at && is_fixed(then) && then.values != test.values)
     };
-    let shapes: Vec<&Shape> = evidence.runs.iter().filter_map(Run::shape).collect();
+    let is_same_frame = earlier.stack_pointer == shape.stack_pointer || earlier.head == shape.head;
     let is_informative = |run: &&Run| run.report.finding != Finding::Stopped(Stop::OutOfTime);
-    let has_stumbled_since =
-        evidence.runs.iter().rfind(is_informative).is_some_and(|last| last.shape().is_none());
-    shapes.len() >= 2 && shapes.into_iter().all(agrees) && !has_stumbled_since
+    let is_last_word = evidence.runs.iter().rfind(is_informative).is_some_and(|last| last.shape().is_some());
+    (is_same_frame
+        && is_last_word
+        && (evidence.surroundings.is_interpreted || !shape.tests.iter().any(is_changed)))
+    .then_some(later)
 }
 
 fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
@@ -173,7 +175,7 @@ fn of_doubt(evidence: &ReplicaEvidence) -> (Judgement, Weight) {
     };
     let (reason, weight) = match &report.finding {
         Finding::NewData => ("it keeps reading data that it has not read before".into(), Weight::Decisive),
-        Finding::Irregular { .. } | Finding::SlowProgress => {
+        Finding::Irregular { .. } | Finding::SlowProgress { .. } => {
             ("the values that decide its path keep changing".into(), Weight::Doubt)
         }
         Finding::Stopped(stop) => (words::stop(*stop, &report.outside), Weight::Doubt),

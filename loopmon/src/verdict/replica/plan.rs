@@ -1,10 +1,11 @@
 //! Decides which replica to run next, and when a look has seen enough.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use loopmon_replica::{Motion, Stop};
 
-use super::{has_company, proof, shows_progress};
+use super::{confirmed, has_company, proof, shows_progress};
 use crate::model::{Finding, ReplicaEvidence, Run, RunPlan, Task};
 
 const SHORT_RECURRENCE: Duration = Duration::from_millis(25);
@@ -17,6 +18,8 @@ const MOST_RUNS: usize = 24;
 const MOST_ASTRAY: usize = 10;
 /// A collection or a compilation can spoil one trace.
 const MOST_UNCLEAR_TRACES: usize = 3;
+/// A first run can find the runtime spinning on a lock that another thread held at the pause.
+const MOST_LOOPS: usize = 4;
 const MOST_CYCLES: usize = 5;
 
 /// What the replica is wanted for.
@@ -33,20 +36,21 @@ pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan>
     let count = |is_wanted: &dyn Fn(&Run) -> bool| runs.iter().filter(|run| is_wanted(run)).count();
     let recur = |budget| Some(RunPlan { delay: Duration::ZERO, task: Task::Recur, budget });
     let trace = |delay| {
-        let capacities = runs.iter().rev().find_map(Run::shape).map(|shape| shape.capacities.clone());
-        Some(RunPlan {
-            delay,
-            task: Task::Trace { capacities: capacities.unwrap_or_default() },
-            budget: TRACE,
-        })
+        let capacities = runs.iter().flat_map(|run| match &run.report.finding {
+            Finding::Outgrows { at } => std::slice::from_ref(at),
+            _ => run.shape().map_or(&[][..], |shape| &shape.capacities),
+        });
+        let capacities = BTreeSet::from_iter(capacities.copied()).into_iter().collect();
+        Some(RunPlan { delay, task: Task::Trace { capacities }, budget: TRACE })
     };
     let Some(last) = runs.last() else { return recur(SHORT_RECURRENCE) };
     let again = |delay| Some(RunPlan { delay, task: last.task.clone(), budget: last.budget });
     if runs.len() >= MOST_RUNS || proof(evidence).is_some() {
         return None;
     }
-    let needed = if purpose == Purpose::Judge { 2 } else { 1 };
-    let is_settled = count(&|run| run.shape().is_some()) >= needed;
+    let loops = count(&|run| run.shape().is_some());
+    let is_settled =
+        confirmed(evidence).is_some() || loops >= if purpose == Purpose::Judge { MOST_LOOPS } else { 1 };
     let has_traced = count(&|run| run.task != Task::Recur) > 0;
     let has_recurred_long = count(&|run| run.task == Task::Recur && run.budget > SHORT_RECURRENCE) > 0;
 
@@ -76,6 +80,7 @@ pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan>
                 true => recur(LONG_RECURRENCE / 4).filter(|_| may_be_proved && !has_recurred_long),
             }
         }
+        Finding::Outgrows { .. } => trace(Duration::ZERO),
         Finding::Stopped(Stop::OutOfTime) if !has_traced => trace(Duration::ZERO),
         Finding::Stopped(Stop::OutOfTime | Stop::OutOfMemory | Stop::Instruction { .. }) => None,
         Finding::Stopped(stop) => {
@@ -95,7 +100,10 @@ pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan>
                 false => None,
             }
         }
-        Finding::SlowProgress | Finding::NewData | Finding::Irregular { .. } | Finding::Undecided(_) => {
+        Finding::SlowProgress { .. }
+        | Finding::NewData
+        | Finding::Irregular { .. }
+        | Finding::Undecided(_) => {
             let unclear = count(&|run| run.task != Task::Recur && run.shape().is_none());
             let is_worth_another = !last.is_consistent || runs.iter().any(|run| run.shape().is_some());
             match is_worth_another && unclear < MOST_UNCLEAR_TRACES {

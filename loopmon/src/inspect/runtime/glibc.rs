@@ -1,10 +1,11 @@
-//! glibc's allocator, and those that stand in for it.
+//! glibc, and the allocators that stand in for its own.
 //!
 //! Which bin a block comes from depends on all that went before, so its comparisons follow no pattern.
 
 use super::{Linker, Runtime};
 
-const LIBRARIES: &[&str] = &["libc.so", "libc-", "ld-musl", "libjemalloc", "libtcmalloc", "libmimalloc"];
+const LIBRARIES: &[&str] =
+    &["libc.so", "libc-", "libpthread", "ld-musl", "libjemalloc", "libtcmalloc", "libmimalloc"];
 const FUNCTIONS: &[&str] = &[
     "malloc",
     "calloc",
@@ -16,8 +17,12 @@ const FUNCTIONS: &[&str] = &[
     "malloc_usable_size",
 ];
 
+/// glibc's wait for earlier waiters to leave.
+const WAKERS: &[&str] = &["pthread_cond_signal", "pthread_cond_broadcast"];
+
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     for module in linker.program_and(LIBRARIES) {
         runtime.knowledge.muted.extend(linker.addresses(module, FUNCTIONS).into_iter().flatten());
+        runtime.knowledge.skipped.extend(linker.addresses(module, WAKERS).into_iter().flatten());
     }
 }
