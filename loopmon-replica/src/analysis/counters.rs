@@ -60,10 +60,13 @@ enum Step {
 }
 
 impl Samples {
-    pub fn new(touches: &Touches) -> Self {
+    /// `frames` is the stack that the loop's calls are using, where a caller's registers are saved.
+    pub fn new(touches: &Touches, frames: std::ops::Range<u64>) -> Self {
         let registers = (0..16).filter(|&index| index != RSP).map(|index| (Place::Register(index), 0));
         let lanes = (0..32).map(|index| (Place::Lane(index), VECTOR));
         let words = touches.words().filter(|(_, how)| how & ASSIGNED != 0).take(MOST_WORDS);
+        let saved = frames.step_by(8).take(MOST_WORDS).filter(|&address| touches.at(address) & ASSIGNED == 0);
+        let words = words.chain(saved.map(|address| (address, 0)));
         let places = registers.chain(lanes).chain(words.map(|(address, how)| (Place::Word(address), how)));
         Self { places: places.collect(), values: Vec::new() }
     }

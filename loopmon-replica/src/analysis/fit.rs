@@ -43,9 +43,11 @@ pub fn columns(
         let runs = [[a.0, b.0, c.0], [a.1, b.1, c.1]];
         // Addresses may wander, but what is decided by them may not.
         let outcome = |(left, right): (u64, u64)| (left == right, rules.orders_pointers && left < right);
-        runs.iter().all(|run| rules.is_even(run))
-            || runs.iter().all(|run| rules.is_even(run) || rules.are_pointers(run.iter().copied()))
-                && [b, c].map(outcome) == [outcome(a); 2]
+        let are_pointers = |run: &[u64; 3]| rules.are_pointers(run.iter().copied());
+        match [b, c].map(outcome) == [outcome(a); 2] {
+            true => runs.iter().all(|run| rules.is_even(run) || are_pointers(run)),
+            false => runs.iter().all(|run| rules.is_even(run)) && !runs.iter().all(are_pointers),
+        }
     };
     // The place that ruled out the last period usually rules out the next, which keeps this linear.
     let mut spoiler = values.len().checked_sub(1)?;
@@ -117,6 +119,14 @@ mod tests {
                 .is_some_and(|fit| fit.len() == 1 && fit[0][0].is_wild)
         );
         assert_eq!(fit(noise), None);
+    }
+
+    #[test]
+    fn a_search_through_an_array_has_the_arrays_period() {
+        let values: Vec<_> = (0..1000).map(|n| (HEAP.start + 64, HEAP.start + n % 31 * 32)).collect();
+        let is_pointer = |value| HEAP.contains(&value);
+        let rules = Rules { mask: u64::MAX, may_move: true, orders_pointers: false, is_pointer };
+        assert_eq!(columns(&values, 8, &rules).map(|columns| columns.len()), Some(31));
     }
 
     #[test]

@@ -13,15 +13,15 @@ pub struct Flip {
     /// It happens in this period, counting the next as the first.
     pub periods: f64,
     pub cause: Cause,
+    /// By then an operand has left the range of its signed type.
+    pub wraps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Bound,
-    /// The bound is a large power of two, so it may be only the end of the number's representation.
+    /// The number is then a large power of two, which may be only the end of its representation.
     Limit,
-    /// The number wraps around, far from its bound.
-    Wrap,
     Overflow,
 }
 
@@ -37,11 +37,15 @@ pub fn next_flip(comparison: &Comparison, column: &Column) -> Option<Flip> {
         let is_limit = |trend: &Trend| is_near_limit(trend, periods, comparison.mask());
         let cause = match question {
             Question::Overflow => Cause::Overflow,
-            _ if column.iter().all(is_limit) => Cause::Limit,
-            _ if column.iter().filter(|trend| trend.moves()).any(is_limit) => Cause::Wrap,
+            _ if column.iter().filter(|trend| trend.moves()).any(is_limit) => Cause::Limit,
             _ => Cause::Bound,
         };
-        Some(Flip { periods: periods as f64, cause })
+        let mask = comparison.mask();
+        let wraps = column.iter().any(|trend| {
+            let end = signed(trend.latest, mask) as f64 + signed(trend.step, mask) as f64 * periods as f64;
+            end.abs() > (mask / 2) as f64
+        });
+        Some(Flip { periods: periods as f64, cause, wraps })
     };
     comparison.conditions.questions().filter_map(flip).min_by(|a, b| a.periods.total_cmp(&b.periods))
 }
@@ -63,8 +67,11 @@ fn float_flip(bytes: u8, [a, b]: &Column) -> Option<Flip> {
     let (a_value, b_value) = (float(a.latest, bytes), float(b.latest, bytes));
     let periods = (b_value - a_value) / (float_step(a, bytes) - float_step(b, bytes));
     let is_reachable = a_value.abs().max(b_value.abs()) < WHOLE_FLOATS || periods < WHOLE_FLOATS / 1024.0;
-    (periods >= 0.0 && periods.is_finite() && is_reachable)
-        .then_some(Flip { periods: periods.max(1.0), cause: Cause::Bound })
+    (periods >= 0.0 && periods.is_finite() && is_reachable).then_some(Flip {
+        periods: periods.max(1.0),
+        cause: Cause::Bound,
+        wraps: false,
+    })
 }
 
 pub fn signed(value: u64, mask: u64) -> i128 {

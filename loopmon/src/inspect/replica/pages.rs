@@ -9,8 +9,13 @@ use loopmon_replica::{Cpu, MOST_PAGES};
 use crate::process::{Mapping, Maps, Memory, Modules, PAGE};
 
 const PAGE_BYTES: usize = PAGE as usize;
-/// The copying stops after this, whatever is left.
+/// The copying of known pages stops after this, whatever is left, and the search for new ones after the second.
 const COPY_TIME: Duration = Duration::from_micros(2000);
+const CHASE_TIME: Duration = Duration::from_micros(3000);
+/// A replica asks for this many pages at once only when it sweeps through memory.
+const SWEEP_PAGES: u32 = 4;
+/// A page in which more words have changed has been filled anew, and what is alive on it is pointed to.
+const MOST_CHANGED_WORDS: usize = 128;
 /// More than fit in that time.
 const MOST_COPIED: usize = 4096;
 const BATCH: usize = 64;
@@ -18,6 +23,7 @@ const BATCH: usize = 64;
 const SMALL_PROCESS_PAGES: usize = 192;
 const SMALL_PROCESS_SPAN: u64 = 64 << 20;
 const STACK_PAGES: u64 = 3;
+const RED_ZONE: u64 = 128;
 const STACK_POINTER: usize = 4;
 /// How far pointers are followed to pages that no replica has used, and how much of each object is searched.
 const CHASE_DEPTH: u32 = 3;
@@ -32,6 +38,8 @@ pub struct Pages {
     is_used: HashSet<u64>,
     /// Those of them that have been seen to change. They are copied first.
     changing: HashSet<u64>,
+    /// Those that were only swept through, as the room for new objects is. They are copied last.
+    swept: HashSet<u64>,
     /// What the next pause is to copy.
     wanted: Vec<u64>,
     now: Copy,
@@ -65,10 +73,29 @@ fn can_change(mapping: &Mapping) -> bool {
     mapping.is_readable && (mapping.is_writable || mapping.is_shared)
 }
 
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned)
+}
+
+fn stack_pages(cpu: &Cpu) -> impl Iterator<Item = u64> {
+    let first = cpu.registers[STACK_POINTER].saturating_sub(RED_ZONE) & !(PAGE - 1);
+    (0..STACK_PAGES).map(move |index| first.saturating_add(index * PAGE))
+}
+
+/// `maps` is from before the pause, and a heap may have grown beyond it, or into what was only reserved.
+fn may_hold_objects(page: u64, maps: &Maps) -> bool {
+    const GROWTH: u64 = 256 << 20;
+    let below = maps.0.partition_point(|mapping| mapping.addresses.start <= page);
+    maps.0[..below].last().is_some_and(|mapping| match mapping.addresses.contains(&page) {
+        true => can_change(mapping) || !mapping.is_readable && mapping.inode == 0,
+        false => mapping.is_named("[heap]") && page - mapping.addresses.end < GROWTH,
+    })
+}
+
 impl Pages {
     pub fn new(memory: Memory) -> Self {
-        let (used, is_used, changing, wanted, now, before) = Default::default();
-        Self { memory, used, is_used, changing, wanted, now, before, was_late: false }
+        let (used, is_used, changing, swept, wanted, now, before) = Default::default();
+        Self { memory, used, is_used, changing, swept, wanted, now, before, was_late: false }
     }
 
     /// Does before the pause whatever need not be done in it.
@@ -81,7 +108,7 @@ impl Pages {
         std::mem::swap(&mut self.now, &mut self.before);
 
         self.wanted = if self.used.is_empty() { self.whole_if_small(maps) } else { self.used.clone() };
-        self.wanted.sort_by_key(|page| !self.changing.contains(page));
+        self.wanted.sort_by_key(|page| (self.swept.contains(page), !self.changing.contains(page)));
         self.wanted.truncate(MOST_COPIED);
         // Waiting for a disk or a fault handler would hold the target.
         self.wanted.retain(|&page| self.memory.is_resident(page));
@@ -104,18 +131,15 @@ impl Pages {
 
     /// The part that runs while the thread is paused.
     pub fn copy(&mut self, cpu: &Cpu, maps: &Maps) {
-        let deadline = Instant::now() + COPY_TIME;
-        let sp = cpu.registers[STACK_POINTER];
-        let stack =
-            (0..STACK_PAGES).map(|index| (sp.saturating_sub(128) & !(PAGE - 1)).saturating_add(index * PAGE));
-        let stack: Vec<u64> = stack.filter(|&page| self.memory.is_resident(page)).collect();
+        let began = Instant::now();
+        let stack: Vec<u64> = stack_pages(cpu).filter(|&page| self.memory.is_resident(page)).collect();
         self.now.add(&self.memory, &stack);
 
         let wanted = std::mem::take(&mut self.wanted);
-        let (changing, rest) = wanted.split_at(wanted.partition_point(|page| self.changing.contains(page)));
-        self.copy_all(changing, deadline);
-        self.copy_all(rest, deadline - COPY_TIME / 4);
-        self.chase(cpu, maps, deadline);
+        let (core, swept) = wanted.split_at(wanted.partition_point(|page| !self.swept.contains(page)));
+        self.copy_all(core, began + COPY_TIME);
+        self.chase(cpu, maps, began + CHASE_TIME);
+        self.copy_all(swept, began + COPY_TIME);
     }
 
     fn copy_all(&mut self, pages: &[u64], deadline: Instant) {
@@ -129,8 +153,6 @@ impl Pages {
     /// A collected heap keeps its newest objects on pages that no earlier run has seen. The registers
     /// lead to them, and so do the words that have changed since the last pause.
     fn chase(&mut self, cpu: &Cpu, maps: &Maps, deadline: Instant) {
-        let words =
-            |bytes: &[u8]| bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>).collect::<Vec<_>>();
         if self.used.is_empty() {
             return;
         }
@@ -139,13 +161,11 @@ impl Pages {
             if let (Some(now), Some(before)) = (self.now.page(page), self.before.page(page))
                 && now != before
             {
-                pointers.extend(
-                    words(now)
-                        .into_iter()
-                        .zip(words(before))
-                        .filter(|(now, before)| now != before)
-                        .map(|(word, _)| (word, 0)),
-                );
+                let changed = || words(now).zip(words(before)).filter(|(now, before)| now != before);
+                if stack_pages(cpu).any(|stack| stack == page) || changed().nth(MOST_CHANGED_WORDS).is_none()
+                {
+                    pointers.extend(changed().map(|(word, _)| (word, 0)));
+                }
             }
         }
         let (mut seen, last_slot) = (HashSet::new(), self.now.slots.len() + MOST_CHASED);
@@ -153,8 +173,8 @@ impl Pages {
             pointers.pop_front().filter(|_| self.now.slots.len() < last_slot && Instant::now() < deadline)
         {
             let page = pointer & !(PAGE - 1);
-            if self.is_used.contains(&page) || !maps.at(page).is_some_and(can_change) || !seen.insert(pointer)
-            {
+            let is_known = self.is_used.contains(&page) && !self.swept.contains(&page);
+            if is_known || !may_hold_objects(page, maps) || !seen.insert(pointer) {
                 continue;
             }
             if !self.now.slots.contains_key(&page) && self.memory.is_resident(page) {
@@ -162,11 +182,8 @@ impl Pages {
             }
             if let Some(bytes) = self.now.page(page).filter(|_| depth < CHASE_DEPTH) {
                 let object = &bytes[(pointer % PAGE) as usize & !7..];
-                pointers.extend(
-                    words(&object[..object.len().min(OBJECT_BYTES)])
-                        .into_iter()
-                        .map(|word| (word, depth + 1)),
-                );
+                pointers
+                    .extend(words(&object[..object.len().min(OBJECT_BYTES)]).map(|word| (word, depth + 1)));
             }
         }
     }
@@ -175,30 +192,38 @@ impl Pages {
     pub fn fetch(&mut self, address: u64, count: u32, maps: &Maps, modules: &Modules) -> Vec<u8> {
         let first = address & !(PAGE - 1);
         let Some(mapping) = maps.at(first).filter(|mapping| mapping.is_readable) else { return Vec::new() };
+        let is_sweep = count >= SWEEP_PAGES;
         let count = u64::from(count.min(MOST_PAGES)).min((mapping.addresses.end - first) / PAGE) as usize;
         let pages = || (first..).step_by(PAGE_BYTES).take(count);
-        let mut bytes = Vec::with_capacity(count * PAGE_BYTES);
         // Reading ahead must not make a run late that needed only what the pause copied.
-        for (page, copy) in pages().map_while(|page| Some((page, self.now.page(page)?))).collect::<Vec<_>>() {
-            bytes.extend_from_slice(copy);
-            self.used.extend(self.is_used.insert(page).then_some(page));
+        let mut bytes = pages().map_while(|page| self.now.page(page)).collect::<Vec<_>>().concat();
+        if bytes.is_empty() {
+            bytes.resize(
+                pages().take_while(|page| !self.now.slots.contains_key(page)).count() * PAGE_BYTES,
+                0,
+            );
+            let length = self.memory.read(first, &mut bytes).unwrap_or(0);
+            bytes.truncate(length - length % PAGE_BYTES);
+            self.was_late |= can_change(mapping);
         }
-        if !bytes.is_empty() {
-            return bytes;
-        }
-        bytes.resize(pages().take_while(|page| !self.now.slots.contains_key(page)).count() * PAGE_BYTES, 0);
-        let length = self.memory.read(first, &mut bytes).unwrap_or(0);
-        bytes.truncate(length - length % PAGE_BYTES);
         if can_change(mapping) {
-            self.was_late = true;
-            let new = pages()
-                .take(bytes.len() / PAGE_BYTES)
-                .filter(|&page| self.is_used.len() < MOST_COPIED && self.is_used.insert(page));
-            self.used.extend(new);
+            pages().take(bytes.len() / PAGE_BYTES).for_each(|page| self.note_use(page, is_sweep));
         } else if mapping.is_executable {
             remove_breakpoints(&mut bytes, first, modules);
         }
         bytes
+    }
+
+    /// Sweeps leave room for the pages that matter more.
+    fn note_use(&mut self, page: u64, is_sweep: bool) {
+        let has_room =
+            if is_sweep { self.swept.len() < MOST_COPIED / 2 } else { self.used.len() < MOST_COPIED };
+        if has_room && self.is_used.insert(page) {
+            self.used.push(page);
+            self.swept.extend(is_sweep.then_some(page));
+        } else if !is_sweep {
+            self.swept.remove(&page);
+        }
     }
 }
 

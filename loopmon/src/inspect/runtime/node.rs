@@ -26,6 +26,9 @@ const MUTED: &[&str] = &[
     "_ZN2v88internal14TieringManager15OnInterruptTickENS0_6HandleINS0_10JSFunctionEEENS0_8CodeKindE",
 ];
 
+/// Wakes the event loop for a task of the engine's, which is not the program's output.
+const WAKER: &str = "uv_async_send";
+
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     for module in linker.program_and(&["libnode"]) {
         if linker.addresses(module, &[ENGINE])[0].is_none() {
@@ -34,6 +37,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         // V8 maps its builtins a second time, within reach of short calls from generated code.
         let functions = linker.addresses(module, MUTED).into_iter().flatten();
         runtime.knowledge.muted.extend(functions.flat_map(|address| linker.modules.copies_of(address)));
+        runtime.knowledge.skipped.extend(linker.addresses(module, &[WAKER])[0]);
         runtime.knowledge.widens_integers = true;
         runtime.knowledge.state_register = Some(R13);
         (runtime.knowledge.hides_addresses, runtime.owns_signal_handlers) = (true, true);
