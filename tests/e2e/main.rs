@@ -5,7 +5,9 @@ mod aftermath;
 mod bad_input;
 mod bad_store;
 mod bounds;
+mod check_command;
 mod check_generated;
+mod check_kinds;
 mod command;
 mod demo;
 mod functions;
@@ -17,6 +19,7 @@ mod pausing;
 mod policy;
 mod services;
 mod stalled_output;
+mod unmarked_watch;
 mod variables;
 
 /// Shortens the default waits, which would otherwise be most of a test's time.

@@ -2,20 +2,8 @@
 
 use std::collections::HashSet;
 
+use loopmon_tests::fixtures::MODULES;
 use loopmon_tests::{Fixture, Host, Json, Service, Watch, fixtures};
-
-/// Each module's name, arguments for which it ends, its result then, and arguments for which it does not end.
-const MODULES: [(&str, &str, f64, &str); 9] = [
-    ("calc1", "1 10", 3.0, "6 10"),
-    ("calc2", "0.8", 1.1, "0.1"),
-    ("calc3", "-1.9", -2.1, "0"),
-    ("calc4", "1 10", 3.0, "2 6"),
-    ("calc5", "0.5", 1.1, "4"),
-    ("calc6", "-0.8", -1.1, "0"),
-    ("calc7", "1 10", 3.0, "6 10"),
-    ("calc8", "0.2", 1.1, "0.1"),
-    ("calc9", "-1.9", -2.1, "-3"),
-];
 
 const KILL: &str = "--action kill --patience 300ms";
 

@@ -46,6 +46,12 @@ impl Coverage {
         self.anchor
     }
 
+    pub fn is_go(&self) -> bool {
+        self.files
+            .first()
+            .is_some_and(|(program, _)| program.survey.as_ref().is_ok_and(|survey| survey.is_go))
+    }
+
     pub fn files(&self) -> Vec<Arc<Surveyed>> {
         self.files.iter().map(|(file, _)| file.clone()).collect()
     }

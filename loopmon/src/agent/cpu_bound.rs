@@ -17,10 +17,27 @@ const PROCESS_SHARE: f64 = 0.02;
 pub struct CpuBoundThreads {
     /// When the window began, and the process's CPU time then.
     window: (Duration, Duration),
+    /// How many in a row the process as a whole has been CPU-bound for.
+    process_windows: u32,
     threads: HashMap<Tid, (RunTimes, u32)>,
 }
 
 impl CpuBoundThreads {
+    /// If the window is over, its length and the CPU time that the process used in it.
+    pub fn end_window(&mut self, now: Duration, cpu_time: Duration) -> Option<(Duration, Duration)> {
+        let (began, cpu_before) = self.window;
+        let elapsed = Some(now - began).filter(|&elapsed| elapsed >= WINDOW)?;
+        let used = cpu_time.saturating_sub(cpu_before);
+        self.window = (now, cpu_time);
+        self.process_windows =
+            if used >= elapsed.mul_f64(THREAD_SHARE) { self.process_windows + 1 } else { 0 };
+        Some((elapsed, used))
+    }
+
+    pub fn process_since(&self, now: Duration) -> Option<Duration> {
+        (self.process_windows >= WINDOWS_IN_A_ROW).then(|| now.saturating_sub(WINDOW * self.process_windows))
+    }
+
     /// At the end of each window, the threads that are CPU-bound, and since when at least.
     pub fn update(
         &mut self,
@@ -28,11 +45,10 @@ impl CpuBoundThreads {
         now: Duration,
         cpu_time: Duration,
     ) -> Option<HashMap<Tid, Duration>> {
-        let (began, cpu_before) = self.window;
-        let elapsed = Some(now - began).filter(|&elapsed| elapsed >= WINDOW)?;
-        self.window = (now, cpu_time);
+        let is_first = self.window.0.is_zero();
+        let (elapsed, used) = self.end_window(now, cpu_time)?;
         let before = std::mem::take(&mut self.threads);
-        if !began.is_zero() && cpu_time.saturating_sub(cpu_before) < elapsed.mul_f64(PROCESS_SHARE) {
+        if !is_first && used < elapsed.mul_f64(PROCESS_SHARE) {
             return Some(HashMap::new());
         }
         for thread in process.threads().unwrap_or_default() {

@@ -3,11 +3,13 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::catalogue::Scan;
 use super::look::{Finding, Presence};
+use crate::model::Tid;
 use crate::process::Process;
 
 pub enum Message {
@@ -16,13 +18,19 @@ pub enum Message {
     /// Early news of a look: which overdue calls are really on the stack.
     Located(Presence),
     Looked(Box<Finding>),
+    /// The busiest goroutine, if any, of a process that has been CPU-bound since then.
+    FoundGoroutine {
+        process: Arc<Process>,
+        found: Option<(u64, Tid)>,
+        since: Duration,
+    },
 }
 
 impl Message {
     pub fn process(&self) -> Option<&Arc<Process>> {
         match self {
             Self::Stop => None,
-            Self::Scanned(process, _) => Some(process),
+            Self::Scanned(process, _) | Self::FoundGoroutine { process, .. } => Some(process),
             Self::Located(presence) => Some(&presence.look.process),
             Self::Looked(finding) => Some(&finding.look.process),
         }

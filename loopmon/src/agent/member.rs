@@ -10,6 +10,7 @@ use nix::sys::epoll::{EpollEvent, EpollFlags};
 use super::catalogue::Surveyed;
 use super::coverage::Coverage;
 use super::cpu_bound::CpuBoundThreads;
+use super::goroutines::GoroutineSearch;
 use super::look::{Look, LookId};
 use super::mailbox::Message;
 use super::suspect::Suspect;
@@ -27,6 +28,7 @@ pub struct Member {
     pub(super) closing: Vec<Case>,
     /// When each worker was last found looping. A call that was open then is not learned from.
     pub(super) looped_at: HashMap<Worker, Duration>,
+    pub(super) goroutine_search: GoroutineSearch,
     coverage: Coverage,
     cpu_bound: CpuBoundThreads,
     phase: Phase,
@@ -56,6 +58,7 @@ impl Member {
             suspects: HashMap::new(),
             closing: Vec::new(),
             looped_at: HashMap::new(),
+            goroutine_search: GoroutineSearch::default(),
             coverage: Coverage::new(anchor),
             cpu_bound: CpuBoundThreads::default(),
             phase: Phase::Running,
@@ -118,7 +121,10 @@ impl Member {
             Message::Scanned(_, scan) => self.coverage.scanned(scan, &self.process, core, watch),
             Message::Located(presence) => self.located(presence, core),
             Message::Looked(finding) => self.looked(*finding, core, watch),
-            Message::Stop => {}
+            Message::FoundGoroutine { found: Some((g, tid)), since, .. } => {
+                self.suspect_goroutine(g, tid, since, core)
+            }
+            Message::FoundGoroutine { .. } | Message::Stop => {}
         }
     }
 
@@ -141,7 +147,10 @@ impl Member {
             return;
         }
         self.coverage.rescan(now.process, &self.process, core, watch);
-        if let Some(threads) = self.cpu_bound.update(&self.process, now.at, now.process) {
+        if self.coverage.is_go() {
+            self.cpu_bound.end_window(now.at, now.process);
+            self.seek_busy_goroutine(self.cpu_bound.process_since(now.at), now.at, core);
+        } else if let Some(threads) = self.cpu_bound.update(&self.process, now.at, now.process) {
             self.note_cpu_bound(threads, core);
         }
         for (worker, suspect) in &mut self.suspects {
@@ -154,12 +163,7 @@ impl Member {
         self.hasten_ripe_suspects(&watch.policy);
     }
 
-    fn note_cpu_bound(&mut self, mut threads: HashMap<Tid, Duration>, core: &mut Core) {
-        // A thread that runs a suspect goroutine is that suspect.
-        for (_, suspect) in self.suspects.iter().filter(|(worker, _)| matches!(worker, Worker::Goroutine(_)))
-        {
-            threads.remove(&suspect.tid);
-        }
+    fn note_cpu_bound(&mut self, threads: HashMap<Tid, Duration>, core: &mut Core) {
         for (&tid, &since) in &threads {
             let suspect = || Suspect::new(tid, self.cpu.first_since(since).unwrap_or_default());
             self.suspects.entry(Worker::Thread(tid)).or_insert_with(suspect);

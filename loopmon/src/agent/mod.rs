@@ -6,6 +6,7 @@ mod coverage;
 mod cpu_bound;
 mod examine;
 mod follow;
+mod goroutines;
 mod launch;
 mod look;
 mod mailbox;

@@ -35,7 +35,18 @@ pub struct Suspect {
     pub looking_since: Option<Duration>,
     next_look: Duration,
     is_urgent: bool,
-    back_off: Duration,
+    back_off: BackOff,
+}
+
+/// A wait that doubles each time.
+#[derive(Default)]
+pub struct BackOff(Duration);
+
+impl BackOff {
+    pub fn next(&mut self) -> Duration {
+        self.0 = (2 * self.0).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        self.0
+    }
 }
 
 pub struct Overdue {
@@ -70,7 +81,7 @@ impl Suspect {
             looking_since: None,
             next_look: Duration::ZERO,
             is_urgent: true,
-            back_off: FIRST_BACK_OFF,
+            back_off: BackOff::default(),
         }
     }
 
@@ -111,7 +122,7 @@ impl Suspect {
     pub fn look_by(&mut self, time: Duration) {
         self.next_look = self.next_look.min(time);
         self.is_urgent = true;
-        self.back_off = FIRST_BACK_OFF;
+        self.back_off = BackOff::default();
     }
 
     /// Whether a look is wanted now, and if so whether it is urgent.
@@ -125,7 +136,6 @@ impl Suspect {
 
     pub fn end_look(&mut self, now: Duration) {
         self.looking_since = None;
-        self.next_look = self.next_look.min(now + self.back_off);
-        self.back_off = LONGEST_BACK_OFF.min(2 * self.back_off);
+        self.next_look = self.next_look.min(now + self.back_off.next());
     }
 }
