@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
-use crate::inspect::{self, Goroutine, ReplicaError, Replicator, Runtime, Stack, StackError};
+use crate::inspect::{self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError};
 use crate::model::{Activity, Evidence, ReplicaEvidence};
 use crate::process::{Modules, Process, Thread};
 use crate::verdict::replica::{Purpose, next_run};
@@ -20,6 +20,7 @@ pub struct Examiner<'a> {
     pub modules: Modules,
     pub symbols: &'a Symbols,
     runtime: std::sync::OnceLock<Runtime>,
+    language: std::sync::OnceLock<Language>,
     /// A goroutine keeps several threads busy in turn, and is examined once.
     examined_goroutines: Mutex<HashSet<u64>>,
 }
@@ -36,12 +37,17 @@ impl<'a> Examiner<'a> {
             modules: Modules::of(process.live_thread()?)?,
             symbols,
             runtime: Default::default(),
+            language: Default::default(),
             examined_goroutines: Default::default(),
         })
     }
 
     fn runtime(&self) -> &Runtime {
         self.runtime.get_or_init(|| Runtime::of(self.process, &self.modules, self.symbols))
+    }
+
+    fn language(&self) -> &Language {
+        self.language.get_or_init(|| Language::of(self.process, &self.modules, self.symbols))
     }
 
     /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
@@ -81,7 +87,7 @@ impl<'a> Examiner<'a> {
         purpose: Purpose,
         deadline: Instant,
     ) -> Examined {
-        evidence.stack = stack.named(&self.modules, self.symbols);
+        evidence.stack = self.language().stack(thread, stack, &self.modules, self.symbols);
         let mut longest_pause = stack.paused;
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
             if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
@@ -94,6 +100,8 @@ impl<'a> Examiner<'a> {
                 Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
                 Err(error) => replica.failure = Some(error.to_string()),
             }
+            let place = |native| self.language().place(thread, native, &self.modules, self.symbols, deadline);
+            replica.names.place = replica.names.place.map(place);
             evidence.replica = Some(replica);
         }
         Examined { evidence, longest_pause }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod arch;
+mod frames;
 mod goroutine;
 mod job_control;
 mod names;
@@ -13,6 +14,7 @@ mod stack;
 mod surroundings;
 
 pub use activity::{Observation, observe, observe_all, percent};
+pub use frames::Language;
 pub use goroutine::{Goroutine, busiest_goroutine};
 pub use job_control::DeferredStop;
 pub use names::name_finding;

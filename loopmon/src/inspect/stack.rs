@@ -60,8 +60,20 @@ impl Stack {
         symbols: &Symbols,
         through: u64,
     ) -> Result<Self, StackError> {
+        Ok(Self::along_with(thread, modules, symbols, through, |_| ())?.0)
+    }
+
+    /// Also runs `read` while the thread holds still.
+    pub(super) fn along_with<T: Send>(
+        thread: Thread,
+        modules: &Modules,
+        symbols: &Symbols,
+        through: u64,
+        read: impl Fn(&Memory) -> T + Sync,
+    ) -> Result<(Self, T), StackError> {
         let memory = thread.memory()?;
-        let copy = |pc, sp, registers| copy(&memory, &modules.maps, pc, sp, registers, through);
+        let copy =
+            |pc, sp, registers| (copy(&memory, &modules.maps, pc, sp, registers, through), read(&memory));
         let deadline = Instant::now() + RETRY_FOR;
         loop {
             let attempt = match thread.system_call()? {
@@ -76,8 +88,11 @@ impl Stack {
             let is_late = Instant::now() > deadline;
             match attempt {
                 // The page where the kernel steps a probed instruction has no unwind tables.
-                Ok((sample, _)) if modules.maps.at(sample.pc).is_some_and(|at| at.is_named("[uprobes]")) => {}
-                Ok((sample, paused)) => return Ok(Self::unwind(sample, paused, modules, symbols)),
+                Ok(((sample, _), _))
+                    if modules.maps.at(sample.pc).is_some_and(|at| at.is_named("[uprobes]")) => {}
+                Ok(((sample, also), paused)) => {
+                    return Ok((Self::unwind(sample, paused, modules, symbols), also));
+                }
                 Err(PauseError::NotRunning) => {}
                 Err(PauseError::Traced(_)) if !is_late => std::thread::sleep(Duration::from_millis(5)),
                 Err(error) => return Err(error.into()),

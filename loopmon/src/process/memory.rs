@@ -43,6 +43,16 @@ impl Memory {
         (self.read(address, &mut bytes).ok()? == bytes.len()).then(|| u64::from_ne_bytes(bytes))
     }
 
+    /// The word at each address, in one call, up to the first that cannot be read.
+    pub fn words_at(&self, addresses: &[u64]) -> Vec<u64> {
+        let remote: Vec<_> = addresses.iter().map(|&at| RemoteIoVec { base: at as usize, len: 8 }).collect();
+        let mut words = vec![0; addresses.len()];
+        let local = IoSliceMut::new(bytemuck::cast_slice_mut(&mut words));
+        let read = process_vm_readv(nix::unistd::Pid::from_raw(self.tid.0), &mut [local], &remote);
+        words.truncate(read.unwrap_or(0) / 8);
+        words
+    }
+
     /// Never waits for a disk or a fault handler, so it can be used during a pause. Pages that are not
     /// resident read as zeros.
     pub fn read_resident(&self, address: u64, length: usize) -> Vec<u8> {

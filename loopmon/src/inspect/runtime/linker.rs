@@ -7,7 +7,7 @@ use loopmon_symbols::{FileOffset, Module, Symbols};
 
 use crate::process::{Memory, Modules};
 
-pub(super) struct Linker<'a> {
+pub struct Linker<'a> {
     pub modules: &'a Modules,
     pub symbols: &'a Symbols,
     pub memory: Memory,

@@ -11,7 +11,7 @@ mod interpreters;
 mod linker;
 mod node;
 
-use linker::Linker;
+pub(super) use linker::Linker;
 use loopmon_replica::Knowledge;
 use loopmon_symbols::Symbols;
 
