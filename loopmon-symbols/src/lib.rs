@@ -1,4 +1,4 @@
-//! Reads untrusted ELF files for loopmon, in a confined child.
+//! Reads untrusted ELF files and perf maps for loopmon, in a confined child.
 //!
 //! Any user can make root's agent meet a file of their own, so [`Symbols`] parses nothing itself.
 //! `client` runs in the agent and lends descriptors; every other module runs in the reader process.
@@ -10,14 +10,16 @@ mod locate;
 mod markers;
 mod names;
 mod patterns;
+mod perf_map;
 mod protocol;
 mod reader;
 mod survey;
 mod types;
 mod unwind;
+mod variables;
 mod x86_64;
 
-pub use client::{CodeMapping, Module, Symbols};
+pub use client::{CodeMapping, Module, Symbols, open_in_root};
 pub use error::Error;
 pub use reader::serve;
 pub use types::*;

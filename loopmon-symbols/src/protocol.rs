@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::FileOffset;
+use crate::{FileOffset, Storage};
 
 /// Whether the reader could confine itself.
 pub(crate) type Greeting = Result<(), String>;
@@ -23,6 +23,13 @@ pub(crate) enum Request {
     },
     Locate {
         offsets: Vec<FileOffset>,
+    },
+    /// The module is a perf map.
+    LocateGenerated {
+        addresses: Vec<u64>,
+    },
+    NameVariable {
+        storage: Storage,
     },
     SymbolOffsets {
         names: Vec<String>,

@@ -147,3 +147,21 @@ pub struct StackFrame {
     /// everything in this frame is exact.
     pub guessed: bool,
 }
+
+/// Where a value is kept while the instruction `at` runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Storage {
+    /// Vector registers too.
+    Register { at: FileOffset, register: Register },
+    /// In the frame that reaches from `sp` to `cfa`.
+    Stack { at: FileOffset, address: u64, sp: u64, cfa: u64 },
+    /// This far from the start of the file's first mapping. Another file's code may be what uses it.
+    Static { at: Option<FileOffset>, distance: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VariableName {
+    /// As the source would write it: `queue.slots[2]`.
+    pub name: String,
+    pub is_unsigned: bool,
+}

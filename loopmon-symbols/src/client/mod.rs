@@ -2,6 +2,7 @@
 
 mod connection;
 mod debug_file;
+mod target_file;
 
 use std::fs::File;
 use std::ops::Range;
@@ -14,8 +15,11 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use self::connection::{Connection, Question};
+pub use self::target_file::open_in_root;
 use crate::protocol::{Mapping, Request};
-use crate::{Error, FileOffset, Location, MAX_FRAMES, StackFrame, StackSample, Survey};
+use crate::{
+    Error, FileOffset, Location, MAX_FRAMES, Place, StackFrame, StackSample, Storage, Survey, VariableName,
+};
 
 /// A file that a process maps.
 #[derive(Debug)]
@@ -78,6 +82,19 @@ impl Symbols {
         let mut locations: Vec<Location> = self.ask(request, &[module], None)?;
         locations.resize_with(offsets.len(), Location::default);
         Ok(locations)
+    }
+
+    /// One answer for each address, from the perf map that `map` holds in place of an ELF file.
+    pub fn locate_generated(&self, map: &Module, addresses: &[u64]) -> Result<Vec<Option<Place>>, Error> {
+        let request = Request::LocateGenerated { addresses: addresses.to_vec() };
+        let mut places: Vec<Option<Place>> = self.ask(request, &[map], None)?;
+        places.resize(addresses.len(), None);
+        Ok(places)
+    }
+
+    /// From DWARF, or for static data from the symbol table.
+    pub fn name_variable(&self, module: &Module, storage: Storage) -> Result<Option<VariableName>, Error> {
+        self.ask(Request::NameVariable { storage }, &[module], None)
     }
 
     /// The frames of a stack, innermost first.

@@ -148,9 +148,19 @@ impl<'a> Entry<'a> {
     }
 
     /// That of its declaration, since link-time optimisation puts code in units of its own.
-    pub fn language(&self) -> Option<gimli::DwLang> {
+    pub fn unit_root(&self) -> Option<Entry<'a>> {
         let unit = self.lineage().last()?.unit;
-        match self.info.entry(&unit, unit.parsed.header.root_offset())?.own(dw::DW_AT_language)? {
+        self.info.entry(&unit, unit.parsed.header.root_offset())
+    }
+
+    /// Whether its code includes this instruction.
+    pub fn covers(&self, address: u64) -> bool {
+        let Ok(mut ranges) = self.unit().die_ranges(&self.raw) else { return false };
+        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
+    }
+
+    pub fn language(&self) -> Option<gimli::DwLang> {
+        match self.unit_root()?.own(dw::DW_AT_language)? {
             AttributeValue::Language(language) => Some(language),
             _ => None,
         }

@@ -1,6 +1,6 @@
 //! A function's parameters as DWARF describes them, and the registers that hold them at its entry.
 
-use gimli::{AttributeValue, Expression, Operation, constants as dw};
+use gimli::{AttributeValue, DwAt, Expression, Operation, constants as dw};
 
 use super::Slice;
 use super::dwarf::{Entry, MAX_HOPS};
@@ -97,19 +97,28 @@ fn by_convention(
 }
 
 fn register_at(parameter: &Entry<'_>, address: u64) -> Option<Register> {
-    let expression = match parameter.own(dw::DW_AT_location)? {
-        AttributeValue::Exprloc(expression) => expression,
-        list => {
-            let mut locations = parameter.unit().attr_locations(list).ok()??;
-            std::iter::from_fn(|| locations.next().ok()?)
-                .find(|location| (location.range.begin..location.range.end).contains(&address))?
-                .data
-        }
-    };
-    match operations(parameter, expression)[..] {
+    match location_at(parameter, dw::DW_AT_location, address)[..] {
         [Operation::Register { register }] => register.0.try_into().ok().map(Register),
         _ => None,
     }
+}
+
+/// The expression that applies at an instruction. Empty where none does.
+pub(crate) fn location_at(entry: &Entry<'_>, attribute: DwAt, address: u64) -> Vec<Operation<Slice>> {
+    let expression = entry.own(attribute).and_then(|value| match value {
+        AttributeValue::Exprloc(expression) => Some(expression),
+        list => {
+            let mut locations = entry.unit().attr_locations(list).ok()??;
+            std::iter::from_fn(|| locations.next().ok()?)
+                .find(|location| (location.range.begin..location.range.end).contains(&address))
+                .map(|location| location.data)
+        }
+    });
+    expression.map(|expression| operations(entry, expression)).unwrap_or_default()
+}
+
+pub(crate) fn is_unsigned(entry: &Entry<'_>) -> bool {
+    matches!(classify(entry), Class::Integer(NumberType::Unsigned { .. }))
 }
 
 fn operations(entry: &Entry<'_>, expression: Expression<Slice>) -> Vec<Operation<Slice>> {

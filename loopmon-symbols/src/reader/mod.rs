@@ -11,8 +11,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 pub(crate) use self::agent::Agent;
 use self::cache::Cache;
-use crate::protocol::{Greeting, Request, encode};
-use crate::{StackSample, locate, patterns, survey, unwind};
+use crate::protocol::{Greeting, Request, Wanted, encode};
+use crate::{StackSample, locate, patterns, perf_map, survey, unwind, variables};
 
 /// Mapped files count toward the sandbox's limit, so the heap has a tighter one of its own.
 const HEAP_LIMIT: u64 = 1 << 30;
@@ -75,6 +75,13 @@ fn answer(agent: &Agent, cache: &mut Cache) {
         Request::Locate { offsets } => agent.answer(
             cache.get(0).map(|file| offsets.iter().map(|&at| locate::locate(&file, at)).collect::<Vec<_>>()),
         ),
+        Request::LocateGenerated { addresses } => {
+            let map = agent.borrow(0, Wanted::Module).ok_or_else(|| "it is not a regular file".to_owned());
+            agent.answer(map.and_then(|(id, file)| perf_map::places(&file, id.size, &addresses)));
+        }
+        Request::NameVariable { storage } => {
+            agent.answer(cache.get(0).map(|file| variables::name(&file, storage)));
+        }
         Request::SymbolOffsets { names } => {
             agent.answer(cache.get(0).map(|file| locate::symbol_offsets(&file, &names)));
         }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
-use crate::inspect::{self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError};
+use crate::inspect::{
+    self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError, VariableNamer,
+};
 use crate::model::{Activity, Evidence, ReplicaEvidence};
 use crate::process::{Modules, Process, Thread};
 use crate::verdict::replica::{Purpose, next_run};
@@ -88,6 +90,7 @@ impl<'a> Examiner<'a> {
         deadline: Instant,
     ) -> Examined {
         evidence.stack = self.language().stack(thread, stack, &self.modules, self.symbols);
+        evidence.thread_name = self.language().thread_name(thread);
         let mut longest_pause = stack.paused;
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
             if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
@@ -100,8 +103,17 @@ impl<'a> Examiner<'a> {
                 Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
                 Err(error) => replica.failure = Some(error.to_string()),
             }
+            if let Some(finding) = replica.telling_run().map(|run| run.report.finding.clone())
+                && self.language().is_native()
+                && !replica.surroundings.is_interpreted
+            {
+                let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
+                namer.name(&finding, &mut replica.names);
+            }
             let place = |native| self.language().place(thread, native, &self.modules, self.symbols, deadline);
             replica.names.place = replica.names.place.map(place);
+            let frames = evidence.stack.iter().chain(&replica.names.place);
+            evidence.hint = self.language().hint(self.process.pid(), frames);
             evidence.replica = Some(replica);
         }
         Examined { evidence, longest_pause }

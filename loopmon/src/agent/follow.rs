@@ -7,8 +7,8 @@ use super::member::Member;
 use super::suspect::{Looping, Overdue, Suspect};
 use super::{Core, Watch};
 use crate::model::{
-    Action, Activity, Call, CpuRecord, Event, Evidence, FinishedCall, Frame, Incident, IncidentKind, Outcome,
-    OverdueCall, Policy, ThreadReport, Verdict, Wait, Worker, milliseconds,
+    Action, Activity, Call, Connections, CpuRecord, Event, Evidence, FinishedCall, Frame, Incident,
+    IncidentKind, Outcome, OverdueCall, Policy, ThreadReport, Verdict, Wait, Worker, milliseconds,
 };
 use crate::process::monotonic_now;
 use crate::respond::{Case, Ending, Streak, fingerprint, place_of};
@@ -134,7 +134,7 @@ impl Member {
         let is_loop_case = suspect.case.as_ref().is_some_and(|case| case.incident.kind == IncidentKind::Loop);
         if is_loop || is_timeout && !is_loop_case {
             suspect.calm_looks = 0;
-            self.found_stuck(worker, report, &evidence, core, watch);
+            self.found_stuck(worker, report, &evidence, finding.connections, core, watch);
         } else {
             suspect.looping = None;
             if is_loop_case && suspect.has_recovered(verdict, &evidence.activity) {
@@ -149,6 +149,7 @@ impl Member {
         worker: Worker,
         report: ThreadReport,
         evidence: &Evidence,
+        connections: Connections,
         core: &mut Core,
         watch: &mut Watch,
     ) {
@@ -192,6 +193,7 @@ impl Member {
                 signals: Vec::new(),
                 other_threads: 0,
                 ends_container: self.process.inner_pid().is_ok_and(|pid| pid == Some(1)),
+                connections: Connections::default(),
                 outcome: Outcome::StillLooping,
                 duration_ms: 0.0,
                 cpu: CpuRecord::default(),
@@ -205,6 +207,7 @@ impl Member {
             // The store knows an incident by its first thread, and a goroutine moves.
             case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report.clone() };
             case.incident.call = described;
+            case.incident.connections = connections;
             case.incident.other_threads =
                 self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
             case.note_still_stuck(&self.cpu);

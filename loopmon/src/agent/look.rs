@@ -12,7 +12,8 @@ use super::examine::Examiner;
 use super::mailbox::{Message, Sender};
 use crate::inspect::{self, DeferredStop, Goroutine, Stack, StackError};
 use crate::model::{
-    Activity, Call, CallFrame, Evidence, Frame, Marker, MarkerEvidence, Rule, ThreadReport, Tid, Worker,
+    Activity, Call, CallFrame, Connections, Evidence, Frame, Marker, MarkerEvidence, Rule, ThreadReport, Tid,
+    Verdict, Worker,
 };
 use crate::probe::Sampler;
 use crate::process::{Modules, Process, Thread, monotonic_now};
@@ -58,6 +59,8 @@ pub struct Finding {
     pub look: LookId,
     /// `None` when it turned out that there was nothing to judge.
     pub judged: Option<(ThreadReport, Evidence)>,
+    /// Empty unless the verdict could open an incident.
+    pub connections: Connections,
     /// The CPU time that it took.
     pub cost: Duration,
 }
@@ -107,7 +110,7 @@ impl Look {
             let elapsed = monotonic_now() - self.id.started;
             let report = ThreadReport {
                 tid: thread.tid,
-                name: thread.name().unwrap_or_default(),
+                name: evidence.thread_name.clone().or_else(|| thread.name().ok()).unwrap_or_default(),
                 cpu_percent: on_cpu()
                     .filter(|_| thread.tid == self.tid)
                     .map(|time| inspect::percent(time, elapsed)),
@@ -115,8 +118,15 @@ impl Look {
             };
             (report, evidence)
         });
+        // Here, since the kernel's tables can be too long to read on the event loop.
+        let may_be_stuck = judged.as_ref().is_some_and(|(report, _)| match report.judgement.verdict {
+            Verdict::Busy => !self.calls.is_empty(),
+            verdict => verdict >= Verdict::Polling,
+        });
+        let connections =
+            may_be_stuck.then(|| self.id.process.connections().ok()).flatten().unwrap_or_default();
         let cost = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
-        Message::Looked(Box::new(Finding { look: self.id, judged, cost: cost + replica_time }))
+        Message::Looked(Box::new(Finding { look: self.id, judged, connections, cost: cost + replica_time }))
     }
 
     fn gather<'a>(

@@ -12,6 +12,7 @@ mod replica;
 mod runtime;
 mod stack;
 mod surroundings;
+mod variables;
 
 pub use activity::{Observation, observe, observe_all, percent};
 pub use frames::Language;
@@ -23,3 +24,4 @@ pub use replica::{ReplicaError, Replicator};
 pub use runtime::Runtime;
 pub use stack::{Stack, StackError, name_addresses};
 pub use surroundings::surroundings;
+pub use variables::VariableNamer;

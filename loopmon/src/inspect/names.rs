@@ -1,9 +1,9 @@
-//! Puts the program's own names to what a replica found.
+//! Names the place of the loop that a replica found.
 
 use loopmon_symbols::Symbols;
 
 use super::stack::name_addresses;
-use crate::model::{Finding, Frame, Names, TestNames};
+use crate::model::{Finding, Frame, Names};
 use crate::process::Modules;
 
 /// The report is hostile, and every address in it costs a look-up.
@@ -21,8 +21,7 @@ pub fn name_finding(finding: &Finding, modules: &Modules, symbols: &Symbols) -> 
                     modules,
                     symbols,
                 ),
-                tests: vec![TestNames::default(); shape.tests.len()],
-                inputs: vec![None; shape.inputs.len()],
+                ..Names::default()
             }
         }
         Finding::Closing(closing) => Names {
@@ -31,8 +30,7 @@ pub fn name_finding(finding: &Finding, modules: &Modules, symbols: &Symbols) -> 
                 .is_outermost
                 .then(|| holder(&[closing.test.at], &[], modules, symbols))
                 .flatten(),
-            tests: vec![TestNames::default()],
-            inputs: Vec::new(),
+            ..Names::default()
         },
         _ => Names::default(),
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loopmon_symbols::{Location, StackFrame, StackSample, Symbols};
+use loopmon_symbols::{Location, Place, StackFrame, StackSample, Symbols};
 
 use super::pause::{PauseError, pause};
 use crate::model::Frame;
@@ -160,11 +160,22 @@ pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -
             }
         }
     }
-    addresses
-        .iter()
-        .zip(locations)
-        .map(|(&address, location)| frames_at(address, location, &modules.maps))
-        .collect()
+    let frames = |(&address, location)| frames_at(address, location, &modules.maps);
+    let mut chains: Vec<Vec<Frame>> = addresses.iter().zip(locations).map(frames).collect();
+    for (index, Place { function, file, line }) in generated_places(addresses, modules, symbols) {
+        // Where such code lies differs in every process, and with every compilation.
+        chains[index] = vec![Frame { function, file, line, ..Frame::default() }];
+    }
+    chains
+}
+
+/// What the perf map says of the addresses that are in no file, each with its index.
+fn generated_places(addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<(usize, Place)> {
+    let (indices, generated): (Vec<usize>, Vec<u64>) =
+        addresses.iter().copied().enumerate().filter(|&(_, address)| modules.at(address).is_none()).unzip();
+    let Some(map) = modules.perf_map.as_ref().filter(|_| !generated.is_empty()) else { return Vec::new() };
+    let places = symbols.locate_generated(map, &generated).unwrap_or_default();
+    indices.into_iter().zip(places).filter_map(|(index, place)| Some((index, place?))).collect()
 }
 
 fn frames_at(address: u64, location: Location, maps: &Maps) -> Vec<Frame> {

@@ -9,6 +9,12 @@ pub struct Evidence {
     pub activity: Activity,
     /// Innermost first.
     pub stack: Vec<Frame>,
+    /// The program's own name for the thread, where the kernel has only part of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_name: Option<String>,
+    /// How to get the program's own names for the frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub markers: Option<MarkerEvidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +48,7 @@ pub struct Wait {
 
 impl Evidence {
     pub fn of(activity: Activity) -> Self {
-        Self { activity, stack: Vec::new(), markers: None, replica: None }
+        Self { activity, stack: Vec::new(), thread_name: None, hint: None, markers: None, replica: None }
     }
 
     /// Small enough to store with an incident: enough hits for two rounds of the longest cycle.

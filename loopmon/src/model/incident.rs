@@ -1,6 +1,7 @@
 //! A loop, from its first verdict to its outcome.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,8 @@ pub struct Incident {
     /// The process is the first of a pid namespace, so its container ends with it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ends_container: bool,
+    #[serde(flatten)]
+    pub connections: Connections,
     pub outcome: Outcome,
     /// From the opening to the outcome, or to the last news of a loop that goes on.
     pub duration_ms: f64,
@@ -67,6 +70,31 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// The established TCP connections that ending the process cuts, as of the last look before any signal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Connections {
+    #[serde(rename = "connections", default, skip_serializing_if = "Vec::is_empty")]
+    pub listed: Vec<Connection>,
+    #[serde(rename = "more_connections", default, skip_serializing_if = "is_zero")]
+    pub unlisted: usize,
+}
+
+impl Connections {
+    pub fn count(&self) -> usize {
+        self.listed.len().saturating_add(self.unlisted)
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Connection {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -50,6 +50,9 @@ pub struct Judgement {
     pub stack: Vec<Frame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eta_seconds: Option<f64>,
+    /// How to get the program's own names for the frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 impl Judgement {
@@ -62,6 +65,7 @@ impl Judgement {
             variables: Vec::new(),
             stack: Vec::new(),
             eta_seconds: None,
+            hint: None,
         }
     }
 }

@@ -72,9 +72,9 @@ pub struct DescriptorFacts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     pub place: Option<Frame>,
-    /// One for each test of the shape, or for the closing one.
+    /// Where variables can be named, one for each test of the shape, or for the closing one.
     pub tests: Vec<TestNames>,
-    /// One for each input of the shape.
+    /// Likewise, one for each input of the shape.
     pub inputs: Vec<Option<String>>,
 }
 

@@ -1,11 +1,13 @@
 //! Other processes, through `/proc` and pidfds. Nothing here disturbs them.
 
+mod connections;
 mod cpu;
 mod descriptors;
 mod limits;
 mod maps;
 mod memory;
 mod modules;
+mod perf_map;
 mod thread;
 mod tree;
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use loopmon_symbols::{CodeMapping, FileOffset, Module};
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
-use super::{Mapping, Maps, Thread};
+use super::{Mapping, Maps, Thread, perf_map};
 
 /// One version of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +34,8 @@ impl ModuleId {
 pub struct Modules {
     pub maps: Maps,
     pub code: Vec<CodeMapping>,
+    /// Names the code that is in no file.
+    pub perf_map: Option<Module>,
 }
 
 impl Modules {
@@ -54,7 +56,8 @@ impl Modules {
                 module,
             }));
         }
-        Ok(Self { maps, code })
+        let perf_map = perf_map::open(thread.process, &root, &maps);
+        Ok(Self { maps, code, perf_map })
     }
 
     pub fn at(&self, address: u64) -> Option<(&Arc<Module>, FileOffset)> {

@@ -18,6 +18,7 @@ pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
         Activity::Unreadable(why) => Judgement::new(Verdict::Unknown, why),
     };
     judgement.stack.clone_from(&evidence.stack);
+    judgement.hint.clone_from(&evidence.hint);
     judgement
 }
 

@@ -38,5 +38,6 @@ fn of_thread(thread: &ThreadEvidence) -> ThreadReport {
     if thread.is_unexamined {
         judgement.reason = UNEXAMINED.into();
     }
-    ThreadReport { tid: thread.tid, name: thread.name.clone(), cpu_percent: thread.cpu_percent, judgement }
+    let name = thread.evidence.thread_name.as_ref().unwrap_or(&thread.name).clone();
+    ThreadReport { tid: thread.tid, name, cpu_percent: thread.cpu_percent, judgement }
 }

@@ -131,6 +131,9 @@ fn outcome(incident: &Incident) -> String {
             let threads = words::count(incident.other_threads as usize, "other thread", "other threads");
             text += &format!(", with {threads}");
         }
+        if let count @ 1.. = incident.connections.count() {
+            text += &format!(", cutting {}", words::count(count, "connection", "connections"));
+        }
     }
     if let Some(change) = words::change(incident.cpu.cpu_before_percent, incident.cpu.cpu_after_percent) {
         text += &format!(", CPU {change}");

@@ -8,6 +8,8 @@ use super::thread::{field, grounds};
 use super::{Escaped, words};
 use crate::model::{Incident, IncidentKind, Outcome, OverdueCall};
 
+const SHOWN_CONNECTIONS: usize = 8;
+
 pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     let Incident { id, pid, thread, cpu, .. } = incident;
     let finding = words::finding(incident.kind, thread.judgement.verdict);
@@ -77,6 +79,15 @@ fn collateral(incident: &Incident) -> Vec<String> {
     }
     if incident.ends_container {
         lines.push(format!("its container {verb} with it, as it is the container's first process"));
+    }
+    let connections = &incident.connections;
+    if connections.count() > 0 {
+        let count = words::count(connections.count(), "TCP connection", "TCP connections");
+        lines.push(format!("{count} {verb} with it:"));
+        let shown = &connections.listed[..connections.listed.len().min(SHOWN_CONNECTIONS)];
+        lines.extend(shown.iter().map(|one| format!("  {} to {}", one.local, one.remote)));
+        let more = connections.count() - shown.len();
+        lines.extend((more > 0).then(|| format!("  and {more} more")));
     }
     lines
 }

@@ -24,7 +24,8 @@ pub fn grounds(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> {
     field(out, "variables", judgement.variables.iter().map(words::variable))?;
     field(out, "unless", &judgement.unless)?;
     field(out, "progress", judgement.eta_seconds.map(words::time_to_finish))?;
-    field(out, "stack", judgement.stack.iter().map(words::frame))
+    field(out, "stack", judgement.stack.iter().map(words::frame))?;
+    field(out, "hint", &judgement.hint)
 }
 
 /// A label with its lines, which are escaped here. With no lines, nothing is written.

@@ -1,8 +1,10 @@
 //! Names frames in the program's own language, where the machine's frames are a runtime's.
 
 mod code;
+mod generated;
 mod holder;
 mod interpreter;
+mod java;
 mod peek;
 mod python;
 
@@ -10,16 +12,20 @@ use std::time::Instant;
 
 use loopmon_symbols::Symbols;
 
+use self::generated::Generator;
 use self::interpreter::Interpreter;
+use self::java::JavaThreads;
 use super::Stack;
 use super::runtime::Linker;
-use crate::model::Frame;
+use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
 
-/// Without an interpreter that is known, every name stays native.
+/// Without a runtime that is known, every name stays native.
 #[derive(Default)]
 pub struct Language {
     interpreter: Option<Box<dyn Interpreter>>,
+    generator: Option<Generator>,
+    java_threads: Option<JavaThreads>,
 }
 
 impl Language {
@@ -27,7 +33,28 @@ impl Language {
         let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) else {
             return Self::default();
         };
-        Self { interpreter: python::find(&Linker { modules, symbols, memory }) }
+        let linker = Linker { modules, symbols, memory };
+        Self {
+            interpreter: python::find(&linker),
+            generator: Generator::find(&linker),
+            java_threads: JavaThreads::find(&linker),
+        }
+    }
+
+    /// Whether the machine's variables are the program's, and not a runtime's.
+    pub fn is_native(&self) -> bool {
+        self.interpreter.is_none() && self.generator.is_none()
+    }
+
+    /// The program's own name for a thread, where the kernel has only part of it.
+    pub fn thread_name(&self, thread: Thread) -> Option<String> {
+        self.java_threads.as_ref()?.name(thread)
+    }
+
+    /// How to get the program's own names, if none of `frames` has one.
+    pub fn hint<'a>(&self, pid: Pid, frames: impl IntoIterator<Item = &'a Frame>) -> Option<String> {
+        let generator = self.generator?;
+        (!frames.into_iter().any(|frame| generator.is_programs(frame))).then(|| generator.hint(pid))
     }
 
     /// Innermost first. An interpreter's stack is taken afresh, so that its two halves are of one moment.
