@@ -137,8 +137,8 @@ pub struct Knowledge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Descriptor {
     pub kind: DescriptorKind,
-    /// What `poll` would report.
-    pub ready: i16,
+    /// What `poll` would report, where that can be learned without harm.
+    pub ready: Option<i16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,6 +42,8 @@ pub struct Limits<'a> {
 /// Confines this process for good. Call it once, before starting any thread, and exit if it fails.
 pub fn enter(limits: &Limits<'_>) -> io::Result<Channel> {
     let parent = channel_peer()?;
+    // If the host runs out of memory, this goes before any service does.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     drop_privileges()?;
     prctl::set_dumpable(false)?;
     // Changing user cleared the signal, and the parent may have died while it was clear.
@@ -105,6 +107,11 @@ fn compile_filter(syscalls: &[i64]) -> Result<BpfProgram, seccompiler::BackendEr
         SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::F_GETFD as u64)?;
     let mut rules = BTreeMap::from([(libc::SYS_fcntl, vec![SeccompRule::new(vec![get_flags])?])]);
     rules.extend(ALWAYS_ALLOWED.iter().chain(syscalls).map(|&number| (number, Vec::new())));
+    // Huge pages come from a pool that was set aside for some service, and no limit counts them.
+    if let Some(mmap) = rules.get_mut(&libc::SYS_mmap) {
+        let is_clear = SeccompCmpOp::MaskedEq(libc::MAP_HUGETLB as u64);
+        mmap.push(SeccompRule::new(vec![SeccompCondition::new(3, SeccompCmpArgLen::Dword, is_clear, 0)?])?);
+    }
     let architecture = std::env::consts::ARCH.try_into()?;
     SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?.try_into()
 }

@@ -4,7 +4,7 @@ use libc::*;
 
 use super::{Arguments, Kernel};
 use crate::memory::Memory;
-use crate::{CallResult, DescriptorKind, Request, Stop};
+use crate::{CallResult, Descriptor, DescriptorKind, Request, Stop};
 
 /// A loop that waits on more is a server at work.
 const MOST_DESCRIPTORS: u64 = 1024;
@@ -36,7 +36,7 @@ impl Kernel {
         };
         let ready = match call {
             _ if watched > MOST_DESCRIPTORS => None,
-            SYS_poll | SYS_ppoll => Some(self.poll(first, watched, memory)?),
+            SYS_poll | SYS_ppoll => self.poll(first, watched, memory)?,
             SYS_select | SYS_pselect6 => self.select(watched, [second, third, fourth], memory)?,
             _ => self.epoll(first as i32, second, third as u32, memory)?,
         };
@@ -54,19 +54,18 @@ impl Kernel {
     }
 
     /// Each of these returns a descriptor for every event that it reports.
-    fn poll(&mut self, array: u64, count: u64, memory: &mut Memory) -> Result<Vec<i32>, Stop> {
+    fn poll(&mut self, array: u64, count: u64, memory: &mut Memory) -> Result<Option<Vec<i32>>, Stop> {
         let mut ready = Vec::new();
         for entry in (0..count).map(|index| array.wrapping_add(index * size_of::<pollfd>() as u64)) {
             let (number, wanted) = (memory.read::<i32>(entry)?, memory.read::<i16>(entry + 4)?);
-            let events = if number < 0 {
-                0
-            } else {
-                self.descriptor(number).ready & (wanted | POLLERR | POLLHUP | POLLNVAL)
+            let Some(events) = (if number < 0 { Some(0) } else { self.descriptor(number).ready }) else {
+                return Ok(None);
             };
+            let events = events & (wanted | POLLERR | POLLHUP | POLLNVAL);
             memory.write(entry + 6, &events.to_ne_bytes())?;
             ready.extend((events != 0).then_some(number));
         }
-        Ok(ready)
+        Ok(Some(ready))
     }
 
     fn select(&mut self, count: u64, sets: [u64; 3], memory: &mut Memory) -> Result<Option<Vec<i32>>, Stop> {
@@ -78,8 +77,10 @@ impl Kernel {
                 let byte: u8 = memory.read(address)?;
                 match (byte & bit != 0).then(|| *self.descriptor(number)) {
                     None => {}
-                    Some(descriptor) if descriptor.kind == DescriptorKind::Closed => return Ok(None),
-                    Some(descriptor) if descriptor.ready & events != 0 => ready.push(number),
+                    Some(
+                        Descriptor { kind: DescriptorKind::Closed, .. } | Descriptor { ready: None, .. },
+                    ) => return Ok(None),
+                    Some(Descriptor { ready: Some(now), .. }) if now & events != 0 => ready.push(number),
                     Some(_) => memory.write(address, &[byte & !bit])?,
                 }
             }

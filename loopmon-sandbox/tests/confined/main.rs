@@ -50,7 +50,7 @@ fn large_messages_and_descriptors_reach_the_child() {
 
 #[test]
 fn a_forbidden_call_ends_the_child() {
-    for order in ["open", "socket", "fork", "signal", "outlive"] {
+    for order in ["open", "socket", "fork", "signal", "outlive", "huge page"] {
         let child = start();
         assert_eq!(ask(&child, order.as_bytes()).unwrap_err().kind(), ErrorKind::UnexpectedEof, "{order}");
         let ending = child.finish().unwrap();
@@ -61,6 +61,7 @@ fn a_forbidden_call_ends_the_child() {
 #[test]
 fn memory_and_cpu_time_are_capped() {
     let child = start();
+    assert_eq!(std::fs::read_to_string(format!("/proc/{}/oom_score_adj", child.pid())).unwrap(), "1000\n");
     assert_eq!(ask(&child, b"allocate").unwrap(), [1]);
     assert_eq!(ask(&child, b"spin").unwrap_err().kind(), ErrorKind::UnexpectedEof);
 }

@@ -1,14 +1,53 @@
-//! What `/proc` says of open files.
+//! What `/proc` says of open files. None of it asks the file's driver or server, which could act or block.
 
-use std::fs::Metadata;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Instant;
 
 use loopmon_replica::ReadyEvent;
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags, statx};
 
 use super::Thread;
 use crate::model::Pid;
+
+/// What the kernel remembers of a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Inode {
+    /// Its file system's device, and its number there.
+    pub id: (u32, u32, u64),
+    pub kind: FileType,
+    /// The major and minor number, if it is a device.
+    pub device: (u32, u32),
+    pub size: u64,
+}
+
+impl Inode {
+    pub fn of(file: impl AsFd) -> io::Result<Self> {
+        Self::at(file, "")
+    }
+
+    fn at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Self> {
+        // A plain `stat` would wait for a stalled NFS or FUSE server.
+        let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
+        let file =
+            statx(folder, path.as_ref(), flags, StatxFlags::TYPE | StatxFlags::INO | StatxFlags::SIZE)?;
+        Ok(Self {
+            id: (file.stx_dev_major, file.stx_dev_minor, file.stx_ino),
+            kind: FileType::from_raw_mode(file.stx_mode.into()),
+            device: (file.stx_rdev_major, file.stx_rdev_minor),
+            size: file.stx_size,
+        })
+    }
+}
+
+/// How a descriptor has its file open.
+pub struct Opening {
+    pub position: u64,
+    pub flags: OFlags,
+    pub mount: u32,
+}
 
 impl Thread<'_> {
     /// For people: a path, or what kind of thing it is.
@@ -16,7 +55,38 @@ impl Thread<'_> {
         Some(self.descriptor_name(number).ok()?.to_string_lossy().into_owned())
     }
 
-    /// What an epoll set watches, with the events that it asks for.
+    pub fn inode(&self, number: i32) -> io::Result<Inode> {
+        Inode::at(&self.process.directory, self.path(&format!("fd/{number}")))
+    }
+
+    /// Unlike `lseek`, this does not wait for another thread's read or write to end.
+    pub fn opening(&self, number: i32) -> Option<Opening> {
+        let text = self.read_text(&format!("fdinfo/{number}")).ok()?;
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        Some(Opening {
+            position: field("pos:")?.parse().ok()?,
+            flags: OFlags::from_bits_retain(u32::from_str_radix(field("flags:")?, 8).ok()?),
+            mount: field("mnt_id:")?.parse().ok()?,
+        })
+    }
+
+    /// The type of a mount's file system, as `ext4`.
+    pub fn file_system(&self, mount: u32) -> Option<String> {
+        let find = |table: String| {
+            let line = table.lines().find(|line| line.split(' ').next() == Some(&mount.to_string()))?;
+            Some(line.split_once(" - ")?.1.split(' ').next()?.to_owned())
+        };
+        // Its own table lacks the mounts outside its root.
+        self.read_text("mountinfo").ok().and_then(find).or_else(|| find(own_text("mountinfo")))
+    }
+
+    /// Whether it and loopmon are in the same `net_cls` and `net_prio` groups, which only cgroup v1 has.
+    pub fn shares_network_class(&self) -> bool {
+        self.read_text("cgroup")
+            .is_ok_and(|groups| network_groups(&groups).eq(network_groups(&own_text("cgroup"))))
+    }
+
+    /// What an epoll set watches, with the events that it asks for. The set is locked while it is listed.
     pub fn epoll_entries(&self, epoll: i32) -> io::Result<Vec<ReadyEvent>> {
         let entry = |line: &str| {
             let ["tfd:", descriptor, "events:", events, "data:", data, ..] =
@@ -27,28 +97,39 @@ impl Thread<'_> {
             let (events, data) = (u32::from_str_radix(events, 16).ok()?, u64::from_str_radix(data, 16).ok()?);
             Some(ReadyEvent { descriptor: descriptor.parse().ok()?, events, data })
         };
-        Ok(String::from_utf8_lossy(&self.read(&format!("fdinfo/{epoll}"))?)
-            .lines()
-            .filter_map(entry)
-            .collect())
+        Ok(self.read_text(&format!("fdinfo/{epoll}"))?.lines().filter_map(entry).collect())
+    }
+
+    pub fn descriptors(&self) -> io::Result<impl Iterator<Item = i32> + use<>> {
+        let folder = rustix::fs::Dir::new(self.process.open_file(self.path("fd"))?)?;
+        Ok(folder.flatten().filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()))
     }
 
     /// Whether its process has an io_uring.
     pub fn has_ring(&self) -> bool {
-        let Ok(folder) =
-            self.process.open_file(self.path("fd")).and_then(|folder| Ok(rustix::fs::Dir::new(folder)?))
-        else {
-            return true;
-        };
-        let numbers = folder.flatten().filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok());
+        let Ok(numbers) = self.descriptors() else { return true };
         numbers
             .filter_map(|number| self.descriptor_name(number).ok())
             .any(|name| name.as_os_str() == "anon_inode:[io_uring]")
     }
+
+    fn read_text(&self, name: &str) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
+    }
+}
+
+fn own_text(name: &str) -> String {
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/self/{name}")).unwrap_or_default()).into_owned()
+}
+
+fn network_groups(groups: &str) -> impl Iterator<Item = &str> {
+    groups
+        .lines()
+        .filter(|line| line.split(':').nth(1).is_some_and(|controllers| controllers.contains("net_")))
 }
 
 /// Whether a process other than `reader` has a file open to write. If time runs out, one may have.
-pub fn has_writer(file: &Metadata, reader: Pid, deadline: Instant) -> bool {
+pub fn has_writer(file: &Inode, reader: Pid, deadline: Instant) -> bool {
     const OWNER_MAY_WRITE: u32 = 0o200;
     let others = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter(|process| {
         let pid = process.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
@@ -58,11 +139,19 @@ pub fn has_writer(file: &Metadata, reader: Pid, deadline: Instant) -> bool {
     others
         .flat_map(|process| std::fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten())
         .any(|link| {
-            let is_this_file = || {
-                std::fs::metadata(link.path())
-                    .is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
-            };
+            let is_this_file = || Inode::at(CWD, link.path()).is_ok_and(|other| other.id == file.id);
             Instant::now() > deadline
                 || link.metadata().is_ok_and(|link| link.mode() & OWNER_MAY_WRITE != 0) && is_this_file()
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_network_controllers_count_toward_a_network_class() {
+        let groups = "5:net_cls,net_prio:/web\n4:memory:/net_hogs\n0::/net_cls\n";
+        assert_eq!(network_groups(groups).collect::<Vec<_>>(), ["5:net_cls,net_prio:/web"]);
+    }
 }

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
-pub use descriptors::has_writer;
+pub use descriptors::{Inode, has_writer};
 pub use limits::MemoryUse;
 pub use maps::{Mapping, Maps};
 pub use memory::{Memory, PAGE};

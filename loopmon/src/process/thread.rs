@@ -98,6 +98,11 @@ impl<'a> Thread<'a> {
         Ok(Io::from_read(&self.read("io")?[..]).map_err(io::Error::other)?.wchar)
     }
 
+    /// The auxiliary vector. It holds randomised addresses, so it differs after every exec.
+    pub fn exec_stamp(&self) -> io::Result<Vec<u8>> {
+        self.read("auxv")
+    }
+
     /// `None` while it runs.
     pub fn system_call(&self) -> io::Result<Option<SystemCall>> {
         Ok(parse_system_call(&String::from_utf8_lossy(&self.read("syscall")?)))

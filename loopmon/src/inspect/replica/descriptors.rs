@@ -1,145 +1,134 @@
 //! How a target's descriptors stand, learned without changing them and without lending it root.
 //!
-//! Each is borrowed with `pidfd_getfd`, which gives the target's own access and no more. A socket or pipe
-//! is never read: even a peek consumes a pending error.
+//! One is borrowed with `pidfd_getfd`, which gives the target's own access and no more, and only for the
+//! length of a question: while it is held, the target's `close` frees neither a socket nor a `flock`.
+//! A socket or pipe is never read, since even a peek consumes a pending error.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::time::Instant;
 
 use loopmon_replica::{CallResult, Descriptor, DescriptorKind, FILE_PIECE, ReadyEvent, ServedCall};
 use nix::sys::socket::{SockType, getsockopt, sockopt};
-use nix::sys::statfs::{self, fstatfs};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
 use crate::model::DescriptorFacts;
-use crate::process::{Thread, has_writer};
+use crate::process::{Inode, Thread, has_writer};
 
 const MOST_FILES: usize = 16;
-const MOST_EPOLL_ENTRIES: usize = 1024;
+/// The listing of an epoll set holds up the target's own `epoll_wait`, so it has to be short.
+const MOST_DESCRIPTORS_WITH_EPOLL: usize = 1024;
 const NULL_DEVICE: (u32, u32) = (1, 3);
+/// On the others a read can act, block, or answer according to who reads.
+const ORDINARY_FILE_SYSTEMS: [&str; 10] =
+    ["ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs", "overlay", "f2fs", "zfs", "squashfs"];
+/// Polling is not always a mere question: it consumes the event of `/proc/mounts`, of a pressure trigger or
+/// of a perf buffer, also through an epoll set that holds one. So only what is known to be safe is polled.
+const POLLABLE_OBJECTS: [&str; 5] = ["[eventfd]", "[timerfd]", "[signalfd]", "[pidfd]", "inotify"];
+const UNKNOWN: Descriptor = Descriptor { kind: DescriptorKind::Other, ready: None };
 
 pub struct Descriptors<'a> {
     thread: Thread<'a>,
     /// The regular files that replicas have asked about, with their positions at the last pause.
-    files: HashMap<i32, (File, u64)>,
+    files: HashMap<i32, (Inode, u64)>,
+    /// The kernel moves a socket into the network class of whoever borrows it.
+    may_borrow_sockets: bool,
     /// Since the pause, a position has been read from the running process.
     pub was_late: bool,
 }
 
 impl<'a> Descriptors<'a> {
     pub fn new(thread: Thread<'a>) -> Self {
-        Self { thread, files: HashMap::new(), was_late: false }
+        let may_borrow_sockets = thread.shares_network_class();
+        Self { thread, files: HashMap::new(), may_borrow_sockets, was_late: false }
     }
 
     /// The part that runs while the thread is paused.
     pub fn note_positions(&mut self) {
         self.was_late = false;
-        for (file, position) in self.files.values_mut() {
-            *position = rustix::fs::tell(&*file).unwrap_or(*position);
-        }
+        self.files.retain(|&number, (_, position)| {
+            self.thread.opening(number).map(|opening| *position = opening.position).is_some()
+        });
     }
 
-    /// A borrowed descriptor keeps its socket open, so only a file's is kept for longer than a question.
-    fn borrow(&self, number: i32) -> rustix::io::Result<File> {
-        pidfd_getfd(self.thread.process.pidfd(), number, PidfdGetfdFlags::empty()).map(File::from)
+    /// `None` if the number has passed to another file.
+    fn borrow(&self, number: i32, expected: &Inode) -> Option<File> {
+        let is_expected = |inode: io::Result<Inode>| inode.is_ok_and(|inode| inode.id == expected.id);
+        let file = pidfd_getfd(self.thread.process.pidfd(), number, PidfdGetfdFlags::empty()).ok()?;
+        is_expected(Inode::of(&file)).then(|| file.into())
+    }
+
+    fn borrow_to_poll(&self, number: i32, inode: &Inode) -> Option<File> {
+        let is_safe = match inode.kind {
+            FileType::Fifo => true,
+            FileType::Socket => self.may_borrow_sockets,
+            FileType::CharacterDevice => inode.device == NULL_DEVICE || is_terminal(inode.device),
+            _ => POLLABLE_OBJECTS
+                .contains(&self.thread.describe_descriptor(number)?.strip_prefix("anon_inode:")?),
+        };
+        is_safe.then(|| self.borrow(number, inode))?
     }
 
     pub fn describe(&mut self, number: i32) -> Descriptor {
-        let file = match self.borrow(number) {
-            Ok(file) => file,
-            Err(rustix::io::Errno::BADF) => {
-                return Descriptor { kind: DescriptorKind::Closed, ready: libc::POLLNVAL };
+        let inode = match self.thread.inode(number) {
+            Ok(inode) => inode,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Descriptor { kind: DescriptorKind::Closed, ready: Some(libc::POLLNVAL) };
             }
-            // Saying that it is ready makes the replica read it, which it then cannot.
-            Err(_) => return Descriptor { kind: DescriptorKind::Other, ready: !libc::POLLNVAL },
+            Err(_) => return UNKNOWN,
         };
-        let ready = readiness(&file);
-        Descriptor {
-            kind: self.kind(number, file, ready).unwrap_or(DescriptorKind::Other),
-            ready: ready.bits() as i16,
+        if let Some(file) = self.borrow_to_poll(number, &inode) {
+            let ready = readiness(&file);
+            let kind = stream_kind(&file, &inode, ready).unwrap_or(DescriptorKind::Other);
+            return Descriptor { kind, ready: Some(ready.bits().cast_signed()) };
         }
-    }
-
-    fn kind(&mut self, number: i32, file: File, ready: PollFlags) -> Option<DescriptorKind> {
-        let (flags, metadata) = (rustix::fs::fcntl_getfl(&file).ok()?, file.metadata().ok()?);
-        let kind = metadata.file_type();
-        if flags & OFlags::ACCMODE == OFlags::WRONLY
-            || flags.contains(OFlags::PATH)
-            || ready.contains(PollFlags::ERR)
-        {
-            return None;
-        }
-        if kind.is_file() {
-            return self
-                .position(number, file)
-                .map(|position| DescriptorKind::File { position, size: metadata.len() });
-        }
-        if kind.is_char_device()
-            && (libc::major(metadata.rdev()), libc::minor(metadata.rdev())) == NULL_DEVICE
-        {
-            return Some(DescriptorKind::Ended);
-        }
-        let is_stream = kind.is_fifo() || getsockopt(&file, sockopt::SockType) == Ok(SockType::Stream);
-        let is_shut = ready.intersects(if kind.is_fifo() { PollFlags::HUP } else { PollFlags::RDHUP });
-        Some(match rustix::io::ioctl_fionread(&file).ok().filter(|_| is_stream) {
-            Some(0) if is_shut => DescriptorKind::Ended,
-            Some(1..) => DescriptorKind::HasData,
-            _ if ready.intersects(PollFlags::IN | PollFlags::HUP) => return None,
-            _ => DescriptorKind::Empty { blocks: !flags.contains(OFlags::NONBLOCK) },
+        self.position(number, inode).map_or(UNKNOWN, |position| Descriptor {
+            kind: DescriptorKind::File { position, size: inode.size },
+            ready: Some(libc::POLLIN | libc::POLLOUT),
         })
     }
 
-    /// `None` for a file that must not be read: on these file systems a read acts, blocks, or answers
-    /// according to who reads.
-    fn position(&mut self, number: i32, file: File) -> Option<u64> {
-        let ordinary = [
-            statfs::EXT4_SUPER_MAGIC,
-            statfs::XFS_SUPER_MAGIC,
-            statfs::BTRFS_SUPER_MAGIC,
-            statfs::TMPFS_MAGIC,
-            statfs::OVERLAYFS_SUPER_MAGIC,
-            statfs::F2FS_SUPER_MAGIC,
-            statfs::FsType(ZFS),
-            statfs::FsType(SQUASHFS),
-        ];
-        const ZFS: i64 = 0x2fc1_2fc1;
-        const SQUASHFS: i64 = 0x7371_7368;
-        ordinary.contains(&fstatfs(&file).ok()?.filesystem_type()).then_some(())?;
-        let identity = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        if let Some((_, position)) =
-            self.files.get(&number).filter(|(known, _)| identity(known) == identity(&file))
-        {
+    /// `None` for anything but a regular file that may be read for the target.
+    fn position(&mut self, number: i32, inode: Inode) -> Option<u64> {
+        (inode.kind == FileType::RegularFile).then_some(())?;
+        let opening = self.thread.opening(number).filter(|opening| is_readable(opening.flags))?;
+        if let Some((_, position)) = self.files.get(&number).filter(|(known, _)| known.id == inode.id) {
             return Some(*position);
         }
-        let position = rustix::fs::tell(&file).ok().filter(|_| self.files.len() < MOST_FILES)?;
+        self.files.remove(&number);
+        let is_ordinary = ORDINARY_FILE_SYSTEMS.contains(&&*self.thread.file_system(opening.mount)?);
+        (is_ordinary && self.files.len() < MOST_FILES).then_some(())?;
         self.was_late = true;
-        self.files.insert(number, (file, position));
-        Some(position)
+        self.files.insert(number, (inode, opening.position));
+        Some(opening.position)
     }
 
     pub fn is_file(&self, number: i32) -> bool {
         self.files.contains_key(&number)
     }
 
-    /// At an offset, so that the target's own position stays where it is.
-    pub fn read(&self, number: i32, offset: u64) -> Vec<u8> {
+    /// At an offset, so that the target's own position stays where it is. A failure must not pass for the
+    /// end of the file.
+    pub fn read(&self, number: i32, offset: u64) -> io::Result<Vec<u8>> {
+        let file = self.files.get(&number).and_then(|(inode, _)| self.borrow(number, inode));
         let mut bytes = vec![0; FILE_PIECE];
-        let length = self.files.get(&number).and_then(|(file, _)| file.read_at(&mut bytes, offset).ok());
-        bytes.truncate(length.unwrap_or(0));
-        bytes
+        let length = file.ok_or(ErrorKind::InvalidInput)?.read_at(&mut bytes, offset)?;
+        bytes.truncate(length);
+        Ok(bytes)
     }
 
     /// Worked out from the set's listing, since a real `epoll_wait` would take the target's events.
     pub fn ready_events(&self, epoll: i32) -> Option<Vec<ReadyEvent>> {
-        let entries =
-            self.thread.epoll_entries(epoll).ok().filter(|entries| entries.len() <= MOST_EPOLL_ENTRIES)?;
+        self.thread.descriptors().ok()?.nth(MOST_DESCRIPTORS_WITH_EPOLL).is_none().then_some(())?;
+        let entries = self.thread.epoll_entries(epoll).ok();
         let mut events = Vec::new();
-        for entry in entries {
-            let ready = u32::from(readiness(&self.borrow(entry.descriptor).ok()?).bits()) & entry.events;
+        for entry in entries.filter(|entries| entries.len() <= MOST_DESCRIPTORS_WITH_EPOLL)? {
+            let file = self.borrow_to_poll(entry.descriptor, &self.thread.inode(entry.descriptor).ok()?)?;
+            let ready = u32::from(readiness(&file).bits()) & entry.events;
             let is_edge_triggered = entry.events & libc::EPOLLET as u32 != 0;
             if ready != 0 && !is_edge_triggered {
                 events.push(ReadyEvent { events: ready, ..entry });
@@ -157,10 +146,9 @@ impl<'a> Descriptors<'a> {
             let name = self.thread.describe_descriptor(number)?;
             let has =
                 |result| calls.iter().any(|call| (call.descriptor, call.result) == (Some(number), result));
-            let metadata = self.borrow(number).ok().and_then(|file| file.metadata().ok());
-            let may_grow = metadata.is_some_and(|file| match file.file_type().is_fifo() {
-                true => name.starts_with('/'),
-                false => {
+            let may_grow = self.thread.inode(number).is_ok_and(|file| match file.kind {
+                FileType::Fifo => name.starts_with('/'),
+                _ => {
                     (has(CallResult::EndOfFile) || has(CallResult::FileData))
                         && has_writer(&file, self.thread.process.pid(), deadline)
                 }
@@ -169,6 +157,36 @@ impl<'a> Descriptors<'a> {
         };
         numbers.into_iter().filter_map(facts).collect()
     }
+}
+
+/// A console, a serial line or a pseudo-terminal.
+fn is_terminal((major, minor): (u32, u32)) -> bool {
+    matches!((major, minor), (4 | 136..=143, _) | (5, 0..=2))
+}
+
+/// Direct reads need aligned buffers, and go to the disk.
+fn is_readable(flags: OFlags) -> bool {
+    flags & OFlags::ACCMODE != OFlags::WRONLY && !flags.intersects(OFlags::PATH | OFlags::DIRECT)
+}
+
+/// `None` where only the live thread can tell what a read gives.
+fn stream_kind(file: &File, inode: &Inode, ready: PollFlags) -> Option<DescriptorKind> {
+    let flags = rustix::fs::fcntl_getfl(file).ok()?;
+    if !is_readable(flags) || ready.contains(PollFlags::ERR) {
+        return None;
+    }
+    if inode.device == NULL_DEVICE {
+        return Some(DescriptorKind::Ended);
+    }
+    let is_pipe = inode.kind == FileType::Fifo;
+    let is_stream = is_pipe || getsockopt(file, sockopt::SockType) == Ok(SockType::Stream);
+    let is_shut = ready.intersects(if is_pipe { PollFlags::HUP } else { PollFlags::RDHUP });
+    Some(match is_stream.then(|| rustix::io::ioctl_fionread(file)) {
+        Some(Ok(0)) if is_shut => DescriptorKind::Ended,
+        Some(Ok(1..)) => DescriptorKind::HasData,
+        _ if ready.intersects(PollFlags::IN | PollFlags::HUP) => return None,
+        _ => DescriptorKind::Empty { blocks: !flags.contains(OFlags::NONBLOCK) },
+    })
 }
 
 fn readiness(file: &File) -> PollFlags {

@@ -62,9 +62,6 @@ impl<'a> LiveCalls<'a> {
                 .map(|sample| sample.result)
                 .collect()
         };
-        if self.has_written() {
-            return None;
-        }
         if reached_after < FREQUENT_CALL && self.asked.iter().filter(|&&asked| asked == call).count() < 2 {
             self.asked.push(call);
             self.sample(SAMPLES_A_QUESTION, |samples| {
@@ -76,14 +73,15 @@ impl<'a> LiveCalls<'a> {
         let error = results
             .first()
             .copied()
+            .filter(|_| !self.has_written())
             .filter(|&first| first < 0 && results.iter().all(|&result| result == first))?;
         i32::try_from(-error).ok()
     }
 
     /// A server's sockets can all be empty at the moment that the replica asks.
-    pub fn moves_data(&mut self, descriptors: &mut Descriptors) -> bool {
+    pub fn moves_data(&mut self, descriptors: &Descriptors) -> bool {
         use Sysno::*;
-        let mut is_traffic = |sample: &Sample| match usize::try_from(sample.call).ok().and_then(Sysno::new) {
+        let is_traffic = |sample: &Sample| match usize::try_from(sample.call).ok().and_then(Sysno::new) {
             Some(read | readv | pread64) => sample.result > 0 && !descriptors.is_file(sample.descriptor),
             Some(accept | accept4) => sample.result >= 0,
             Some(
@@ -93,8 +91,10 @@ impl<'a> LiveCalls<'a> {
             _ => false,
         };
         let began = Instant::now();
-        self.sample(SAMPLES_OF_TRAFFIC, |_| began.elapsed() > TIME_A_QUESTION / 4);
-        self.has_written() || self.samples.iter().any(&mut is_traffic)
+        self.sample(SAMPLES_OF_TRAFFIC, |samples| {
+            began.elapsed() > TIME_A_QUESTION / 4 || samples.iter().any(is_traffic)
+        });
+        self.has_written() || self.samples.iter().any(is_traffic)
     }
 
     fn has_written(&self) -> bool {
@@ -105,7 +105,12 @@ impl<'a> LiveCalls<'a> {
         let deadline = self.deadline.min(Instant::now() + TIME_A_QUESTION);
         let last_pause = MOST_SAMPLES.min(self.pauses + most);
         let mut attempt = 0_u64;
-        while self.pauses < last_pause && Instant::now() < deadline && !is_enough(&self.samples) {
+        // A pause can cut a long write short, so there are no more of them once the thread is seen to write.
+        while self.pauses < last_pause
+            && Instant::now() < deadline
+            && !is_enough(&self.samples)
+            && !self.has_written()
+        {
             // A thread that naps would otherwise always be caught as it wakes.
             attempt += 1;
             let lag = Duration::from_micros(attempt * attempt % 97 * (1 + attempt % 3));

@@ -6,6 +6,7 @@
 mod descriptors;
 mod live_calls;
 mod pages;
+mod report;
 mod snapshot;
 
 use std::io::{self, ErrorKind};
@@ -50,6 +51,7 @@ pub struct Replicator<'a> {
     runtime: &'a Runtime,
     /// Followed from thread to thread.
     goroutine: Option<u64>,
+    exec_stamp: Vec<u8>,
     pages: Pages,
     descriptors: Descriptors<'a>,
     live_calls: LiveCalls<'a>,
@@ -76,6 +78,7 @@ impl<'a> Replicator<'a> {
             modules,
             runtime,
             goroutine,
+            exec_stamp: thread.exec_stamp().map_err(StackError::from)?,
             pages: Pages::new(thread.memory().map_err(StackError::from)?),
             descriptors: Descriptors::new(thread),
             live_calls: LiveCalls::new(thread, deadline),
@@ -114,6 +117,7 @@ impl<'a> Replicator<'a> {
             };
             Report { finding, outside: Outside::default() }
         });
+        self.require_same_program()?;
         Ok(Run {
             task: plan.task.clone(),
             budget,
@@ -126,10 +130,18 @@ impl<'a> Replicator<'a> {
 
     /// Adds what only the live process can tell about the calls that a loop makes.
     pub fn check_calls(&mut self, outside: &Outside, surroundings: &mut Surroundings) {
-        surroundings.moves_data =
-            !outside.calls.is_empty() && self.live_calls.moves_data(&mut self.descriptors);
+        surroundings.moves_data = !outside.calls.is_empty() && self.live_calls.moves_data(&self.descriptors);
         surroundings.descriptors = self.descriptors.facts(&outside.calls, self.deadline);
         self.longest_pause = self.longest_pause.max(self.live_calls.longest_pause);
+    }
+
+    /// After an exec, the pages and descriptors may be those of a set-user-ID program.
+    fn require_same_program(&self) -> Result<(), ReplicaError> {
+        match self.thread.exec_stamp() {
+            Ok(stamp) if stamp == self.exec_stamp => Ok(()),
+            _ if !self.thread.is_live() => Err(StackError::Gone.into()),
+            _ => Err(ReplicaError::Unsupported("it started another program during the look; try again")),
+        }
     }
 
     /// Before the pause, so that the copy is fresh when the replica starts on it.
@@ -168,14 +180,15 @@ impl<'a> Replicator<'a> {
         let mut waited = Duration::ZERO;
         loop {
             let deadline = (deadline + waited).min(self.deadline + GRACE / 2);
+            self.require_same_program().map_err(io::Error::other)?;
             child.send(&answer, &[], deadline)?;
             answer = match receive(child, deadline)? {
-                Request::Done(report) => return Ok(*report),
+                Request::Done(report) if report::is_plausible(&report) => return Ok(*report),
                 Request::Pages { address, count } => {
                     self.pages.fetch(address, count, &snapshot.maps, self.modules)
                 }
                 Request::Descriptor(number) => encode(&self.descriptors.describe(number))?,
-                Request::ReadFile { descriptor, offset } => self.descriptors.read(descriptor, offset),
+                Request::ReadFile { descriptor, offset } => self.descriptors.read(descriptor, offset)?,
                 Request::ReadyEvents { epoll } => encode(&self.descriptors.ready_events(epoll))?,
                 // A replica that went astray on stale pages complains, and is not worth pausing the thread for.
                 Request::UsualError { descriptor: Some(libc::STDERR_FILENO), .. } if self.pages.was_late => {
@@ -187,7 +200,9 @@ impl<'a> Replicator<'a> {
                     waited += asked.elapsed();
                     encode(&error)?
                 }
-                Request::Hello { .. } | Request::Failed(_) => return Err(ErrorKind::InvalidData.into()),
+                Request::Hello { .. } | Request::Done(_) | Request::Failed(_) => {
+                    return Err(ErrorKind::InvalidData.into());
+                }
             };
         }
     }
