@@ -107,9 +107,10 @@ fn compile_filter(syscalls: &[i64]) -> Result<BpfProgram, seccompiler::BackendEr
         SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::F_GETFD as u64)?;
     let mut rules = BTreeMap::from([(libc::SYS_fcntl, vec![SeccompRule::new(vec![get_flags])?])]);
     rules.extend(ALWAYS_ALLOWED.iter().chain(syscalls).map(|&number| (number, Vec::new())));
-    // Huge pages come from a pool that was set aside for some service, and no limit counts them.
+    // No limit counts these. Huge pages come from a pool that was set aside for some service, and shared
+    // memory keeps all its pages while any one of them is mapped.
     if let Some(mmap) = rules.get_mut(&libc::SYS_mmap) {
-        let is_clear = SeccompCmpOp::MaskedEq(libc::MAP_HUGETLB as u64);
+        let is_clear = SeccompCmpOp::MaskedEq((libc::MAP_HUGETLB | libc::MAP_SHARED) as u64);
         mmap.push(SeccompRule::new(vec![SeccompCondition::new(3, SeccompCmpArgLen::Dword, is_clear, 0)?])?);
     }
     let architecture = std::env::consts::ARCH.try_into()?;

@@ -43,6 +43,11 @@ fn child() -> ! {
     }
 }
 
+fn map(flags: i32) {
+    // SAFETY: a new mapping, where the kernel finds room, disturbs nothing.
+    unsafe { libc::mmap(std::ptr::null_mut(), 2 << 20, libc::PROT_READ, flags | libc::MAP_ANONYMOUS, -1, 0) };
+}
+
 fn obey(channel: &Channel) {
     let mut order = channel.receive().unwrap();
     let raw = |bytes: &[u8]| send(CHANNEL_FD, bytes, MsgFlags::empty()).unwrap();
@@ -54,11 +59,8 @@ fn obey(channel: &Channel) {
         // Signal 0 to its own process group is harmless even if it gets through.
         b"signal" => _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), None),
         b"outlive" => _ = nix::sys::prctl::set_pdeathsig(None),
-        b"huge page" => {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_HUGETLB;
-            // SAFETY: a new mapping, where the kernel finds room, disturbs nothing.
-            unsafe { libc::mmap(std::ptr::null_mut(), 2 << 20, libc::PROT_READ, flags, -1, 0) };
-        }
+        b"huge page" => map(libc::MAP_PRIVATE | libc::MAP_HUGETLB),
+        b"shared memory" => map(libc::MAP_SHARED),
         b"allocate" => {
             let is_refused =
                 std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(MEMORY as usize).is_err();

@@ -50,7 +50,7 @@ fn large_messages_and_descriptors_reach_the_child() {
 
 #[test]
 fn a_forbidden_call_ends_the_child() {
-    for order in ["open", "socket", "fork", "signal", "outlive", "huge page"] {
+    for order in ["open", "socket", "fork", "signal", "outlive", "huge page", "shared memory"] {
         let child = start();
         assert_eq!(ask(&child, order.as_bytes()).unwrap_err().kind(), ErrorKind::UnexpectedEof, "{order}");
         let ending = child.finish().unwrap();
