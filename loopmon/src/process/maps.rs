@@ -51,6 +51,10 @@ impl Mapping {
 pub struct Maps(pub Vec<Mapping>);
 
 impl Maps {
+    pub(super) fn parse(text: &[u8]) -> Self {
+        Self(text.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+    }
+
     pub fn at(&self, address: u64) -> Option<&Mapping> {
         let index = self.0.partition_point(|mapping| mapping.addresses.end <= address);
         self.0.get(index).filter(|mapping| mapping.addresses.contains(&address))
@@ -59,7 +63,7 @@ impl Maps {
 
 impl Thread<'_> {
     pub fn maps(&self) -> io::Result<Maps> {
-        Ok(Maps(self.read("maps")?.split(|&byte| byte == b'\n').filter_map(parse_line).collect()))
+        Ok(Maps::parse(&self.read("maps")?))
     }
 }
 

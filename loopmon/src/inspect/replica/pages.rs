@@ -202,7 +202,7 @@ impl Pages {
                 pages().take_while(|page| !self.now.slots.contains_key(page)).count() * PAGE_BYTES,
                 0,
             );
-            let length = self.memory.read(first, &mut bytes).unwrap_or(0);
+            let length = self.memory.read_in(mapping, first, &mut bytes).unwrap_or(0);
             bytes.truncate(length - length % PAGE_BYTES);
             self.was_late |= can_change(mapping);
         }
