@@ -36,11 +36,14 @@ pub struct Modules {
     pub code: Vec<CodeMapping>,
     /// Names the code that is in no file.
     pub perf_map: Option<Module>,
+    /// Of the program that these belong to.
+    pub exec_stamp: Vec<u8>,
 }
 
 impl Modules {
     /// A file that cannot be opened is left out, and its code goes unnamed.
     pub fn of(thread: Thread) -> io::Result<Self> {
+        let exec_stamp = thread.exec_stamp().unwrap_or_default();
         let maps = thread.maps()?;
         let root = Arc::new(thread.process.open_with(thread.path("root"), OFlags::PATH)?);
         let mut opened = HashMap::new();
@@ -57,7 +60,7 @@ impl Modules {
             }));
         }
         let perf_map = perf_map::open(thread.process, &root, &maps);
-        Ok(Self { maps, code, perf_map })
+        Ok(Self { maps, code, perf_map, exec_stamp })
     }
 
     pub fn at(&self, address: u64) -> Option<(&Arc<Module>, FileOffset)> {

@@ -51,7 +51,6 @@ pub struct Replicator<'a> {
     runtime: &'a Runtime,
     /// Followed from thread to thread.
     goroutine: Option<u64>,
-    exec_stamp: Vec<u8>,
     pages: Pages,
     descriptors: Descriptors<'a>,
     live_calls: LiveCalls<'a>,
@@ -78,7 +77,6 @@ impl<'a> Replicator<'a> {
             modules,
             runtime,
             goroutine,
-            exec_stamp: thread.exec_stamp().map_err(StackError::from)?,
             pages: Pages::new(thread.memory().map_err(StackError::from)?),
             descriptors: Descriptors::new(thread),
             live_calls: LiveCalls::new(thread, deadline),
@@ -90,13 +88,16 @@ impl<'a> Replicator<'a> {
 
     pub fn run(&mut self, plan: &RunPlan) -> Result<Run, ReplicaError> {
         let child = self.spawn()?;
-        let mut snapshot = Snapshot::take(
+        let snapshot = Snapshot::take(
             self.thread,
             self.goroutine.zip(self.runtime.go_runtime_code.clone()),
             &mut self.pages,
             &mut self.descriptors,
             self.deadline,
-        )?;
+        );
+        // First, since an exec would also explain why there is no snapshot.
+        self.require_same_program()?;
+        let mut snapshot = snapshot?;
         self.longest_pause = self.longest_pause.max(snapshot.paused);
         let paused_at = Instant::now();
         let at = paused_at - *self.first_pause.get_or_insert(paused_at);
@@ -138,7 +139,7 @@ impl<'a> Replicator<'a> {
     /// After an exec, the pages and descriptors may be those of a set-user-ID program.
     fn require_same_program(&self) -> Result<(), ReplicaError> {
         match self.thread.exec_stamp() {
-            Ok(stamp) if stamp == self.exec_stamp => Ok(()),
+            Ok(stamp) if stamp == self.modules.exec_stamp => Ok(()),
             _ if !self.thread.is_live() => Err(StackError::Gone.into()),
             _ => Err(ReplicaError::Unsupported("it started another program during the look; try again")),
         }
