@@ -20,6 +20,7 @@ const STOP_DEADLINE: Duration = Duration::from_secs(1);
 /// The target waits for as long as its stop goes unnoticed, so at first the tracer does not sleep.
 const SPIN: Duration = Duration::from_micros(300);
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
+const SEIZE_ATTEMPTS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PauseError {
@@ -112,17 +113,19 @@ fn interrupt(thread: Thread) -> Result<(), PauseError> {
         ThreadState::Dead => Err(PauseError::Gone),
         _ => Err(PauseError::NotRunning),
     };
-    require_running()?;
-    match ptrace::seize(tracee, ptrace::Options::empty()) {
-        Ok(()) => {}
-        Err(Errno::EPERM) => {
-            require_running()?;
-            return Err(match thread.status()?.tracerpid {
-                0 => PauseError::NotPermitted,
-                tracer => PauseError::Traced(tracer),
-            });
+    for attempt in 1.. {
+        require_running()?;
+        match ptrace::seize(tracee, ptrace::Options::empty()) {
+            Ok(()) => break,
+            Err(Errno::EPERM) => require_running()?,
+            Err(errno) => return Err(io::Error::from(errno).into()),
         }
-        Err(errno) => return Err(io::Error::from(errno).into()),
+        match thread.status()?.tracerpid {
+            // The refusal may have been for another tracer, which has let go since.
+            0 if attempt < SEIZE_ATTEMPTS => {}
+            0 => return Err(PauseError::NotPermitted),
+            tracer => return Err(PauseError::Traced(tracer)),
+        }
     }
     // Read through the process's own folder, this also shows that the id has not passed to a stranger.
     require_running()?;

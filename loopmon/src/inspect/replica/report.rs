@@ -2,7 +2,7 @@
 
 use loopmon_replica::{Closing, Finding, Report, Test};
 
-/// Each is several times what a replica sends.
+/// Each is well over what a replica sends.
 const MOST_ITEMS: usize = 64;
 const LONGEST_TEXT: usize = 400;
 
@@ -11,7 +11,9 @@ pub fn is_plausible(report: &Report) -> bool {
     report.outside.calls.len() <= MOST_ITEMS
         && match &report.finding {
             Finding::Cycle(shape) | Finding::Steady(shape) => {
-                shape.tests.len().max(shape.inputs.len()) <= MOST_ITEMS && shape.tests.iter().all(is_short)
+                let lengths =
+                    [shape.tests.len(), shape.inputs.len(), shape.body.len(), shape.capacities.len()];
+                lengths.iter().all(|&length| length <= MOST_ITEMS) && shape.tests.iter().all(is_short)
             }
             Finding::Closing(Closing { test, clock_seconds, .. }) => {
                 is_short(test) && clock_seconds.is_none_or(f64::is_finite)
@@ -19,4 +21,21 @@ pub fn is_plausible(report: &Report) -> bool {
             Finding::Undecided(why) => why.len() <= LONGEST_TEXT,
             _ => true,
         }
+}
+
+#[cfg(test)]
+mod tests {
+    use loopmon_replica::{Outside, Shape};
+
+    use super::*;
+
+    #[test]
+    fn a_forged_report_cannot_swell_the_evidence() {
+        let accepts = |finding| is_plausible(&Report { finding, outside: Outside::default() });
+        let many = vec![0; MOST_ITEMS + 1];
+        assert!(accepts(Finding::Cycle(Shape::default())));
+        assert!(!accepts(Finding::Cycle(Shape { body: many.clone(), ..Shape::default() })));
+        assert!(!accepts(Finding::Steady(Shape { capacities: many, ..Shape::default() })));
+        assert!(!accepts(Finding::Undecided("x".repeat(LONGEST_TEXT + 1))));
+    }
 }
