@@ -19,12 +19,7 @@ fn watch_as_a_job(host: &Host, target: &Process, flags: &str) -> Watch {
 }
 
 fn wait_until_stopped(pid: Pid) {
-    wait_until("every thread is stopped", || {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-        threads
-            .flatten()
-            .all(|thread| procfs::is_stopped(thread.file_name().to_str().unwrap().parse().unwrap()))
-    });
+    wait_until("every thread is stopped", || procfs::is_still(pid));
 }
 
 /// The program's instructions, with any breakpoints.

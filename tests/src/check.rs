@@ -19,7 +19,11 @@ impl Check {
     #[track_caller]
     pub fn run(command: &mut Command) -> Self {
         let began = Instant::now();
-        let finished = Process::spawn(command).finish();
+        Self::of(Process::spawn(command).finish(), began)
+    }
+
+    #[track_caller]
+    pub(crate) fn of(finished: Finished, began: Instant) -> Self {
         let report = if finished.stdout.is_empty() { Value::Null } else { finished.json() };
         Self { finished, report, took: began.elapsed() }
     }

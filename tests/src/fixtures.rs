@@ -25,6 +25,11 @@ pub fn kinds() -> Fixture {
     Fixture::new("c/kinds.c")
 }
 
+/// Unmarked loops beside what a look could harm: sleeping threads, signal handlers, large heaps.
+pub fn checked() -> Fixture {
+    Fixture::new("c/checked.c")
+}
+
 /// Unmarked functions, all named `timed_…`.
 pub fn c_calls() -> Fixture {
     Fixture::new("c/calls.c")

@@ -9,9 +9,37 @@ use crate::Pid;
 
 /// A field of `/proc/PID/status`, or None once the process is gone.
 pub fn status(pid: Pid, field: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+    field_of(pid, "status", field)
+}
+
+/// A field that is given in kB.
+pub fn bytes(pid: Pid, file: &str, field: &str) -> Option<u64> {
+    Some(field_of(pid, file, field)?.strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+}
+
+fn field_of(pid: Pid, file: &str, field: &str) -> Option<String> {
+    let text = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    text.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+/// The main thread first.
+pub fn threads(pid: Pid) -> Vec<Pid> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn is_asleep(pid: Pid) -> bool {
+    status(pid, "State").is_some_and(|state| state.starts_with('S'))
+}
+
+pub fn has_exited(pid: Pid) -> bool {
+    status(pid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
+}
+
+/// Every thread is stopped.
+pub fn is_still(pid: Pid) -> bool {
+    threads(pid).into_iter().all(is_stopped)
 }
 
 pub fn is_stopped(pid: Pid) -> bool {
