@@ -28,7 +28,16 @@ impl Figure {
 
     /// A miss is printed and is no error: the figures depend on the machine.
     pub fn print_against(&self, label: &str, target: f64) {
-        let met = if self.median() < target { "met" } else { "MISSED" };
+        self.print_outcome(label, self.median(), target);
+    }
+
+    /// For a target that every measurement has to meet.
+    pub fn print_worst_against(&self, label: &str, target: f64) {
+        self.print_outcome(label, self.sorted[self.sorted.len() - 1], target);
+    }
+
+    fn print_outcome(&self, label: &str, measured: f64, target: f64) {
+        let met = if measured < target { "met" } else { "MISSED" };
         println!("{}  target under {target} {}: {met}", self.line(label), self.unit);
     }
 

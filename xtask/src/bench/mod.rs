@@ -6,6 +6,7 @@ mod hangs;
 mod idle;
 mod loops;
 mod marker_cost;
+mod pause;
 mod verdict_latency;
 
 use std::path::Path;
@@ -21,7 +22,7 @@ use crate::shell::{self, Build};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Without one: verdict, marker, idle and call
+    /// Without one: verdict, marker, idle, call and pause
     #[command(subcommand)]
     name: Option<Benchmark>,
 }
@@ -36,13 +37,16 @@ enum Benchmark {
     Idle,
     /// The cost of a timed call, beside bpftrace's
     Call,
+    /// The longest time for which `check` holds a thread still
+    Pause,
     /// The verdicts of `check` on real hangs, look-alikes and healthy programs
     Hangs(hangs::Options),
     /// The verdicts of `check` on generated C loops whose fate is known
     Loops(loops::Options),
 }
 
-const QUICK: &[Benchmark] = &[Benchmark::Verdict, Benchmark::Marker, Benchmark::Idle, Benchmark::Call];
+const QUICK: &[Benchmark] =
+    &[Benchmark::Verdict, Benchmark::Marker, Benchmark::Idle, Benchmark::Call, Benchmark::Pause];
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = shell::loopmon(Build::Release)?;
@@ -59,6 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Marker => marker_cost::run(&host),
             Benchmark::Idle => idle::run(&host),
             Benchmark::Call => call_cost::run(&host),
+            Benchmark::Pause => pause::run(&host),
             Benchmark::Hangs(options) => hangs::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
         }?;
