@@ -70,7 +70,8 @@ pub(super) fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64
     let g = registers.goroutine();
     let bounds = memory.read_resident(g.checked_add(16).map(|_| g)?, 16);
     let [low, top]: [u64; 2] = bytemuck::pod_read_unaligned(&bounds);
-    (low..top).contains(&registers.sp()).then_some(g)
+    // Outside Go's code, as in the vDSO, the register can point anywhere. Go's stacks grow by doubling.
+    ((low..top).contains(&registers.sp()) && (top - low).is_power_of_two()).then_some(g)
 }
 
 pub(super) fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {

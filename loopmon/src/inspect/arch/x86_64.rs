@@ -62,7 +62,7 @@ impl Registers {
     }
 
     /// The whole state, as the thread would go on from it.
-    pub fn to_continue(&self, tracee: Pid) -> io::Result<Cpu> {
+    pub fn to_continue(self, tracee: Pid) -> io::Result<Cpu> {
         let r = &self.0;
         if r.cs != CODE_SEGMENT_64 {
             return Err(io::Error::other("it is a 32-bit program, and loopmon can follow only 64-bit code"));
