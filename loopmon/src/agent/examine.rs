@@ -36,7 +36,7 @@ impl<'a> Examiner<'a> {
     pub fn new(process: &'a Process, symbols: &'a Symbols) -> Result<Self, StackError> {
         Ok(Self {
             process,
-            modules: Modules::of(process.live_thread()?)?,
+            modules: Modules::with_perf_map(process.live_thread()?)?,
             symbols,
             runtime: Default::default(),
             language: Default::default(),
@@ -89,9 +89,10 @@ impl<'a> Examiner<'a> {
         purpose: Purpose,
         deadline: Instant,
     ) -> Examined {
-        evidence.stack = self.language().stack(thread, stack, &self.modules, self.symbols);
-        evidence.thread_name = self.language().thread_name(thread);
         let mut longest_pause = stack.paused;
+        evidence.stack =
+            self.language().stack(thread, stack, &self.modules, self.symbols, &mut longest_pause);
+        evidence.thread_name = self.language().thread_name(thread);
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
             if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
                 evidence.activity = Activity::Helping;
@@ -110,7 +111,16 @@ impl<'a> Examiner<'a> {
                 let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
                 namer.name(&finding, &mut replica.names);
             }
-            let place = |native| self.language().place(thread, native, &self.modules, self.symbols, deadline);
+            let place = |native| {
+                self.language().place(
+                    thread,
+                    native,
+                    &self.modules,
+                    self.symbols,
+                    deadline,
+                    &mut longest_pause,
+                )
+            };
             replica.names.place = replica.names.place.map(place);
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);

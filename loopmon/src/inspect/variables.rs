@@ -45,11 +45,12 @@ impl VariableNamer<'_> {
     }
 
     fn of_operand(&self, operand: Operand, test: &Test) -> Option<VariableName> {
-        let in_memory = operand.address.and_then(|address| {
-            // The frames of the functions that the loop calls come and go.
-            self.of_static(address, test.at).or_else(|| test.is_outermost.then(|| self.of_local(address))?)
-        });
-        in_memory.or_else(|| {
+        let as_static = operand.address.and_then(|address| self.of_static(address, test.at));
+        // A callee's variable would be taken for one of the function that the report names.
+        if as_static.is_some() || !test.is_outermost {
+            return as_static;
+        }
+        operand.address.and_then(|address| self.of_local(address)).or_else(|| {
             let (module, at) = self.modules.at(test.at)?;
             self.ask(module, Storage::Register { at, register: Register(operand.register?) })
         })

@@ -59,8 +59,14 @@ impl Modules {
                 module,
             }));
         }
-        let perf_map = perf_map::open(thread.process, &root, &maps);
-        Ok(Self { maps, code, perf_map, exec_stamp })
+        Ok(Self { maps, code, perf_map: None, exec_stamp })
+    }
+
+    /// For a look, which may block: the target chooses what its `/tmp` is.
+    pub fn with_perf_map(thread: Thread) -> io::Result<Self> {
+        let (modules, root) =
+            (Self::of(thread)?, thread.process.open_with(thread.path("root"), OFlags::PATH)?);
+        Ok(Self { perf_map: perf_map::open(thread.process, &root, &modules.maps), ..modules })
     }
 
     pub fn at(&self, address: u64) -> Option<(&Arc<Module>, FileOffset)> {

@@ -14,10 +14,14 @@ use crate::process::{Memory, Modules, Thread};
 
 /// How much of the thread's CPU time is watched, and how long that may take.
 const WATCHED_WORK: Duration = Duration::from_millis(40);
-const LONGEST_WATCH: Duration = Duration::from_millis(200);
+const LONGEST_WATCH: Duration = Duration::from_secs(1);
 const SHORTEST_WATCH: Duration = Duration::from_millis(5);
-/// Reading and sleeping take turns of this length, since the thread may need this very CPU.
-const TURN: Duration = Duration::from_micros(200);
+/// The holder is away from its call for only a small share of the time, so it takes many glimpses to see
+/// it move. On a crowded host they come slowly.
+const GLIMPSES: u32 = 1000;
+/// While nothing moves, the thread is not running, and may need this very CPU.
+const SHORTEST_NAP: Duration = Duration::from_micros(10);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// A generator that native code drives is on the stack for only part of the time.
 const TRIES: usize = 3;
 
@@ -29,11 +33,12 @@ pub(super) fn find(
     modules: &Modules,
     symbols: &Symbols,
     deadline: Instant,
+    longest_pause: &mut Duration,
 ) -> Option<Frame> {
     let memory = thread.memory().ok()?;
     let is_evaluators = native.function.as_deref() == Some(interpreter.evaluator());
-    let attempt = || {
-        let (_, mut calls) = interpreter::sample(interpreter, thread, modules, symbols)?;
+    let mut attempt = || {
+        let (_, mut calls) = interpreter::sample(interpreter, thread, modules, symbols, longest_pause)?;
         calls.reverse();
         let loop_in = |call: &Call, seen| interpreter.code(call.code, &memory)?.loop_around(seen);
         let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
@@ -55,25 +60,29 @@ fn outermost_moving(
     memory: &Memory,
     deadline: Instant,
 ) -> Option<(usize, RangeInclusive<u64>)> {
-    let mut cursors: Vec<u64> = calls.iter().map(|call| call.cursor).collect();
+    let cursors: Vec<u64> = calls.iter().map(|call| call.cursor).collect();
     let mut moving: Option<(usize, RangeInclusive<u64>)> = None;
     let began = Instant::now();
     let end = deadline.clamp(began + SHORTEST_WATCH, began + LONGEST_WATCH);
     let enough = thread.run_times().ok()?.on_cpu + WATCHED_WORK;
-    while Instant::now() < end && thread.run_times().ok()?.on_cpu < enough {
-        let turn = Instant::now();
-        while turn.elapsed() < TURN {
-            let positions = memory.words_at(&cursors).into_iter().map(|word| interpreter.position(word));
-            let moved = positions.enumerate().find(|&(depth, position)| position != calls[depth].position);
-            let Some((depth, position)) = moved else { continue };
-            // The calls within it come and go, so their memory means nothing.
-            cursors.truncate(depth + 1);
-            let first = calls[depth].position;
-            let seen =
-                moving.take().filter(|(known, _)| *known == depth).map_or(first..=first, |(_, seen)| seen);
-            moving = Some((depth, position.min(*seen.start())..=position.max(*seen.end())));
+    let has_worked = || thread.run_times().map_or(true, |times| times.on_cpu >= enough);
+    let (mut last, mut glimpses, mut nap) = (Vec::new(), 0, SHORTEST_NAP);
+    while Instant::now() < end && !((moving.is_none() || glimpses >= GLIMPSES) && has_worked()) {
+        let words = memory.words_at(&cursors);
+        if words == last {
+            std::thread::sleep(nap);
+            nap = LONGEST_NAP.min(2 * nap);
+            continue;
         }
-        std::thread::sleep(TURN);
+        (last, glimpses, nap) = (words, glimpses + 1, SHORTEST_NAP);
+        // The calls within one that moves come and go, so their memory means nothing.
+        let watched = moving.as_ref().map_or(calls.len(), |(depth, _)| depth + 1);
+        let positions = last.iter().take(watched).map(|&word| interpreter.position(word));
+        let moved = positions.enumerate().find(|&(depth, position)| position != calls[depth].position);
+        let Some((depth, position)) = moved else { continue };
+        let first = calls[depth].position;
+        let seen = moving.take().filter(|(known, _)| *known == depth).map_or(first..=first, |(_, seen)| seen);
+        moving = Some((depth, position.min(*seen.start())..=position.max(*seen.end())));
     }
     moving
 }

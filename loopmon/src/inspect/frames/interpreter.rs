@@ -1,5 +1,7 @@
 //! What every interpreter has: a chain of calls for each thread, each at a position in some code.
 
+use std::time::Duration;
+
 use loopmon_symbols::Symbols;
 
 use super::code::Code;
@@ -40,9 +42,13 @@ pub(super) fn sample(
     thread: Thread,
     modules: &Modules,
     symbols: &Symbols,
+    longest_pause: &mut Duration,
 ) -> Option<(Stack, Vec<Call>)> {
     let state = interpreter.thread_state(thread, &thread.memory().ok()?)?;
-    Stack::along_with(thread, modules, symbols, 0, |memory| interpreter.calls(state, memory)).ok()
+    let (stack, calls) =
+        Stack::along_with(thread, modules, symbols, 0, |memory| interpreter.calls(state, memory)).ok()?;
+    *longest_pause = stack.paused.max(*longest_pause);
+    Some((stack, calls))
 }
 
 /// The native code that the innermost call is in, and then the program's calls.
@@ -51,8 +57,9 @@ pub(super) fn stack(
     thread: Thread,
     modules: &Modules,
     symbols: &Symbols,
+    longest_pause: &mut Duration,
 ) -> Option<Vec<Frame>> {
-    let (native, calls) = sample(interpreter, thread, modules, symbols)?;
+    let (native, calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
     let memory = thread.memory().ok()?;
     let frame = |call: &Call| Some(interpreter.code(call.code, &memory)?.frame_at(call.position));
     let own: Vec<Frame> = calls.iter().filter_map(frame).collect();

@@ -8,7 +8,7 @@ mod java;
 mod peek;
 mod python;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
@@ -58,9 +58,17 @@ impl Language {
     }
 
     /// Innermost first. An interpreter's stack is taken afresh, so that its two halves are of one moment.
-    pub fn stack(&self, thread: Thread, native: &Stack, modules: &Modules, symbols: &Symbols) -> Vec<Frame> {
-        let interpreted = || interpreter::stack(self.interpreter.as_deref()?, thread, modules, symbols);
-        interpreted().unwrap_or_else(|| native.named(modules, symbols))
+    pub fn stack(
+        &self,
+        thread: Thread,
+        native: &Stack,
+        modules: &Modules,
+        symbols: &Symbols,
+        longest_pause: &mut Duration,
+    ) -> Vec<Frame> {
+        (self.interpreter.as_deref())
+            .and_then(|interpreter| interpreter::stack(interpreter, thread, modules, symbols, longest_pause))
+            .unwrap_or_else(|| native.named(modules, symbols))
     }
 
     /// Where the loop is for the program's author, given where it is in the machine's code.
@@ -71,10 +79,13 @@ impl Language {
         modules: &Modules,
         symbols: &Symbols,
         deadline: Instant,
+        longest_pause: &mut Duration,
     ) -> Frame {
         let interpreter = self.interpreter.as_deref();
         interpreter
-            .and_then(|interpreter| holder::find(interpreter, thread, &native, modules, symbols, deadline))
+            .and_then(|interpreter| {
+                holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause)
+            })
             .unwrap_or(native)
     }
 }
