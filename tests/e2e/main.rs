@@ -18,6 +18,7 @@ mod guards;
 mod incidents;
 mod lifecycle;
 mod missing_returns;
+mod names;
 mod pausing;
 mod policy;
 mod services;

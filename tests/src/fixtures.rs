@@ -1,6 +1,13 @@
 //! The fixtures that several topics use. Each source lists its commands.
 
+use std::path::PathBuf;
+
 use crate::Fixture;
+
+/// A source file, for a runtime that needs no compiler. `name` is relative to `tests/fixtures`.
+pub fn source(name: &str) -> PathBuf {
+    crate::binary::workspace().join("tests/fixtures").join(name)
+}
 
 /// Each module's name, arguments for which it ends, its result then, and arguments for which it does not end.
 pub const MODULES: [(&str, &str, f64, &str); 9] = [
