@@ -13,6 +13,8 @@ mod check_pause;
 mod check_targets;
 mod command;
 mod demo;
+mod drill_gunicorn;
+mod drill_runtimes;
 mod functions;
 mod guards;
 mod incidents;

@@ -29,6 +29,11 @@ impl Fixture {
         self
     }
 
+    /// For a script, which needs no compiler.
+    pub fn source(&self) -> &Path {
+        &self.source
+    }
+
     /// The compiled file, named as its source is.
     pub fn build(&self) -> PathBuf {
         let mut hasher = DefaultHasher::new();
@@ -134,6 +139,20 @@ pub fn cache_folder(name: &str) -> PathBuf {
     let folder = cache().join(name);
     create_folder(&folder);
     folder
+}
+
+/// A folder for `PYTHONPATH` that holds these requirements, from PyPI.
+pub fn python_packages(requirements: &[&str]) -> PathBuf {
+    let folder = cache_folder(&format!("python/{}", requirements.join("+")));
+    let (packages, partial) = (folder.join("packages"), folder.join("partial"));
+    let lock = File::open(&folder).unwrap();
+    lock.lock().unwrap();
+    if !packages.exists() {
+        let install = ["-m", "pip", "install", "--quiet", "--no-cache-dir", "--upgrade", "--target"];
+        run(Command::new("python3").args(install).arg(&partial).args(requirements));
+        fs::rename(partial, &packages).unwrap();
+    }
+    packages
 }
 
 fn run(compiler: &mut Command) {

@@ -18,6 +18,7 @@ mod compile;
 pub mod fixtures;
 pub mod generated;
 mod host;
+mod http;
 mod json;
 mod lines;
 mod mount;
@@ -29,8 +30,9 @@ mod wait;
 mod watch;
 
 pub use check::Check;
-pub use compile::{Fixture, as_owner, cache_folder};
+pub use compile::{Fixture, as_owner, cache_folder, python_packages};
 pub use host::Host;
+pub use http::Get;
 pub use json::Json;
 pub use mount::Tmpfs;
 pub use nix::sys::signal::Signal;
