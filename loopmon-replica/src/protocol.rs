@@ -68,6 +68,8 @@ pub enum Task {
     /// Trace the comparisons, and fast-forward. `capacities` are the addresses of comparisons that an
     /// earlier trace found to be a container's test for being full.
     Trace { capacities: Vec<u64> },
+    /// A short trace with no fast-forward. It can only confirm what a whole one found.
+    Glance { capacities: Vec<u64> },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

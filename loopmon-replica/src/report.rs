@@ -116,6 +116,8 @@ pub struct Shape {
     pub walk: Walk,
     /// It writes memory other than its stack.
     pub writes_memory: bool,
+    /// It keeps writing memory that it had not touched, as a loop that allocates does.
+    pub fills_memory: bool,
     pub recurses: bool,
     /// The comparisons that only test whether a growing container is full.
     pub capacities: Vec<u64>,

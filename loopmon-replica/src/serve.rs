@@ -46,7 +46,9 @@ pub fn serve() -> ! {
     let mut machine = Machine::new(&start, memory, kernel);
     let finding = match &start.task {
         Task::Recur => analysis::recur(&mut machine, &start).unwrap_or_else(Finding::Stopped),
-        Task::Trace { capacities } => analysis::trace(&mut machine, &start, capacities),
+        Task::Trace { capacities } | Task::Glance { capacities } => {
+            analysis::trace(&mut machine, &start, capacities)
+        }
     };
     let outside = std::mem::take(&mut machine.kernel.outside);
     link.tell(&Request::Done(Box::new(Report { finding, outside })));

@@ -79,6 +79,7 @@ fn describe(machine: &mut Machine, start: &Start, window: &Window, tracks: &[Opt
             / periods,
         tests: tests(machine, window, tracks),
         has_spin_hint: sites().any(|(site, _)| matches!(site.kind, Kind::SpinHint)),
+        fills_memory: window.fresh_writes > 0,
         recurses: window.stack_pointers.is_some_and(|(first, last)| last.saturating_add(DEEPENING) < first),
         ..Shape::default()
     };

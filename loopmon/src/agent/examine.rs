@@ -142,8 +142,7 @@ impl<'a> Examiner<'a> {
         let mut replicator = Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)?;
         evidence.surroundings =
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
-        while let Some(plan) =
-            next_run(evidence, purpose).filter(|plan| Instant::now() + plan.delay < deadline)
+        while let Some(plan) = next_run(evidence, purpose, deadline.saturating_duration_since(Instant::now()))
         {
             std::thread::sleep(plan.delay);
             let run = replicator.run(&plan);

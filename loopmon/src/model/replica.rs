@@ -33,6 +33,7 @@ pub struct Run {
     pub budget: Duration,
     /// When the thread was paused, since the first run.
     pub at: Duration,
+    pub took: Duration,
     /// Everything that it used and that can change was copied during that one pause.
     pub is_consistent: bool,
     /// The process's resident memory.

@@ -10,8 +10,7 @@ use crate::{Closing, Finding, Stop};
 /// Odd, so that the jumps do not all leave the same bits alone.
 const JUMP_GROWTH: u64 = 3;
 /// A span of this many events takes so long to run that there is time for fewer leaps.
-const LONG_SPAN_EVENTS: u64 = 1_000_000;
-const LONG_SPAN_JUMP_GROWTH: u64 = 27;
+const LONG_SPAN_EVENTS: u64 = 300_000;
 /// Slices of free running in which to see where a flip leads.
 const AFTERMATH: u64 = 100;
 /// With this many events a period, an overflow is tens of seconds away, and so is whatever it may hide.
@@ -36,7 +35,7 @@ impl Analysis<'_> {
 
     /// In growing leaps, each followed by a span of real running, so that a slow variable shows its way.
     pub(super) fn jump(&mut self, current: &mut Loop, mut spans: u64) -> Step<()> {
-        let growth = if current.span.events < LONG_SPAN_EVENTS { JUMP_GROWTH } else { LONG_SPAN_JUMP_GROWTH };
+        let growth = JUMP_GROWTH.pow(1 + (current.span.events / LONG_SPAN_EVENTS).min(2) as u32);
         let mut leap = 1;
         while spans > 1 {
             leap = (leap * growth).min(spans - 1);

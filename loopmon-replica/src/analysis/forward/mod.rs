@@ -16,7 +16,7 @@ use super::shape;
 use super::window::Window;
 use crate::machine::Machine;
 use crate::machine::site::{Comparison, Form};
-use crate::{Closing, Finding, Shape, Start, Stop};
+use crate::{Closing, Finding, Shape, Start, Stop, Task};
 
 /// A year of the fastest loop.
 const HORIZON_EVENTS: f64 = 3e17;
@@ -84,6 +84,9 @@ impl Analysis<'_> {
             let closing = self.closing(&current, &due);
             let is_inner = survived.contains(&due.site) || survived.len() == MOST_SURVIVALS;
             let is_limit = due.flip.cause != Cause::Bound;
+            if is_limit && self.is_glance() {
+                break;
+            }
             let grows = current.window.fresh_writes > 0 && due.comparison.form != Form::Float;
             survived.push(due.site);
             current = match () {
@@ -103,9 +106,15 @@ impl Analysis<'_> {
             };
         }
         let spans = spans_to_overflow.unwrap_or(u64::MAX).min(self.horizon(&current));
-        self.jump(&mut current, spans)?;
+        if !self.is_glance() {
+            self.jump(&mut current, spans)?;
+        }
         (shape.capacities, self.machine.kernel.outside) = (self.capacities.clone(), outside);
         Ok(shape)
+    }
+
+    fn is_glance(&self) -> bool {
+        matches!(self.start.task, Task::Glance { .. })
     }
 }
 

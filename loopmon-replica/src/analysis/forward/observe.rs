@@ -10,6 +10,7 @@ use crate::{Finding, Outside};
 /// Events in a window, and how often everything in it must repeat. A recursion's comparisons repeat up to
 /// four times in a row without being periodic.
 const WINDOWS: [(u64, usize); 3] = [(200_000, 64), (2_000_000, 64), (16_000_000, 8)];
+const GLANCES: [(u64, usize); 3] = [(200_000, 16), (2_000_000, 8), (16_000_000, 8)];
 /// A span is one of these many periods, so that objects which take turns at addresses are back in place.
 const SPAN_PERIODS: [u64; 4] = [840, 120, 60, 12];
 const SPAN_EVENTS: u64 = 200_000;
@@ -21,7 +22,7 @@ impl Analysis<'_> {
         self.machine.set_mode(Mode { is_tracing: true, anchor: None });
         let mut objection = Finding::NewData;
         let mut muting = Default::default();
-        for (events, repeats) in WINDOWS {
+        for (events, repeats) in if self.is_glance() { GLANCES } else { WINDOWS } {
             // Each window starts with nothing touched, or a second walk through a list would read nothing new.
             let mut window = Window { muting, ..Window::default() };
             self.machine.kernel.files.forget_reads();

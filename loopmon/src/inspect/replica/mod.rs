@@ -106,7 +106,7 @@ impl<'a> Replicator<'a> {
         // A proof must rest on the code exactly as it is.
         let knowledge = match plan.task {
             Task::Recur => self.runtime.knowledge.without_changes(),
-            Task::Trace { .. } => Knowledge::clone(&self.runtime.knowledge),
+            Task::Trace { .. } | Task::Glance { .. } => Knowledge::clone(&self.runtime.knowledge),
         };
         let start = snapshot
             .start(self.thread, self.modules, plan.task.clone(), budget, knowledge)
@@ -123,6 +123,7 @@ impl<'a> Replicator<'a> {
             task: plan.task.clone(),
             budget,
             at,
+            took: paused_at.elapsed(),
             is_consistent: !self.pages.was_late && !self.descriptors.was_late,
             resident: self.thread.process.memory_use().map_or(0, |memory| memory.resident),
             report,

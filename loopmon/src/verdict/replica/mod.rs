@@ -1,12 +1,14 @@
 //! Judges a thread by what its replicas found.
 
+mod confirm;
 mod plan;
 mod waiting;
 mod words;
 
-use loopmon_replica::{Closing, Motion, NumberKind, Stop, Test};
+use loopmon_replica::{Closing, Stop};
 pub use plan::{Purpose, next_run};
 
+use self::confirm::confirmed;
 use self::words::Described;
 use crate::model::{Finding, Judgement, ReplicaEvidence, Run, Shape, Surroundings, Verdict};
 
@@ -73,35 +75,11 @@ fn shows_progress(run: &Run) -> bool {
     }
 }
 
-/// An inference needs two runs, from different pauses, that found the same loop with the same constants.
-/// Returns the later one.
-fn confirmed(evidence: &ReplicaEvidence) -> Option<&Run> {
-    let mut loops = evidence.runs.iter().rev().filter_map(|run| Some((run, run.shape()?)));
-    let ((later, shape), (_, earlier)) = (loops.next()?, loops.next()?);
-    let is_changed = |test: &Test| {
-        let is_fixed = |test: &Test| {
-            test.is_outermost && test.motion == Motion::Constant && test.number != NumberKind::Pointer
-        };
-        is_fixed(test)
-            && earlier
-                .tests
-                .iter()
-                .any(|then| then.at == test.at && is_fixed(then) && then.values != test.values)
-    };
-    let is_same_frame = earlier.stack_pointer == shape.stack_pointer || earlier.head == shape.head;
-    let is_informative = |run: &&Run| run.report.finding != Finding::Stopped(Stop::OutOfTime);
-    let is_last_word = evidence.runs.iter().rfind(is_informative).is_some_and(|last| last.shape().is_some());
-    (is_same_frame
-        && is_last_word
-        && (evidence.surroundings.is_interpreted || !shape.tests.iter().any(is_changed)))
-    .then_some(later)
-}
-
 fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
     let (shape, outside) = (run.shape().expect("the run found a loop"), &run.report.outside);
     let described = Described::new(shape, evidence);
     let is_exact = matches!(run.report.finding, Finding::Cycle(_));
-    let grows = !is_exact && (!shape.capacities.is_empty() || has_grown(evidence));
+    let grows = !is_exact && (!shape.capacities.is_empty() || shape.fills_memory && has_grown(evidence));
     let repetition = described.repetition(is_exact, grows);
     let calls = words::calls(outside, &evidence.surroundings);
     let reason = calls.map_or(repetition.clone(), |calls| format!("{calls}, and {repetition}"));

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use loopmon_replica::{Motion, Stop};
 
-use super::{confirmed, has_company, proof, shows_progress};
+use super::confirm::confirmed;
+use super::{has_company, proof, shows_progress};
 use crate::model::{Finding, ReplicaEvidence, Run, RunPlan, Task};
 
 const SHORT_RECURRENCE: Duration = Duration::from_millis(25);
@@ -31,7 +32,19 @@ pub enum Purpose {
     Nothing,
 }
 
-pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
+pub fn next_run(evidence: &ReplicaEvidence, purpose: Purpose, time_left: Duration) -> Option<RunPlan> {
+    let mut plan = wanted_run(evidence, purpose).filter(|plan| plan.delay < time_left)?;
+    let steady =
+        evidence.runs.iter().rfind(|run| matches!(run.task, Task::Trace { .. }) && run.shape().is_some());
+    if let Task::Trace { capacities } = &mut plan.task
+        && steady.is_some_and(|run| plan.delay + 2 * run.took > time_left)
+    {
+        plan.task = Task::Glance { capacities: std::mem::take(capacities) };
+    }
+    Some(plan)
+}
+
+fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
     let runs = &evidence.runs[..];
     let count = |is_wanted: &dyn Fn(&Run) -> bool| runs.iter().filter(|run| is_wanted(run)).count();
     let recur = |budget| Some(RunPlan { delay: Duration::ZERO, task: Task::Recur, budget });
