@@ -49,7 +49,8 @@ fn a_parent_names_its_cpu_bound_child_and_the_family_form_judges_it() {
 #[test]
 fn without_an_argument_it_judges_what_burns_cpu() {
     let host = Host::alone();
-    let script = r#"sleep 60 & { echo recurring_state; sleep 60; } | "$0" >/dev/null & sleep 0.5; exec "$1" check --json"#;
+    let script = r#"mkfifo said; { echo recurring_state; sleep 60; } | "$0" >said &
+        grep -q started said; exec "$1" check --json"#;
     let mut namespace = host.command("unshare");
     namespace.args(["--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script]);
     let check = Check::run(namespace.arg(fixtures::kinds().build()).arg(host.binary()));

@@ -18,8 +18,6 @@ const CYCLE_VALUES: usize = 8;
 const MOVING_VALUES: u64 = 4;
 /// How far into an object the field that is read may lie.
 const OBJECT_BYTES: u64 = 512;
-/// More than one pass of any loop pushes and pops.
-const DEEPENING: u64 = 32 << 10;
 
 pub fn of_cycle(machine: &mut Machine, start: &Start, window: &Window, rounds: u64) -> Shape {
     let tracks: Vec<_> = (0..window.streams.len()).map(|site| fit_site(machine, window, site, 3)).collect();
@@ -80,7 +78,6 @@ fn describe(machine: &mut Machine, start: &Start, window: &Window, tracks: &[Opt
         tests: tests(machine, window, tracks),
         has_spin_hint: sites().any(|(site, _)| matches!(site.kind, Kind::SpinHint)),
         fills_memory: window.fresh_writes > 0,
-        recurses: window.stack_pointers.is_some_and(|(first, last)| last.saturating_add(DEEPENING) < first),
         ..Shape::default()
     };
     let passes = if start.knowledge.interprets { dispatch_rounds(window) } else { None };

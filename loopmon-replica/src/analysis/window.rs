@@ -86,8 +86,6 @@ pub struct Window {
     /// The stack pointer and target of each indirect branch.
     pub branches: Vec<(u64, u64)>,
     pub branch_count: u64,
-    /// At the first event and the last.
-    pub stack_pointers: Option<(u64, u64)>,
 }
 
 impl Window {
@@ -135,9 +133,6 @@ impl Window {
         let (events, sites) = (machine.events(), machine.sites());
         self.streams.resize_with(sites.len(), Stream::default);
         self.events += LEAST_SLICE_EVENTS.max(events.len() as u64);
-        if let (Some(first), Some(last)) = (events.first(), events.last()) {
-            self.stack_pointers.get_or_insert((first.stack_pointer, 0)).1 = last.stack_pointer;
-        }
         for event in events {
             let Some(site) = sites.get(event.site as usize) else { continue };
             let is_hidden = self.muting.hides(&site.kind, event, machine);

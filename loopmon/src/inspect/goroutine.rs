@@ -20,8 +20,9 @@ const SAVED_PC: u64 = 64;
 /// `m.procid`, the thread's id, is one of these words of `m`, depending on the version.
 const THREAD_ID_OFFSETS: [u64; 2] = [64, 72];
 
-/// A runnable goroutine is off its thread for a moment at each preemption.
-const ATTEMPTS: usize = 20;
+/// A runnable goroutine is off its thread at each preemption, and for longer while it waits for the collector.
+/// Each attempt waits a millisecond more than the last.
+const ATTEMPTS: u64 = 20;
 
 pub struct Goroutine<'a> {
     /// `None` while it is parked.
@@ -59,7 +60,7 @@ impl<'a> Goroutine<'a> {
                     return Ok(Some(Self { thread: None, stack, stack_top }));
                 }
             }
-            std::thread::sleep(Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(attempt));
         }
         Err(StackError::Restless)
     }

@@ -52,6 +52,8 @@ struct Loop {
     follower: Follower,
     counters: Vec<Counter>,
     span: Span,
+    /// Its stack is deeper after each span.
+    recurses: bool,
 }
 
 /// The unit of a jump.
@@ -78,6 +80,7 @@ impl Analysis<'_> {
     fn run(&mut self) -> Step<Shape> {
         let mut current = self.observe()?;
         let mut shape = shape::of_steady(self.machine, self.start, &current.window, &current.follower);
+        shape.recurses = current.recurses;
         let outside = self.machine.kernel.outside.clone();
         let (mut survived, mut spans_to_overflow) = (Vec::new(), None);
         while let Some(due) = self.nearest_flip(&current) {

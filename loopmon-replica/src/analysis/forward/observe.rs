@@ -91,9 +91,11 @@ impl Analysis<'_> {
         let outermost = window.outermost_return.map_or(0, |(stack, _)| stack);
         let mut samples = Samples::new(&window.touches, self.machine.registers()[RSP] & !7..outermost);
         let mut counts: Vec<(Vec<u64>, u64)> = Vec::new();
+        let mut stack_pointers = Vec::new();
         for passes in std::iter::once(1).chain([passes; SAMPLED_SPANS]) {
             follow(self.machine, &mut follower, passes, events)?;
             samples.take(self.machine);
+            stack_pointers.push(self.machine.registers()[RSP]);
             let by_site = follower.tracks.iter().map(|track| track.as_ref().map_or(0, |track| track.count));
             counts.push((by_site.collect(), self.machine.kernel.clock.reads));
         }
@@ -117,6 +119,7 @@ impl Analysis<'_> {
             };
             !counter.integer_value(self.machine).is_some_and(is_size)
         });
-        Ok(Loop { window, follower, counters, span })
+        let recurses = stack_pointers.is_sorted_by(|before, after| before > after);
+Ok(Loop { window, follower, counters, span, recurses })
     }
 }
