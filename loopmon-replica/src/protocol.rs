@@ -11,6 +11,8 @@ use crate::Report;
 pub const MOST_PAGES: u32 = 64;
 /// A file is read in pieces of this size.
 pub const FILE_PIECE: usize = 16 << 10;
+/// Of a path that a call is about. A longer one goes unnamed.
+pub const LONGEST_SUBJECT: usize = 400;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -34,6 +36,8 @@ pub enum Request {
     ReadyEvents {
         epoll: i32,
     },
+    /// Answered with whether the thread is sure to find no such path.
+    IsMissing(String),
     /// Answered with the error that this system call keeps giving the live thread, if it does.
     UsualError {
         call: u32,

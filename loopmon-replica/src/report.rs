@@ -68,10 +68,12 @@ pub struct Outside {
     pub calls: Vec<ServedCall>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ServedCall {
     pub call: u32,
     pub descriptor: Option<i32>,
+    /// The path that it looks up, or the address that it connects to.
+    pub subject: Option<String>,
     pub result: CallResult,
 }
 

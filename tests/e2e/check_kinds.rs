@@ -102,9 +102,11 @@ fn another_thread_rules_out_a_proof() {
 #[test]
 fn a_wait_is_polling_and_says_for_what() {
     let host = Host::shared();
-    for (commands, awaited) in
-        [(["idle 1", "spin_wait"], "another thread"), (["idle 0", "retry_with_naps"], "file")]
-    {
+    for (commands, awaited) in [
+        (["idle 1", "spin_wait"], "another thread"),
+        (["idle 0", "retry_with_naps"], "the file awaited"),
+        (["idle 0", "reconnect"], "server comes up at 127.0.0.1:"),
+    ] {
         let wait = assert_kind(&host, &commands, "polling", "");
         assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
     }

@@ -7,6 +7,7 @@ mod clock;
 mod files;
 mod mapping;
 mod readiness;
+mod subjects;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,8 @@ use crate::memory::Memory;
 use crate::{Backing, CallResult, Outside, ReadyEvent, Request, ServedCall, Start, Stop};
 
 const MOST_NOTED_CALLS: usize = 8;
+/// A thread that tries more paths than this is searching, and not waiting.
+const MOST_SOUGHT_PATHS: usize = 32;
 
 pub type Arguments = [u64; 6];
 /// What the kernel would put in rax.
@@ -41,6 +44,7 @@ pub struct Kernel {
     ids: (i32, i32),
     signal_mask: u64,
     usual_errors: BTreeMap<i64, Option<i32>>,
+    is_missing: BTreeMap<String, bool>,
     ready_events: BTreeMap<i32, Option<Vec<ReadyEvent>>>,
     /// The system call that each function of the target's vDSO stands for.
     vdso: BTreeMap<u64, i64>,
@@ -72,6 +76,7 @@ impl Kernel {
             ids: (start.pid, start.tid),
             signal_mask: 0,
             usual_errors: BTreeMap::new(),
+            is_missing: BTreeMap::new(),
             ready_events: BTreeMap::new(),
             vdso: vdso.iter().filter_map(|&(offset, call)| Some((vdso_start? + offset, call))).collect(),
         }
@@ -123,23 +128,40 @@ impl Kernel {
             SYS_exit | SYS_exit_group => Some(Err(Stop::Exits)),
             _ => None,
         };
-        answer.unwrap_or_else(|| self.fail_as_usual(call, arguments))
+        answer.unwrap_or_else(|| self.fail_as_usual(call, arguments, memory))
     }
 
-    fn fail_as_usual(&mut self, call: i64, arguments: Arguments) -> Answer {
-        let descriptor = files::descriptor_of(call, arguments);
+    fn fail_as_usual(&mut self, call: i64, arguments: Arguments, memory: &mut Memory) -> Answer {
+        let (descriptor, stop) = (files::descriptor_of(call, arguments), Stop::Calls(call as u32));
+        let path = subjects::sought_path(call, arguments, memory);
+        let is_missing = path.clone().is_some_and(|path| {
+            let ask = |path: &String| self.link.ask(&Request::IsMissing(path.clone()));
+            *self.is_missing.entry(path).or_insert_with_key(ask)
+        });
+        if self.is_missing.len() > MOST_SOUGHT_PATHS {
+            return Err(stop);
+        }
         let ask = || self.link.ask(&Request::UsualError { call: call as u32, descriptor });
-        let error = self.usual_errors.entry(call).or_insert_with(ask).ok_or(Stop::Calls(call as u32))?;
-        Ok(self.note(call, descriptor, CallResult::Error(error), 0))
+        let error = if is_missing {
+            ENOENT
+        } else {
+            self.usual_errors.entry(call).or_insert_with(ask).ok_or(stop)?
+        };
+        let subject = path.or_else(|| subjects::peer(call, arguments, memory));
+        self.keep(ServedCall { call: call as u32, descriptor, subject, result: CallResult::Error(error) });
+        Ok(-i64::from(error))
     }
 
     /// Records a result for the report, and returns it as the kernel would.
     fn note(&mut self, call: i64, descriptor: Option<i32>, result: CallResult, value: i64) -> i64 {
-        let served = ServedCall { call: call as u32, descriptor, result };
+        self.keep(ServedCall { call: call as u32, descriptor, subject: None, result });
+        if let CallResult::Error(error) = result { -i64::from(error) } else { value }
+    }
+
+    fn keep(&mut self, served: ServedCall) {
         if self.outside.calls.len() < MOST_NOTED_CALLS && !self.outside.calls.contains(&served) {
             self.outside.calls.push(served);
         }
-        if let CallResult::Error(error) = result { -i64::from(error) } else { value }
     }
 
     /// No signal ever reaches the replica, so the mask only has to be remembered.

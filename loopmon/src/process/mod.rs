@@ -4,6 +4,7 @@ mod connections;
 mod cpu;
 mod descriptors;
 mod limits;
+mod lookup;
 mod maps;
 mod memory;
 mod modules;

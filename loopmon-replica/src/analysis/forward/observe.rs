@@ -120,6 +120,6 @@ impl Analysis<'_> {
             !counter.integer_value(self.machine).is_some_and(is_size)
         });
         let recurses = stack_pointers.is_sorted_by(|before, after| before > after);
-Ok(Loop { window, follower, counters, span, recurses })
+        Ok(Loop { window, follower, counters, span, recurses })
     }
 }

@@ -192,6 +192,7 @@ impl<'a> Replicator<'a> {
                 Request::Descriptor(number) => encode(&self.descriptors.describe(number))?,
                 Request::ReadFile { descriptor, offset } => self.descriptors.read(descriptor, offset)?,
                 Request::ReadyEvents { epoll } => encode(&self.descriptors.ready_events(epoll))?,
+                Request::IsMissing(path) => encode(&self.thread.finds_missing(path.as_ref()))?,
                 // A replica that went astray on stale pages complains, and is not worth pausing the thread for.
                 Request::UsualError { descriptor: Some(libc::STDERR_FILENO), .. } if self.pages.was_late => {
                     encode(&None::<i32>)?

@@ -229,7 +229,9 @@ pub fn is_output_or_input(call: u32) -> bool {
 }
 
 fn object(call: &ServedCall, surroundings: &Surroundings) -> Option<String> {
-    let number = call.descriptor?;
+    let Some(number) = call.descriptor.filter(|_| call.subject.is_none()) else {
+        return call.subject.clone();
+    };
     let facts = surroundings.descriptors.iter().find(|facts| facts.number == number);
     Some(
         facts.map_or(format!("descriptor {number}"), |facts| format!("descriptor {number} ({})", facts.name)),
@@ -266,6 +268,10 @@ pub fn change(call: &ServedCall, surroundings: &Surroundings) -> String {
         CallResult::Ready | CallResult::NothingReady => "a descriptor that it polls becomes ready".into(),
         CallResult::Error(libc::EAGAIN) if call.descriptor.is_some() => {
             format!("{object} becomes ready, and no longer gives EAGAIN")
+        }
+        CallResult::Error(libc::ENOENT) if call.subject.is_some() => format!("the file {object} appears"),
+        CallResult::Error(libc::ECONNREFUSED) if call.subject.is_some() => {
+            format!("a server comes up at {object}")
         }
         CallResult::Error(libc::ENOENT) => {
             format!("the file that {} looks for appears", call_name(call.call))
