@@ -59,7 +59,8 @@ fn only_the_stuck_sync_worker_ends() {
     gunicorn.master.expect_stderr(&format!("Error handling request {HANG}"));
     assert_eq!([stuck.status(), computing.status(), sleeping.status()], [Some(500), Some(200), Some(200)]);
     assert_eq!(gunicorn.request("/next?interval=1").0.status(), Some(200));
-    assert_eq!(watch.stop().events("incident").len(), 1);
+    let incidents = watch.stop().events("incident");
+    assert_eq!(incidents.len(), 1, "{incidents:#?}");
 }
 
 #[test]

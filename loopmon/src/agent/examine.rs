@@ -147,7 +147,7 @@ impl<'a> Examiner<'a> {
             std::thread::sleep(plan.delay);
             let run = replicator.run(&plan);
             *longest_pause = replicator.longest_pause.max(*longest_pause);
-            evidence.runs.push(run?);
+            evidence.runs.push(self.runtime().interpret(run?));
         }
         let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
         if run.shape().is_some() {

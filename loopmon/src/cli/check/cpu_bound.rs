@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use procfs::process::{Stat, StatFlags};
 
-use super::targets::{is_replica, own_pid};
+use super::targets::{is_helper, own_pid};
 use crate::inspect;
 use crate::model::{Activity, CpuBound, Pid};
 use crate::process::{Process, cpu_time_of, descendants};
@@ -51,9 +51,7 @@ pub fn of_host(deadline: Instant) -> io::Result<Vec<(Process, f64)>> {
 }
 
 fn among(mut stats: Vec<Stat>, deadline: Instant) -> Vec<(Process, f64)> {
-    stats.retain(|stat| {
-        ![stat.pid, stat.ppid].contains(&own_pid().0) && stat.flags & StatFlags::PF_KTHREAD.bits() == 0
-    });
+    stats.retain(|stat| stat.pid != own_pid().0 && stat.flags & StatFlags::PF_KTHREAD.bits() == 0);
     if stats.is_empty() {
         return Vec::new();
     }
@@ -66,7 +64,7 @@ fn among(mut stats: Vec<Stat>, deadline: Instant) -> Vec<(Process, f64)> {
         let process = (!used.is_zero() || stat.state == 'R').then(|| Process::open(Pid(stat.pid)))?.ok()?;
         Some((process, inspect::percent(used, then.elapsed())))
     });
-    let mut found: Vec<_> = stirred.filter(|(process, _)| !is_replica(process)).collect();
+    let mut found: Vec<_> = stirred.filter(|(process, _)| !is_helper(process)).collect();
 
     let doubtful = found.iter().filter(|(_, percent)| *percent < BUSY_PERCENT).map(|(process, _)| process);
     let running = with_running_threads(doubtful.collect(), Instant::now() + at_most(SECOND_WINDOW));

@@ -48,7 +48,7 @@ pub fn families(pids: &[i32]) -> Result<Vec<Target>> {
     for &pid in pids {
         let root = one(Pid(pid), None)?;
         let family = root.process.as_ref().map(descendants).transpose().context("cannot list processes")?;
-        let family = family.into_iter().flatten().filter(|process| !is_replica(process));
+        let family = family.into_iter().flatten().filter(|process| !is_helper(process));
         let members = std::iter::once(root).chain(family.filter_map(Target::of));
         targets.extend(members.filter(|member| seen.insert(member.evidence.pid)));
     }
@@ -64,10 +64,11 @@ pub fn own_pid() -> Pid {
     Pid(std::process::id().cast_signed())
 }
 
-/// Another loopmon's replica loops because its target does.
-pub fn is_replica(process: &Process) -> bool {
+/// Of this loopmon or another. A replica loops because its target does.
+pub fn is_helper(process: &Process) -> bool {
+    let modes = [loopmon_replica::REPLICA_MODE, loopmon_symbols::READER_MODE];
     process.runs_own_executable()
-        && process.arguments().get(1).is_some_and(|mode| mode == loopmon_replica::REPLICA_MODE)
+        && process.arguments().get(1).is_some_and(|mode| modes.contains(&mode.as_str()))
 }
 
 impl Target {

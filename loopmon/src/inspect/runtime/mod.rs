@@ -12,10 +12,11 @@ mod linker;
 mod node;
 
 pub(super) use linker::Linker;
-use loopmon_replica::Knowledge;
+use loopmon_replica::{Knowledge, Stop};
 use loopmon_symbols::Symbols;
 
 use super::Stack;
+use crate::model::{Finding, Run};
 use crate::process::{Modules, Process, Thread};
 
 #[derive(Default)]
@@ -50,6 +51,18 @@ impl Runtime {
             }
         }
         runtime
+    }
+
+    /// A replica can spin for good inside Go's runtime, waiting for a thread that it does not have.
+    pub fn interpret(&self, mut run: Run) -> Run {
+        if run
+            .shape()
+            .zip(self.go_runtime_code.as_ref())
+            .is_some_and(|(shape, code)| code.contains(&shape.head))
+        {
+            run.report.finding = Finding::Stopped(Stop::Waits(libc::SYS_futex as u32));
+        }
+        run
     }
 
     /// A collector's or a compiler's thread is never the culprit, and never what the program waits for.
