@@ -1,6 +1,6 @@
 //! Refuses a report that no honest replica would make, before it reaches the output or the store.
 
-use loopmon_replica::{Closing, Finding, Report, Test};
+use loopmon_replica::{Closing, Finding, LONGEST_SUBJECT, Report, Test};
 
 /// Each is well over what a replica sends.
 const MOST_ITEMS: usize = 64;
@@ -9,6 +9,12 @@ const LONGEST_TEXT: usize = 400;
 pub fn is_plausible(report: &Report) -> bool {
     let is_short = |test: &Test| test.values.len() <= MOST_ITEMS;
     report.outside.calls.len() <= MOST_ITEMS
+        && report
+            .outside
+            .calls
+            .iter()
+            .flat_map(|call| &call.subject)
+            .all(|text| text.len() <= LONGEST_SUBJECT)
         && match &report.finding {
             Finding::Cycle(shape) | Finding::Steady(shape) => {
                 let lengths =

@@ -119,7 +119,10 @@ fn region(mapping: &Mapping, modules: &Modules) -> Region {
     let is_same_file =
         |code: &Mapping| code.is_file_code() && (code.device, code.inode) == (mapping.device, mapping.inode);
     let backing = match mapping {
-        _ if mapping.is_shared => Backing::Shared,
+        // The kernel keeps writing its clock there.
+        _ if mapping.is_shared || mapping.is_named("[vvar]") || mapping.is_named("[vvar_vclock]") => {
+            Backing::Shared
+        }
         _ if mapping.is_named("[heap]") => Backing::Heap,
         _ if mapping.is_named("[stack]") => Backing::Stack,
         _ if mapping.is_named("[vdso]") => Backing::Vdso,
