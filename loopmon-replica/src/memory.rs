@@ -154,12 +154,11 @@ impl Memory {
 
     pub fn bytes(&mut self, address: u64, length: usize) -> Result<&[u8], Stop> {
         self.require(address, length, false)?;
+        if length == 0 {
+            return Ok(&[]);
+        }
         // SAFETY: the pages are resident, and stay as they are while `self` is borrowed.
-        Ok(if length == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(address as *const u8, length) }
-        })
+        Ok(unsafe { std::slice::from_raw_parts(address as *const u8, length) })
     }
 
     pub fn read<T: bytemuck::Pod>(&mut self, address: u64) -> Result<T, Stop> {

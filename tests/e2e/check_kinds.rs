@@ -100,15 +100,27 @@ fn another_thread_rules_out_a_proof() {
 }
 
 #[test]
-fn a_wait_is_polling_and_says_for_what() {
-    let host = Host::shared();
-    for (commands, awaited) in [
-        (["idle 1", "spin_wait"], "another thread"),
-        (["idle 0", "retry_with_naps"], "the file awaited"),
-        (["idle 0", "reconnect"], "server comes up at 127.0.0.1:"),
-    ] {
-        let wait = assert_kind(&host, &commands, "polling", "");
-        assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
+fn a_spin_wait_is_polling_and_says_for_what() {
+    let wait = assert_kind(&Host::shared(), &["idle 1", "spin_wait"], "polling", "");
+    assert!(wait.list("unless")[0].as_str().unwrap().contains("another thread"), "{wait:#}");
+}
+
+/// A thread is never woken to be looked at, so it takes luck to catch one between two naps.
+#[test]
+fn a_retry_with_naps_is_polling_and_says_for_what() {
+    let host = Host::alone();
+    for (kind, awaited) in [("retry_with_naps", "the file awaited"), ("reconnect", "comes up at 127.0.0.1:")]
+    {
+        let mut target = host.start(fixtures::kinds());
+        target.start_loop(kind);
+        loopmon_tests::wait_until("it is caught awake", || {
+            let check = host.check(&target, "");
+            check.verdict() != "blocked" && {
+                let wait = check.assert_verdict("polling");
+                assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
+                true
+            }
+        });
     }
 }
 

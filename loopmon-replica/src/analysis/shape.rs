@@ -232,6 +232,8 @@ fn inputs(machine: &mut Machine, window: &Window) -> Vec<Input> {
     }
     found.sort_unstable();
     let written = written_bytes(machine, window);
+    // As Go's flag for its write barrier, which the program's own code tests.
+    let is_runtimes = |address| machine.knowledge.patches.iter().any(|(at, _)| *at == address);
     let mut inputs: Vec<Input> = Vec::new();
     for (rank, address) in found {
         let is_writable = machine
@@ -242,6 +244,7 @@ fn inputs(machine: &mut Machine, window: &Window) -> Vec<Input> {
         if inputs.len() < MOST_INPUTS
             && is_writable
             && !is_written
+            && !is_runtimes(address)
             && inputs.iter().all(|input| input.address != address)
         {
             inputs.push(Input { address, is_flag: rank == 0 });

@@ -19,7 +19,8 @@ pub struct Files {
     descriptors: BTreeMap<i32, Descriptor>,
     pieces: FxHashMap<(i32, u64), Vec<u8>>,
     read_from: FxHashSet<(i32, u64)>,
-    has_pretend_socket: bool,
+    pretend_socket: Option<i32>,
+    has_pretended: bool,
 }
 
 impl Files {
@@ -82,11 +83,21 @@ impl Kernel {
     ) -> Option<Answer> {
         let number = arguments[0] as i32;
         if call == SYS_socket {
-            let had_one = std::mem::replace(&mut self.files.has_pretend_socket, true);
-            return (!had_one).then_some(Ok(PRETEND_SOCKET.into()));
+            self.files.has_pretended = true;
+            return self
+                .files
+                .pretend_socket
+                .replace(PRETEND_SOCKET)
+                .is_none()
+                .then_some(Ok(PRETEND_SOCKET.into()));
         }
-        if number == PRETEND_SOCKET && self.files.has_pretend_socket {
-            self.files.has_pretend_socket = call != SYS_close;
+        // The pause may have come between a real `socket` and its `close`.
+        if matches!(call, SYS_close | SYS_setsockopt | SYS_getsockname) && !self.files.has_pretended {
+            (self.files.pretend_socket, self.files.has_pretended) = (Some(number), true);
+            self.descriptor(number).kind = DescriptorKind::Other;
+        }
+        if self.files.pretend_socket == Some(number) {
+            self.files.pretend_socket.take_if(|_| call == SYS_close);
             return matches!(call, SYS_close | SYS_fcntl | SYS_ioctl | SYS_setsockopt | SYS_getsockname)
                 .then_some(Ok(0));
         }

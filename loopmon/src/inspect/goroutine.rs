@@ -14,11 +14,15 @@ use crate::process::{Memory, Modules, Process, Thread};
 /// Offsets in Go's `g`. Its assembly and cgo rely on them, and they have not moved since 1.17.
 const STACK_LOW: u64 = 0;
 const STACK_TOP: u64 = 8;
+const STACK_GUARD: u64 = 16;
 const MACHINE: u64 = 48;
 const SAVED_SP: u64 = 56;
 const SAVED_PC: u64 = 64;
 /// `m.procid`, the thread's id, is one of these words of `m`, depending on the version.
 const THREAD_ID_OFFSETS: [u64; 2] = [64, 72];
+
+/// How far above its low end a stack's guard lies.
+const GUARD_BYTES: u64 = 928;
 
 /// A runnable goroutine is off its thread at each preemption, and for longer while it waits for the collector.
 /// Each attempt waits a millisecond more than the last.
@@ -75,22 +79,42 @@ pub(super) fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64
     ((low..top).contains(&registers.sp()) && (top - low).is_power_of_two()).then_some(g)
 }
 
+/// What withdraws a request to yield, which would lead a replica into a scheduler that needs other threads.
+/// The request takes the place of the stack's guard.
+pub(super) fn yield_withdrawal(g: u64, memory: &Memory) -> Option<(u64, Vec<u8>)> {
+    let [low, top, guard]: [u64; 3] = bytemuck::try_pod_read_unaligned(&memory.read_resident(g, 24)).ok()?;
+    (guard > top).then(|| (g + STACK_GUARD, low.wrapping_add(GUARD_BYTES).to_ne_bytes().into()))
+}
+
 pub(super) fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {
     thread_of(process, memory, memory.word(g.checked_add(MACHINE)?)?)
 }
 
-/// The goroutine most often found in the program's own code: on `thread` if any is, else on the others.
-/// The collector's goroutines never leave the runtime.
+/// Whether it is in the program's own code, or was called from there. The collector's goroutines never are.
+fn works_for_program(g: u64, at: &Registers, memory: &Memory, program_code: &Range<u64>) -> bool {
+    const SEARCHED_BYTES: u64 = 2048;
+    let word = |address: u64| -> u64 { bytemuck::pod_read_unaligned(&memory.read_resident(address, 8)) };
+    // A thread's own `g`, on whose stack the scheduler runs, is the first field of its `m`.
+    let is_threads_own = word(word(g + MACHINE)) == g;
+    let stack = memory
+        .read_resident(at.sp(), word(g + STACK_TOP).saturating_sub(at.sp()).min(SEARCHED_BYTES) as usize);
+    let mut words = stack.chunks_exact(8).map(bytemuck::pod_read_unaligned::<u64>).chain([at.pc()]);
+    !is_threads_own && words.any(|word| program_code.contains(&word))
+}
+
+/// The goroutine most often found at the program's own work: on `thread` if any is, else on the others.
 pub fn busiest_goroutine(thread: Thread, runtime_code: &Range<u64>) -> Option<u64> {
     const ROUNDS: usize = 40;
     const ENOUGH: usize = 3;
     let memory = thread.memory().ok()?;
+    let program_code = runtime_code.end..thread.maps().ok()?.at(runtime_code.end)?.addresses.end;
     let mut counts: HashMap<u64, usize> = HashMap::new();
     for round in 0..ROUNDS {
         let threads = if round < ROUNDS / 4 { vec![thread] } else { thread.process.threads().ok()? };
         for thread in threads {
-            let found =
-                pause(thread, |_, at| in_registers(at, &memory).filter(|_| !runtime_code.contains(&at.pc())));
+            let found = pause(thread, |_, at| {
+                in_registers(at, &memory).filter(|&g| works_for_program(g, at, &memory, &program_code))
+            });
             if let Ok((Some(g), _)) = found
                 && *counts.entry(g).and_modify(|count| *count += 1).or_insert(1) == ENOUGH
             {

@@ -3,6 +3,8 @@
 //! It is steady if a window of its trace reads nothing new and repeats at every comparison, if no
 //! comparison is due to flip within a year, and if jumping its counters that far ahead changes nothing.
 
+#![expect(clippy::result_large_err, reason = "a finding ends the analysis, so it is moved only once")]
+
 mod capacity;
 mod due;
 mod jump;

@@ -54,6 +54,8 @@ pub struct Replicator<'a> {
     pages: Pages,
     descriptors: Descriptors<'a>,
     live_calls: LiveCalls<'a>,
+    /// A replica has stopped to wait for a lock.
+    has_waited: bool,
     first_pause: Option<Instant>,
     deadline: Instant,
     pub longest_pause: Duration,
@@ -80,6 +82,7 @@ impl<'a> Replicator<'a> {
             pages: Pages::new(thread.memory().map_err(StackError::from)?),
             descriptors: Descriptors::new(thread),
             live_calls: LiveCalls::new(thread, deadline),
+            has_waited: false,
             first_pause: None,
             deadline,
             longest_pause: Duration::ZERO,
@@ -93,6 +96,7 @@ impl<'a> Replicator<'a> {
             self.goroutine.zip(self.runtime.go_runtime_code.clone()),
             &mut self.pages,
             &mut self.descriptors,
+            self.has_waited,
             self.deadline,
         );
         // First, since an exec would also explain why there is no snapshot.
@@ -119,6 +123,7 @@ impl<'a> Replicator<'a> {
             Report { finding, outside: Outside::default() }
         });
         self.require_same_program()?;
+        self.has_waited |= matches!(report.finding, Finding::Stopped(Stop::Waits(_)));
         Ok(Run {
             task: plan.task.clone(),
             budget,

@@ -15,11 +15,18 @@ use crate::process::{Mapping, Maps, Modules, Thread};
 /// For a thread that naps, or that keeps being found where it cannot be continued.
 const RETRY_FOR: Duration = Duration::from_millis(1200);
 
-const CHOOSY_ATTEMPTS: usize = 40;
+/// A goroutine that allocates on every pass can be in the runtime 99 times in 100.
+const CHOOSY_ATTEMPTS: usize = 400;
+
+/// A thread that is still running this long after it woke has more to do than to ask for a lock.
+const LONG_TURN: Duration = Duration::from_micros(300);
+const LONG_TURN_WAIT: Duration = Duration::from_millis(60);
 
 pub struct Snapshot {
     cpu: Cpu,
     kernel_written: Vec<Range<u64>>,
+    /// For a goroutine that had been asked to yield.
+    yield_withdrawal: Option<(u64, Vec<u8>)>,
     pub maps: Maps,
     pub paused: Duration,
 }
@@ -32,8 +39,10 @@ impl Snapshot {
         goroutine: Option<(u64, Range<u64>)>,
         pages: &mut Pages,
         descriptors: &mut Descriptors,
+        prefers_long_turn: bool,
         deadline: Instant,
     ) -> Result<Self, StackError> {
+        let choosy_until = Instant::now() + LONG_TURN_WAIT;
         let deadline = deadline.min(Instant::now() + RETRY_FOR);
         let mut longest = Duration::ZERO;
         let (memory, maps) = (thread.memory()?, thread.maps()?);
@@ -50,7 +59,9 @@ impl Snapshot {
                 std::thread::sleep(Duration::from_millis(1));
                 continue;
             };
-            let attempt = pause_when_running(thread, wait_until, Duration::ZERO, |paused, registers| {
+            let lag =
+                if prefers_long_turn && Instant::now() < choosy_until { LONG_TURN } else { Duration::ZERO };
+            let attempt = pause_when_running(thread, wait_until, lag, |paused, registers| {
                 if let Some((g, runtime)) = &goroutine
                     && (goroutine::in_registers(registers, &memory) != Some(*g)
                         || attempt < CHOOSY_ATTEMPTS && runtime.contains(&registers.pc()))
@@ -65,17 +76,20 @@ impl Snapshot {
                 let cpu = registers.to_continue(paused.tracee())?;
                 descriptors.note_positions();
                 pages.copy(&cpu, &maps);
-                io::Result::Ok(Some((cpu, paused.rseq_area())))
+                let withdrawal =
+                    goroutine.as_ref().and_then(|(g, _)| goroutine::yield_withdrawal(*g, &memory));
+                io::Result::Ok(Some((cpu, paused.rseq_area(), withdrawal)))
             });
             match attempt {
                 Ok((taken, paused)) => {
                     longest = longest.max(paused);
-                    if let Some((cpu, rseq)) = taken? {
+                    if let Some((cpu, rseq, yield_withdrawal)) = taken? {
                         // Read again, for what was mapped just before the pause.
                         let maps = thread.maps()?;
                         return Ok(Self {
                             cpu,
                             kernel_written: rseq.into_iter().collect(),
+                            yield_withdrawal,
                             maps,
                             paused: longest,
                         });
@@ -98,8 +112,9 @@ impl Snapshot {
         modules: &Modules,
         task: Task,
         budget: Duration,
-        knowledge: Knowledge,
+        mut knowledge: Knowledge,
     ) -> io::Result<Start> {
+        knowledge.patches.extend(self.yield_withdrawal.take().filter(|_| task != Task::Recur));
         let is_user = |mapping: &&Mapping| !mapping.is_named("[vsyscall]");
         Ok(Start {
             task,

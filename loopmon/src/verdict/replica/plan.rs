@@ -17,6 +17,7 @@ const INTERVAL: Duration = Duration::from_millis(120);
 const MOST_RUNS: usize = 24;
 /// A run from pages that were copied at different times can go astray, but teaches the next which to copy.
 const MOST_ASTRAY: usize = 10;
+const MOST_SAME_STOPS: usize = 4;
 /// A collection or a compilation can spoil one trace.
 const MOST_UNCLEAR_TRACES: usize = 3;
 /// A first run can find the runtime spinning on a lock that another thread held at the pause.
@@ -97,20 +98,19 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
         Finding::Stopped(Stop::OutOfTime) if !has_traced => trace(Duration::ZERO),
         Finding::Stopped(Stop::OutOfTime | Stop::OutOfMemory | Stop::Instruction { .. }) => None,
         Finding::Stopped(stop) => {
-            let is_same = |run: &Run| matches!(run.report.finding, Finding::Stopped(other) if other == *stop);
-            let tries = if matches!(stop, Stop::Calls(_) | Stop::Exits) || last.is_consistent {
-                4
-            } else {
-                MOST_ASTRAY
+            let is_stopped =
+                |run: &Run| run.task == last.task && matches!(run.report.finding, Finding::Stopped(_));
+            let is_same = |run: &Run| is_stopped(run) && run.report.finding == last.report.finding;
+            let tries = match stop {
+                // A thread that shares an interpreter's lock is often caught without it.
+                Stop::Waits(_) => MOST_ASTRAY,
+                Stop::Faults { .. } if !last.is_consistent => MOST_ASTRAY,
+                _ => MOST_SAME_STOPS,
             };
-            let astray = count(&|run| matches!(run.report.finding, Finding::Stopped(_)));
-            match count(&is_same) < tries && astray < MOST_ASTRAY {
+            match count(&is_stopped) {
                 // Running freely reaches a collection that needs other threads, where a trace can stop short of it.
-                _ if !has_traced && astray >= 3 && matches!(stop, Stop::Waits(_) | Stop::Faults { .. }) => {
-                    trace(Duration::ZERO)
-                }
-                true => again(Duration::ZERO),
-                false => None,
+                3.. if !has_traced && *stop != Stop::Exits => trace(Duration::ZERO),
+                astray => again(Duration::ZERO).filter(|_| count(&is_same) < tries && astray < MOST_ASTRAY),
             }
         }
         Finding::SlowProgress { .. }

@@ -109,7 +109,7 @@ fn rescuers(shape: &Shape, evidence: &ReplicaEvidence, programs_only: bool) -> V
     let around = &evidence.surroundings;
     let what = words::inputs(shape, evidence);
     let threads = if programs_only { around.other_program_threads } else { around.other_threads };
-    let has_handlers = !around.handlers.is_empty() && !(programs_only && around.handlers_are_runtimes);
+    let has_handlers = !around.handlers.is_empty() && (!programs_only || !around.handlers_are_runtimes);
     let rescuers = [
         (threads > 0 && shape.reads_writable_memory).then(|| format!("another thread writes {what}")),
         has_handlers.then(|| format!("the handler of {} writes {what}", words::some_of(&around.handlers))),
