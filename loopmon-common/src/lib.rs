@@ -78,7 +78,12 @@ pub struct Membership {
     pub watch: u32,
     /// The thread through which its uprobes are attached. They go silent when it exits.
     pub anchor: u32,
+    /// Whether news of it wakes the agent.
+    pub is_urgent: u32,
 }
+
+/// While this pid, which no process has, is enrolled, the probes tell of every exec and every move.
+pub const STRANGERS: u32 = 0;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -93,6 +98,7 @@ impl LifeRecord {
     pub const FORKED: u32 = 0;
     pub const EXECUTED: u32 = 1;
     pub const ANCHOR_EXITED: u32 = 2;
+    pub const MOVED: u32 = 3;
 }
 
 /// One slot's burst. Only the sampled thread writes it while it is open.

@@ -1,10 +1,10 @@
 //! Follows watched processes through fork, exec and exit.
 
-use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{HashMap, RingBuf};
 use aya_ebpf::programs::RawTracePointContext;
-use loopmon_common::{LifeRecord, Membership, dropped};
+use loopmon_common::{LifeRecord, Membership, STRANGERS, dropped};
 
 use crate::{count_drop, ids};
 
@@ -21,9 +21,9 @@ fn process_fork(context: RawTracePointContext) -> u32 {
         return 0;
     };
     match ids::current().and_then(|parent| Some((parent.pid, membership(parent.pid)?))) {
-        Some((parent, Membership { watch, .. })) => {
-            if WATCHED.insert(child.pid, Membership { watch, anchor: child.pid }, 0).is_ok() {
-                report(LifeRecord::FORKED, child.pid, parent);
+        Some((parent, member)) => {
+            if WATCHED.insert(child.pid, Membership { anchor: child.pid, ..member }, 0).is_ok() {
+                report(LifeRecord::FORKED, child.pid, parent, member);
             } else {
                 count_drop(dropped::LIFE_RECORDS);
             }
@@ -39,9 +39,19 @@ fn process_fork(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
 fn process_exec(_: RawTracePointContext) -> u32 {
     if let Some(ids) = ids::current()
-        && membership(ids.pid).is_some()
+        && let Some(member) = membership(ids.pid).or_else(|| membership(STRANGERS))
     {
-        report(LifeRecord::EXECUTED, ids.pid, 0);
+        report(LifeRecord::EXECUTED, ids.pid, 0, member);
+    }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "cgroup_attach_task")]
+fn process_move(context: RawTracePointContext) -> u32 {
+    if let Some(everyone) = membership(STRANGERS)
+        && let Some(ids) = ids::of_task(context.arg(2))
+    {
+        report(LifeRecord::MOVED, ids.pid, 0, everyone);
     }
     0
 }
@@ -49,9 +59,9 @@ fn process_exec(_: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 fn process_exit(context: RawTracePointContext) -> u32 {
     if let Some(ids) = ids::current()
-        && membership(ids.pid).is_some_and(|member| member.anchor == ids.tid)
+        && let Some(member) = membership(ids.pid).filter(|member| member.anchor == ids.tid)
     {
-        report(LifeRecord::ANCHOR_EXITED, ids.pid, ids::wait_status(context.arg(0)));
+        report(LifeRecord::ANCHOR_EXITED, ids.pid, ids::wait_status(context.arg(0)), member);
     }
     0
 }
@@ -63,8 +73,9 @@ fn membership(pid: u32) -> Option<Membership> {
 }
 
 #[inline(always)]
-fn report(kind: u32, pid: u32, detail: u32) {
-    if LIFE.output::<LifeRecord>(LifeRecord { kind, pid, detail }, 0).is_err() {
+fn report(kind: u32, pid: u32, detail: u32, member: Membership) {
+    let wakeup = if member.is_urgent == 0 { BPF_RB_NO_WAKEUP } else { BPF_RB_FORCE_WAKEUP };
+    if LIFE.output::<LifeRecord>(LifeRecord { kind, pid, detail }, wakeup.into()).is_err() {
         count_drop(dropped::LIFE_RECORDS);
     }
 }

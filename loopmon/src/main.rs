@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod daemon;
 mod demo;
 mod inspect;
 mod model;
@@ -10,6 +11,7 @@ mod process;
 mod respond;
 mod store;
 mod timing;
+mod trust;
 mod verdict;
 
 use std::process::ExitCode;
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         Some(loopmon_replica::REPLICA_MODE) => loopmon_replica::serve(),
         Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
         Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
+        Some(cli::SPIN_MODE) => cli::spin(),
         _ => cli::main(),
     }
 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use super::hooks::Moment;
 use super::member::Member;
+use super::suspect::Suspect;
 use super::{Core, Watch};
-use crate::model::{Action, Policy, ThreadReport, Worker};
+use crate::model::{Action, Event, Policy, Tally, ThreadReport, Worker};
 use crate::process::{Process, is_gone, monotonic_now};
-use crate::respond::{self, Case, Subject};
+use crate::respond::{self, Case, Hook, Subject};
 
 impl Member {
     /// The look that gave `report` calls for the policy's action on this worker's incident.
@@ -17,10 +19,12 @@ impl Member {
         if !self.is_still_in_call(worker, core) {
             return;
         }
-        if self.case_of(worker).is_some_and(|case| case.was_signalled()) {
-            return self.follow_up(worker, report, &watch.policy, core);
+        let policy = &watch.spec.policy;
+        let order = self.suspects.get(&worker).and_then(Suspect::ripe_order);
+        if order.is_none() && self.case_of(worker).is_some_and(|case| case.was_signalled()) {
+            return self.follow_up(worker, report, policy, core);
         }
-        if let Some(other) = self.case_that_signalled(&watch.policy) {
+        if let Some(other) = self.case_that_signalled(policy).filter(|_| order.is_none()) {
             // Within the grace, this loop is about to go with the other.
             if other.grace_end().is_none() {
                 let objection =
@@ -29,20 +33,60 @@ impl Member {
             }
             return;
         }
-        let policy = &watch.policy;
-        let signal = match policy.action {
-            Action::Report => None,
-            Action::Terminate => Some(policy.first_signal),
-            Action::Kill => Some(Signal::SIGKILL),
-            Action::Stop => Some(Signal::SIGSTOP),
-            Action::Signal(signal) => Some(signal),
+        if let Some(objection) = self.objection(worker, report, policy, core) {
+            return self.withhold(worker, Some(objection), core);
+        }
+        let action = order.unwrap_or(policy.action);
+        if !self.is_past_hook(worker, action, core) {
+            return;
+        }
+        let signal = match action {
+            Action::Report => return self.withhold(worker, None, core),
+            Action::Ask => return self.ask(worker, policy, core),
+            Action::Terminate => policy.first_signal,
+            Action::Kill => Signal::SIGKILL,
+            Action::Stop => Signal::SIGSTOP,
+            Action::Signal(signal) => signal,
         };
-        let objection = self.objection(worker, report, policy, core).or_else(|| {
-            signal.and_then(|_| watch.rate_limiter.admit(policy.rate_limit, monotonic_now()).err())
-        });
-        match signal.filter(|_| objection.is_none()) {
-            Some(signal) => self.send(worker, signal, policy, core),
-            None => self.withhold(worker, objection, core),
+        // The rate limit stops a storm that nobody is watching, so an order is exempt.
+        if order.is_none()
+            && let Err(objection) = watch.rate_limiter.admit(policy.rate_limit, monotonic_now())
+        {
+            return self.withhold(worker, Some(objection), core);
+        }
+        if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut()) {
+            case.order = order;
+        }
+        self.send(worker, signal, policy, core);
+    }
+
+    /// Starts the hook if it has not run. The action then rests on a look that began after its end.
+    fn is_past_hook(&mut self, worker: Worker, action: Action, core: &mut Core) -> bool {
+        let Some(Suspect { case: Some(case), judged_at, .. }) = self.suspects.get_mut(&worker) else {
+            return false;
+        };
+        if case.hook == Hook::Unrun {
+            let is_started = core.start_hook(Moment::Before(action), &case.incident, &self.label);
+            case.hook = if is_started { Hook::Running } else { Hook::Ended(Duration::ZERO) };
+        }
+        matches!(case.hook, Hook::Ended(at) if at <= *judged_at)
+    }
+
+    pub(super) fn hook_ended(&mut self, incident: u64) {
+        for suspect in self.suspects.values_mut() {
+            if let Some(case) = suspect.case.as_mut().filter(|case| case.incident.id == incident) {
+                case.hook = Hook::Ended(monotonic_now());
+                suspect.look_now();
+            }
+        }
+    }
+
+    fn ask(&mut self, worker: Worker, policy: &Policy, core: &mut Core) {
+        self.withhold(worker, None, core);
+        if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut())
+            && case.is_time_to_ask(policy, monotonic_now())
+        {
+            core.outbox.event(Event::Question(Box::new(case.incident.clone())));
         }
     }
 
@@ -52,7 +96,7 @@ impl Member {
         let Some(case) = &suspect.case else { return };
         // An earlier look will not do: a handler may have broken the loop since, and left a healthy process.
         let is_after_grace = case.grace_end().is_none_or(|end| suspect.judged_at >= end);
-        match policy.action {
+        match case.action(policy) {
             Action::Terminate if is_after_grace && !case.was_killed() => {
                 match self.objection(worker, report, policy, core) {
                     None => self.send(worker, Signal::SIGKILL, policy, core),
@@ -73,7 +117,7 @@ impl Member {
         for (&worker, suspect) in &mut self.suspects {
             let Some(case) = &suspect.case else { continue };
             let Some(grace_end) = case.grace_end().filter(|&end| end <= now) else { continue };
-            let may_kill = policy.action == Action::Terminate && !case.was_killed();
+            let may_kill = case.action(policy) == Action::Terminate && !case.was_killed();
             // An exit can take long, with a core dump, and a recovery takes a second look.
             if !case.was_killed() && (self.process.live_thread().is_err() || suspect.calm_looks > 0) {
                 continue;
@@ -95,7 +139,7 @@ impl Member {
     /// One action on a whole process serves all its looping threads.
     pub(super) fn case_that_signalled(&self, policy: &Policy) -> Option<&Case> {
         let mut cases = self.suspects.values().flat_map(|suspect| &suspect.case);
-        cases.find(|case| case.was_signalled()).filter(|_| !matches!(policy.action, Action::Signal(_)))
+        cases.find(|case| case.was_signalled() && !matches!(case.action(policy), Action::Signal(_)))
     }
 
     fn case_of(&self, worker: Worker) -> Option<&Case> {
@@ -132,19 +176,21 @@ impl Member {
             thread: report,
             open_functions: &open_functions,
         };
-        respond::objection(policy, incident, &subject)
+        respond::objection(policy, &core.never, incident, &subject)
     }
 
     fn send(&mut self, worker: Worker, signal: Signal, policy: &Policy, core: &mut Core) {
         let now = self.record_cpu(None).at;
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
         let Some(case) = &mut suspect.case else { return };
-        let thread = matches!(policy.action, Action::Signal(_)).then_some(suspect.tid);
+        let thread = matches!(case.action(policy), Action::Signal(_)).then_some(suspect.tid);
         match respond::send(&self.process, thread, signal) {
             Ok(()) => {
                 case.note_signal(signal, policy, &self.cpu);
                 core.recorder.record(&mut case.incident, None);
+                core.count(&self.label, Tally::Signal, 1);
                 suspect.look_by(now + policy.grace / 2);
+                suspect.answer_order(None);
             }
             Err(error) if is_gone(&error) => {}
             Err(error) => self.withhold(worker, Some(format!("{signal} could not be sent: {error}")), core),
@@ -152,10 +198,15 @@ impl Member {
     }
 
     fn withhold(&mut self, worker: Worker, objection: Option<String>, core: &mut Core) {
-        if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut())
+        let Some(suspect) = self.suspects.get_mut(&worker) else { return };
+        if objection.is_some() {
+            suspect.answer_order(objection.as_deref());
+        }
+        if let Some(case) = &mut suspect.case
             && case.withhold(objection, &self.cpu)
         {
             core.recorder.record(&mut case.incident, None);
+            core.count(&self.label, Tally::Withheld, case.incident.withheld.is_some().into());
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Keeps one process's probes in place, as it loads libraries, executes programs and loses threads.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalogue::{Scan, Surveyed};
 use super::mailbox::Message;
 use super::{Core, Watch};
-use crate::model::{FunctionKey, Tid};
+use crate::model::{FunctionId, FunctionKey, Tid};
 use crate::probe::{Attachment, Timed};
 use crate::process::{Process, monotonic_now};
 
@@ -19,7 +20,10 @@ const SLOWEST_RESCAN: Duration = Duration::from_secs(1);
 pub struct Coverage {
     anchor: Tid,
     files: Vec<(Arc<Surveyed>, Vec<Attachment>)>,
-    probe_count: usize,
+    /// Since when each function has had its probes without a break.
+    timed_since: HashMap<FunctionId, Duration>,
+    /// Between two windows.
+    resting: HashSet<FunctionId>,
     /// The size of its address space when it was last scanned.
     scanned_size: Option<u64>,
     scanned_cpu_time: Duration,
@@ -33,7 +37,8 @@ impl Coverage {
         Self {
             anchor,
             files: Vec::new(),
-            probe_count: 0,
+            timed_since: HashMap::new(),
+            resting: HashSet::new(),
             scanned_size: None,
             scanned_cpu_time: Duration::ZERO,
             is_scanning: false,
@@ -71,33 +76,84 @@ impl Coverage {
     ) {
         for file in files {
             if !self.files.iter().any(|(known, _)| Arc::ptr_eq(known, &file)) {
-                let attachments = self.attach(&file, file.timed(core, watch), process, core, watch);
+                let attachments = self.attach_awake(&file, process, core, watch);
                 self.files.push((file, attachments));
             }
         }
     }
 
-    fn attach(
+    /// If not, a record of a call that began then may be of one whose return went unseen.
+    pub fn has_timed(&self, function: FunctionId, from: Duration) -> bool {
+        self.timed_since.get(&function).is_some_and(|&since| since <= from)
+    }
+
+    pub fn is_resting(&self, function: FunctionId) -> bool {
+        self.resting.contains(&function)
+    }
+
+    pub fn rest(&mut self, functions: &[FunctionId], process: &Process, core: &mut Core, watch: &mut Watch) {
+        self.resting.extend(functions);
+        self.timed_since.retain(|function, _| !functions.contains(function));
+        self.attach_again(|function| functions.contains(&function), process, core, watch);
+    }
+
+    pub fn wake_all(&mut self, process: &Process, core: &mut Core, watch: &mut Watch) {
+        let rested = std::mem::take(&mut self.resting);
+        self.attach_again(|function| rested.contains(&function), process, core, watch);
+    }
+
+    /// A file's probes are one link. The old one goes in the background, by when the new is in place.
+    fn attach_again(
+        &mut self,
+        has_changed: impl Fn(FunctionId) -> bool,
+        process: &Process,
+        core: &mut Core,
+        watch: &mut Watch,
+    ) {
+        for index in 0..self.files.len() {
+            let file = self.files[index].0.clone();
+            if file.timed(core, watch).iter().any(|timed| has_changed(timed.function)) {
+                let _old = std::mem::take(&mut self.files[index].1);
+                self.files[index].1 = self.attach_awake(&file, process, core, watch);
+            }
+        }
+    }
+
+    fn attach_awake(
         &mut self,
         file: &Surveyed,
-        timed: &[Timed],
+        process: &Process,
+        core: &mut Core,
+        watch: &mut Watch,
+    ) -> Vec<Attachment> {
+        let awake: Vec<&Timed> =
+            file.timed(core, watch).iter().filter(|timed| !self.is_resting(timed.function)).collect();
+        let attached =
+            self.files.iter().flat_map(|(_, attachments)| attachments).map(Attachment::probe_count);
+        if attached.chain(awake.iter().map(|timed| timed.probe_count())).sum::<usize>() > MOST_PROBES {
+            let name = file.name();
+            watch.warn(core, format!("{name} goes untimed: a process takes {MOST_PROBES} probes at most"));
+            return Vec::new();
+        }
+        for timed in &awake {
+            self.timed_since.entry(timed.function).or_insert_with(monotonic_now);
+            core.calibrate();
+        }
+        self.attach(file, &awake, process, core, watch)
+    }
+
+    fn attach(
+        &self,
+        file: &Surveyed,
+        timed: &[&Timed],
         process: &Process,
         core: &mut Core,
         watch: &mut Watch,
     ) -> Vec<Attachment> {
         let anchor = process.thread(self.anchor);
-        let probe_count: usize = timed.iter().map(Timed::probe_count).sum();
-        if self.probe_count + probe_count > MOST_PROBES {
-            let name = file.name();
-            watch.warn(core, format!("{name} goes untimed: a process takes {MOST_PROBES} probes at most"));
-            return Vec::new();
-        }
-        let attached = (probe_count > 0).then(|| core.probes.uprobes.time(anchor, &file.module, timed));
+        let attached = (!timed.is_empty()).then(|| core.probes.uprobes.time(anchor, &file.module, timed));
         match (attached.transpose(), timed) {
-            (Ok(attachment), _) => {
-                self.probe_count += probe_count;
-                attachment.into_iter().collect()
-            }
+            (Ok(attachment), _) => attachment.into_iter().collect(),
             _ if !anchor.is_live() => Vec::new(),
             (Err(error), [one]) => {
                 let function = &core.timings.key(one.function).function;
@@ -114,13 +170,18 @@ impl Coverage {
     /// Attaches everything again through another thread.
     pub fn move_anchor(&mut self, anchor: Tid, process: &Process, core: &mut Core, watch: &mut Watch) {
         let files = self.files();
-        *self = Self { is_scanning: self.is_scanning, ..Self::new(anchor) };
+        (self.anchor, self.files, self.scanned_size) = (anchor, Vec::new(), None);
         self.cover(files, process, core, watch);
     }
 
     /// Probes outlive an exec, so a program that runs itself again is timed from its first call.
     pub fn expect_new_files(&mut self) {
         (self.scanned_size, self.next_scan, self.scan_interval) = (None, Duration::ZERO, FIRST_RESCAN);
+    }
+
+    /// Its files are known, so the next scan can wait.
+    pub fn settle(&mut self) {
+        self.scan_interval = SLOWEST_RESCAN;
     }
 
     /// While scans are still quicker than the samples that otherwise prompt them.
@@ -158,10 +219,7 @@ impl Coverage {
         let Some(files) = scan else { return };
         // Soon after an exec, a file that is missing may only be about to be mapped.
         if self.scan_interval == SLOWEST_RESCAN {
-            let is_mapped = |known: &Arc<Surveyed>| files.iter().any(|file| Arc::ptr_eq(file, known));
-            for (_, attachments) in self.files.extract_if(.., |(known, _)| !is_mapped(known)) {
-                self.probe_count -= attachments.iter().map(Attachment::probe_count).sum::<usize>();
-            }
+            self.files.retain(|(known, _)| files.iter().any(|file| Arc::ptr_eq(file, known)));
         }
         self.cover(files, process, core, watch);
     }

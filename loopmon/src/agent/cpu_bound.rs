@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::model::Tid;
-use crate::process::{Process, RunTimes};
+use crate::process::Process;
 
 const WINDOW: Duration = Duration::from_millis(280);
 const WINDOWS_IN_A_ROW: u32 = 3;
@@ -12,6 +12,9 @@ const WINDOWS_IN_A_ROW: u32 = 3;
 const THREAD_SHARE: f64 = 0.2;
 /// Below this share of a core, a process's threads are not worth reading.
 const PROCESS_SHARE: f64 = 0.02;
+/// Reading a thread takes about 10 µs. All are read again after this long for each, or when the process's
+/// share leaps, and in between only those that were CPU-bound.
+const CENSUS_INTERVAL_A_THREAD: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 pub struct CpuBoundThreads {
@@ -19,19 +22,33 @@ pub struct CpuBoundThreads {
     window: (Duration, Duration),
     /// How many in a row the process as a whole has been CPU-bound for.
     process_windows: u32,
-    threads: HashMap<Tid, (RunTimes, u32)>,
+    threads: HashMap<Tid, Reading>,
+    next_census: Duration,
+    /// The process's, in the last window.
+    share: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    at: Duration,
+    /// On a CPU, or waiting for one.
+    wanted: Duration,
+    windows: u32,
 }
 
 impl CpuBoundThreads {
-    /// If the window is over, its length and the CPU time that the process used in it.
-    pub fn end_window(&mut self, now: Duration, cpu_time: Duration) -> Option<(Duration, Duration)> {
+    /// If the window is over, the share of a core that the process used in it.
+    pub fn end_window(&mut self, now: Duration, cpu_time: Duration) -> Option<f64> {
         let (began, cpu_before) = self.window;
         let elapsed = Some(now - began).filter(|&elapsed| elapsed >= WINDOW)?;
-        let used = cpu_time.saturating_sub(cpu_before);
+        let share = cpu_time.saturating_sub(cpu_before).div_duration_f64(elapsed);
         self.window = (now, cpu_time);
-        self.process_windows =
-            if used >= elapsed.mul_f64(THREAD_SHARE) { self.process_windows + 1 } else { 0 };
-        Some((elapsed, used))
+        self.process_windows = if share >= THREAD_SHARE { self.process_windows + 1 } else { 0 };
+        Some(share)
+    }
+
+    pub fn has_stirred(&self) -> bool {
+        self.process_windows > 0 || self.threads.values().any(|reading| reading.windows > 0)
     }
 
     pub fn process_since(&self, now: Duration) -> Option<Duration> {
@@ -45,23 +62,40 @@ impl CpuBoundThreads {
         now: Duration,
         cpu_time: Duration,
     ) -> Option<HashMap<Tid, Duration>> {
-        let is_first = self.window.0.is_zero();
-        let (elapsed, used) = self.end_window(now, cpu_time)?;
-        let before = std::mem::take(&mut self.threads);
-        if !is_first && used < elapsed.mul_f64(PROCESS_SHARE) {
+        let share = self.end_window(now, cpu_time)?;
+        let has_leapt = share >= std::mem::replace(&mut self.share, share) + THREAD_SHARE;
+        if share < PROCESS_SHARE {
+            (self.threads, self.next_census) = Default::default();
             return Some(HashMap::new());
         }
-        for thread in process.threads().unwrap_or_default() {
-            let Ok(times) = thread.run_times() else { continue };
-            let wanted = |times: &RunTimes| times.on_cpu + times.starved;
-            let windows = before.get(&thread.tid).map_or(0, |(earlier, windows)| {
-                let is_bound =
-                    wanted(&times).saturating_sub(wanted(earlier)) >= elapsed.mul_f64(THREAD_SHARE);
-                if is_bound { windows + 1 } else { 0 }
+        let read = |tid: Tid, before: Option<&Reading>| {
+            let times = process.thread(tid).run_times().ok()?;
+            let wanted = times.on_cpu + times.starved;
+            // Against one window, however long ago the last reading was: the next two will tell.
+            let is_bound = |before: &&Reading| {
+                let elapsed = if before.windows == 0 { WINDOW } else { now - before.at };
+                wanted.saturating_sub(before.wanted) >= elapsed.mul_f64(THREAD_SHARE)
+            };
+            Some(Reading {
+                at: now,
+                wanted,
+                windows: before.filter(is_bound).map_or(0, |before| before.windows + 1),
+            })
+        };
+        if has_leapt || now >= self.next_census {
+            let before = std::mem::take(&mut self.threads);
+            let threads = process.threads().unwrap_or_default().into_iter().map(|thread| thread.tid);
+            self.threads.extend(threads.filter_map(|tid| Some((tid, read(tid, before.get(&tid))?))));
+            // A thread that is new to it needs a second reading.
+            let is_baseline = before.is_empty() || has_leapt;
+            self.next_census =
+                if is_baseline { now } else { now + CENSUS_INTERVAL_A_THREAD * self.threads.len() as u32 };
+        } else {
+            self.threads.retain(|&tid, reading| {
+                reading.windows == 0 || read(tid, Some(reading)).map(|new| *reading = new).is_some()
             });
-            self.threads.insert(thread.tid, (times, windows));
         }
-        let bound = self.threads.iter().filter(|(_, (_, windows))| *windows >= WINDOWS_IN_A_ROW);
-        Some(bound.map(|(&tid, &(_, windows))| (tid, now.saturating_sub(WINDOW * windows))).collect())
+        let bound = self.threads.iter().filter(|(_, reading)| reading.windows >= WINDOWS_IN_A_ROW);
+        Some(bound.map(|(&tid, reading)| (tid, now.saturating_sub(WINDOW * reading.windows))).collect())
     }
 }

@@ -8,7 +8,8 @@ use super::suspect::{Looping, Overdue, Suspect};
 use super::{Core, Watch};
 use crate::model::{
     Action, Activity, Call, Connections, CpuRecord, Event, Evidence, FinishedCall, Frame, Incident,
-    IncidentKind, Outcome, OverdueCall, Policy, ThreadReport, Verdict, Wait, Worker, milliseconds,
+    IncidentKind, Origin, Outcome, OverdueCall, Policy, Tally, ThreadReport, Trail, Verdict, Wait, Worker,
+    milliseconds,
 };
 use crate::process::monotonic_now;
 use crate::respond::{Case, Ending, Streak, fingerprint, place_of};
@@ -104,6 +105,9 @@ impl Member {
     pub(super) fn looked(&mut self, finding: Finding, core: &mut Core, watch: &mut Watch) {
         let (pid, worker, now) = (self.process.pid(), finding.look.worker, monotonic_now());
         let is_exiting = self.process.live_thread().is_err();
+        if let Some((report, _)) = &finding.judged {
+            core.count(&self.label, Tally::Look(report.judgement.verdict), 1);
+        }
         let Some(suspect) = self.suspect_of(&finding.look) else { return };
         suspect.end_look(now);
         if !core.vigil.is_unbroken_since(finding.look.started, now) {
@@ -113,23 +117,25 @@ impl Member {
         suspect.judged_at = finding.look.started;
         let verdict = report.judgement.verdict;
         if evidence.activity == Activity::Exited {
-            suspect.is_cpu_bound = false;
+            (suspect.is_cpu_bound, suspect.is_nominated) = (false, false);
             self.conclude(worker, Ending::LeftLoop, core);
             return self.drop_spent_suspects(core);
         }
-        let has_grounds =
-            suspect.is_cpu_bound || suspect.case.is_some() || suspect.announced().next().is_some();
-        if !has_grounds && verdict != Verdict::Unknown {
-            return;
+        let was_hunch = suspect.is_nominated && suspect.calls.is_empty();
+        suspect.is_nominated &= verdict >= Verdict::Polling;
+        if !suspect.has_firm_grounds() && !suspect.is_nominated && (was_hunch || verdict != Verdict::Unknown)
+        {
+            return self.drop_spent_suspects(core);
         }
+        suspect.place = Some(place_of(&report)).filter(|place| *place != Frame::default());
         if suspect.verdict.replace(verdict) != Some(verdict) {
             core.outbox.event(Event::Verdict { pid, thread: Box::new(report.clone()) });
         }
-        if let Some(limit) = watch.policy.limit {
+        if let Some(limit) = watch.spec.policy.limit {
             suspect.start_limits(limit, verdict, now);
         }
 
-        let is_loop = verdict.is_loop() || watch.policy.act_on.contains(&verdict);
+        let is_loop = verdict.is_loop() || watch.spec.policy.act_on.contains(&verdict);
         let is_timeout = verdict == Verdict::Busy && suspect.call_past_limit().is_some();
         let is_loop_case = suspect.case.as_ref().is_some_and(|case| case.incident.kind == IncidentKind::Loop);
         if is_loop || is_timeout && !is_loop_case {
@@ -137,6 +143,8 @@ impl Member {
             self.found_stuck(worker, report, &evidence, finding.connections, core, watch);
         } else {
             suspect.looping = None;
+            suspect
+                .answer_order(Some(&format!("a fresh look found it {verdict}: {}", report.judgement.reason)));
             if is_loop_case && suspect.has_recovered(verdict, &evidence.activity) {
                 self.conclude(worker, Ending::LeftLoop, core);
                 self.drop_spent_suspects(core);
@@ -163,10 +171,13 @@ impl Member {
             _ if kind == IncidentKind::Timeout => true,
             Some(looping) if is_same_function(&looping.place, &place) => {
                 looping.streak.extend(verdict);
-                looping.streak.is_due(&watch.policy, now, work, memory)
+                looping.streak.is_due(&watch.spec.policy, now, work, memory)
+                    || suspect.ripe_order().is_some()
+                    || suspect.case.as_ref().is_some_and(|case| case.order.is_some())
             }
             looping => {
                 *looping = Some(Looping { streak: Streak::begin(verdict, now, work, memory), place });
+                suspect.answer_order(Some("the last two looks did not find the same loop; try again"));
                 false
             }
         };
@@ -176,11 +187,16 @@ impl Member {
         let (call, described) = overdue.map(|overdue| (overdue.call.clone(), overdue.describe(core))).unzip();
         suspect.stuck_call = call;
         let case = suspect.case.get_or_insert_with(|| {
+            core.count(&self.label, Tally::Incident, 1);
+            let placement = self.process.placement();
+            let goroutine = if let Worker::Goroutine(g) = worker { Some(g) } else { None };
+            let identity = self.process.identity().ok().filter(|_| watch.origin != Origin::Foreground);
             let incident = Incident {
+                trail: identity.map(|process| Trail { process, goroutine, is_ordered: false }),
                 id: 0,
                 opened: SystemTime::now(),
                 host: core.host.clone(),
-                watch: watch.name.clone(),
+                watch: watch.spec.name.clone(),
                 fingerprint: fingerprint(&place_of(&report)),
                 kind,
                 pid: self.process.pid(),
@@ -192,7 +208,8 @@ impl Member {
                 withheld: None,
                 signals: Vec::new(),
                 other_threads: 0,
-                ends_container: self.process.inner_pid().is_ok_and(|pid| pid == Some(1)),
+                ends_container: placement.inner_pid == Some(1),
+                placement,
                 connections: Connections::default(),
                 outcome: Outcome::StillLooping,
                 duration_ms: 0.0,
@@ -217,7 +234,7 @@ impl Member {
         if is_due {
             self.act(worker, &report, core, watch);
         }
-        self.hasten_ripe_suspects(&watch.policy);
+        self.hasten_ripe_suspects(&watch.spec.policy);
     }
 
     /// Asks for the look on which an action will rest.
@@ -243,6 +260,7 @@ impl Member {
         let now = self.record_cpu(None);
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
         (suspect.looping, suspect.stuck_call, suspect.calm_looks, suspect.since) = (None, None, 0, now);
+        suspect.order = None;
         if let Some(mut case) = suspect.case.take() {
             case.conclude(ending, &self.cpu);
             core.recorder.record(&mut case.incident, None);
@@ -278,7 +296,7 @@ impl Member {
             let open = self.suspects.values_mut().flat_map(|suspect| &mut suspect.case);
             for case in open.chain(&mut self.closing).filter(|case| is_settled(case)) {
                 case.settle(&self.cpu);
-                tell(case, core);
+                core.tell(&mut case.incident, &self.label);
             }
             self.closing.retain(|case| case.settles_at().is_some());
         }
@@ -290,7 +308,7 @@ impl Member {
         for mut case in self.suspects.into_values().flat_map(|suspect| suspect.case).chain(self.closing) {
             if !case.incident.due || case.grace_end().is_some() || case.settles_at().is_some() {
                 case.settle(&self.cpu);
-                tell(&mut case, core);
+                core.tell(&mut case.incident, &self.label);
             }
         }
     }
@@ -332,12 +350,6 @@ impl Overdue {
             arguments: self.call.arguments.clone(),
         }
     }
-}
-
-fn tell(case: &mut Case, core: &mut Core) {
-    core.recorder.record(&mut case.incident, None);
-    core.pass_on_store_warnings();
-    core.outbox.event(Event::Incident(Box::new(case.incident.clone())));
 }
 
 fn is_same_function(a: &Frame, b: &Frame) -> bool {

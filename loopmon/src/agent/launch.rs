@@ -30,7 +30,12 @@ pub struct Launch {
 impl Launch {
     /// `user` is a name or a number; by default, sudo's caller. With `keep_stdout_clean`, the command's
     /// output goes to standard error.
-    pub fn prepare(command: &[OsString], user: Option<&str>, keep_stdout_clean: bool) -> Result<Self> {
+    pub fn prepare(
+        command: &[OsString],
+        user: Option<&str>,
+        input: Stdio,
+        keep_stdout_clean: bool,
+    ) -> Result<Self> {
         let name = command.first().context("no command was given")?;
         let program = which::which(name).ok().with_context(|| {
             format!("cannot run `{}`: there is no executable file of that name", name.display())
@@ -46,6 +51,7 @@ impl Launch {
             .args([LAUNCH_MODE.into(), waiting_end.as_raw_fd().to_string(), user.to_string()])
             .arg(&program)
             .args(command)
+            .stdin(input)
             .stdout(if keep_stdout_clean { io::stderr().into() } else { Stdio::inherit() })
             .spawn()
             .context("cannot start the command")?;

@@ -9,6 +9,7 @@ use loopmon_symbols::{Symbols, VariableMarker};
 
 use super::catalogue::{Catalogue, Surveyed};
 use super::examine::Examiner;
+use super::look_budget::Urgency;
 use super::mailbox::{Message, Sender};
 use crate::inspect::{self, DeferredStop, Goroutine, Stack, StackError};
 use crate::model::{
@@ -19,12 +20,6 @@ use crate::probe::Sampler;
 use crate::process::{Modules, Process, Thread, monotonic_now};
 use crate::verdict;
 
-const MOST_LOOKS_AT_ONCE: usize = 32;
-/// Leaves room for urgent looks when an outage has made every call overdue.
-const MOST_ROUTINE_LOOKS_AT_ONCE: usize = 4;
-/// Routine looks take one part in this many of a core.
-const ROUTINE_SHARE: u32 = 10;
-const REPLICA_TIME: Duration = Duration::from_secs(5);
 const MOST_MARKERS: usize = 256;
 const BUG: &str = "loopmon met a bug of its own; please report the message on its standard error";
 
@@ -34,6 +29,7 @@ pub struct LookId {
     pub process: Arc<Process>,
     pub worker: Worker,
     pub started: Duration,
+    pub urgency: Urgency,
 }
 
 pub struct Look {
@@ -41,7 +37,8 @@ pub struct Look {
     /// The thread on which the worker was last seen.
     pub tid: Tid,
     pub calls: Vec<Call>,
-    pub is_cpu_bound: bool,
+    /// It is to be judged even if none of its calls is on the stack.
+    pub is_suspect_anyway: bool,
     pub rule: Rule,
     pub symbols: Arc<Symbols>,
     pub sampler: Arc<Sampler>,
@@ -63,34 +60,6 @@ pub struct Finding {
     pub connections: Connections,
     /// The CPU time that it took.
     pub cost: Duration,
-}
-
-/// A first look and a confirmation are urgent, and wait for no budget.
-#[derive(Default)]
-pub struct LookBudget {
-    running: usize,
-    /// When the looks so far will have been paid for.
-    paid_at: Duration,
-}
-
-impl LookBudget {
-    pub fn admits(&self, is_urgent: bool, now: Duration) -> bool {
-        match is_urgent {
-            true => self.running < MOST_LOOKS_AT_ONCE,
-            false => self.running < MOST_ROUTINE_LOOKS_AT_ONCE && now >= self.paid_at,
-        }
-    }
-
-    pub fn start(&mut self) {
-        self.running += 1;
-    }
-
-    pub fn finish(&mut self, cost: Duration) {
-        const DEEPEST_DEBT: Duration = Duration::from_secs(20);
-        let now = monotonic_now();
-        self.running -= 1;
-        self.paid_at = (self.paid_at.max(now) + ROUTINE_SHARE * cost).min(now + DEEPEST_DEBT);
-    }
 }
 
 impl Look {
@@ -159,7 +128,7 @@ impl Look {
                 None => {}
             }
         }
-        let is_suspect = self.is_cpu_bound || !presence.on_stack.is_empty();
+        let is_suspect = self.is_suspect_anyway || !presence.on_stack.is_empty();
         sender.send(Message::Located(presence));
         if !is_suspect {
             return Ok(None);
@@ -170,8 +139,9 @@ impl Look {
         let markers = runs.then(|| self.sample_markers(*thread, &stack, modules)).flatten();
         let evidence = Evidence { markers, ..Evidence::of(activity) };
         let (purpose, began) = (verdict::replica_purpose(&evidence, self.rule), Instant::now());
-        let evidence =
-            examiner.complete(*thread, goroutine, &stack, evidence, purpose, began + REPLICA_TIME).evidence;
+        let evidence = examiner
+            .complete(*thread, goroutine, &stack, evidence, purpose, began + self.id.urgency.replica_time())
+            .evidence;
         *replica_time = evidence.replica.as_ref().map_or(Duration::ZERO, |_| began.elapsed());
         Ok(Some(evidence))
     }

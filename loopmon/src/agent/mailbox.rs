@@ -7,13 +7,19 @@ use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use super::Agent;
 use super::catalogue::Scan;
+use super::hooks::HookEnd;
 use super::look::{Finding, Presence};
 use crate::model::Tid;
 use crate::process::Process;
 
 pub enum Message {
     Stop,
+    Call(Box<dyn FnOnce(&mut Agent) + Send>),
+    /// What a timed call costs.
+    Calibrated(Duration),
+    HookEnded(HookEnd),
     Scanned(Arc<Process>, Scan),
     /// Early news of a look: which overdue calls are really on the stack.
     Located(Presence),
@@ -29,7 +35,7 @@ pub enum Message {
 impl Message {
     pub fn process(&self) -> Option<&Arc<Process>> {
         match self {
-            Self::Stop => None,
+            Self::Stop | Self::Call(_) | Self::Calibrated(_) | Self::HookEnded(_) => None,
             Self::Scanned(process, _) | Self::FoundGoroutine { process, .. } => Some(process),
             Self::Located(presence) => Some(&presence.look.process),
             Self::Looked(finding) => Some(&finding.look.process),
@@ -48,9 +54,6 @@ pub struct Sender {
     doorbell: Arc<EventFd>,
 }
 
-/// Ends the event loop, from any thread.
-pub struct Stopper(Sender);
-
 impl Mailbox {
     pub fn new() -> io::Result<Self> {
         let (sender, messages) = mpsc::channel();
@@ -58,8 +61,8 @@ impl Mailbox {
         Ok(Self { messages, sender: Sender { messages: sender, doorbell } })
     }
 
-    pub fn stopper(&self) -> Stopper {
-        Stopper(self.sender.clone())
+    pub fn sender(&self) -> Sender {
+        self.sender.clone()
     }
 
     /// Runs a job on a thread of its own, and posts its result.
@@ -86,11 +89,5 @@ impl Sender {
         // Nobody listens once the loop has ended.
         let _ = self.messages.send(message);
         let _ = self.doorbell.write(1);
-    }
-}
-
-impl Stopper {
-    pub fn stop(&self) {
-        self.0.send(Message::Stop);
     }
 }

@@ -13,15 +13,19 @@ use super::cpu_bound::CpuBoundThreads;
 use super::goroutines::GoroutineSearch;
 use super::look::{Look, LookId};
 use super::mailbox::Message;
+use super::nominate::Anomaly;
 use super::suspect::Suspect;
 use super::{Core, Watch};
-use crate::model::{Call, FinishedCall, Tid, Verdict, Worker};
+use crate::model::{Call, FinishedCall, Tally, Tid, Verdict, WatchId, Worker};
 use crate::process::{HostCpu, Process, RunTimes, monotonic_now};
 use crate::respond::{Case, CpuHistory, CpuSample, Ending};
+use crate::timing::Allowance;
 
 pub struct Member {
     pub process: Arc<Process>,
-    pub watch: u32,
+    pub watch: WatchId,
+    /// Its watch's, in the totals.
+    pub label: String,
     pub(super) cpu: CpuHistory,
     pub(super) suspects: HashMap<Worker, Suspect>,
     /// Concluded, while their CPU after is measured.
@@ -29,7 +33,13 @@ pub struct Member {
     /// When each worker was last found looping. A call that was open then is not learned from.
     pub(super) looped_at: HashMap<Worker, Duration>,
     pub(super) goroutine_search: GoroutineSearch,
-    coverage: Coverage,
+    pub(super) coverage: Coverage,
+    pub(super) allowance: Allowance,
+    pub(super) next_review: Duration,
+    pub(super) anomaly: Anomaly,
+    /// Finished, and not yet in the totals.
+    calls: u64,
+    is_urgent: bool,
     cpu_bound: CpuBoundThreads,
     phase: Phase,
 }
@@ -47,13 +57,19 @@ enum Phase {
 }
 
 impl Member {
-    pub(super) fn new(process: Process, watch: u32, core: &mut Core) -> Result<Self> {
+    pub(super) fn new(process: Process, id: WatchId, watch: &Watch, core: &mut Core) -> Result<Self> {
         let anchor = process.live_thread().map_or(process.pid().main_thread(), |thread| thread.tid);
-        core.probes.life.enrol(process.pid(), watch, anchor)?;
+        core.probes.life.enrol(process.pid(), id, anchor, watch.is_prompt())?;
         core.epoll.add(process.pidfd(), EpollEvent::new(EpollFlags::EPOLLIN, process.pid().0 as u64))?;
         Ok(Self {
             process: Arc::new(process),
-            watch,
+            watch: id,
+            label: watch.origin.label(&watch.spec.name).into(),
+            allowance: Allowance::new(monotonic_now()),
+            next_review: Duration::ZERO,
+            anomaly: Anomaly::default(),
+            calls: 0,
+            is_urgent: watch.is_prompt(),
             cpu: CpuHistory::default(),
             suspects: HashMap::new(),
             closing: Vec::new(),
@@ -65,18 +81,28 @@ impl Member {
         })
     }
 
+    /// Whether its forks wake the agent.
+    pub(super) fn set_urgent(&mut self, is_urgent: bool, core: &mut Core) {
+        // A pid that has passed to a stranger must not be enrolled again.
+        if std::mem::replace(&mut self.is_urgent, is_urgent) != is_urgent && !self.process.has_exited() {
+            let _ = core.probes.life.enrol(self.process.pid(), self.watch, self.coverage.anchor(), is_urgent);
+        }
+    }
+
     pub fn await_exec(&mut self) {
         self.phase = Phase::AwaitingExec;
     }
 
     pub(super) fn cover(&mut self, files: Vec<Arc<Surveyed>>, core: &mut Core, watch: &mut Watch) {
         self.coverage.cover(files, &self.process, core, watch);
+        self.coverage.settle();
     }
 
     pub(super) fn inherit_probes(&mut self, parent: Option<&Self>, core: &mut Core, watch: &mut Watch) {
         match parent {
             Some(parent) => self.coverage.inherit(&parent.coverage, &self.process, core, watch),
-            None => self.coverage.expect_new_files(),
+            None if watch.is_prompt() => self.coverage.expect_new_files(),
+            None => {}
         }
     }
 
@@ -87,7 +113,9 @@ impl Member {
         if matches!(std::mem::replace(&mut self.phase, Phase::Running), Phase::LostAnchor { .. }) {
             self.move_anchor(self.process.pid().main_thread(), core, watch);
         }
-        self.coverage.expect_new_files();
+        if watch.is_prompt() {
+            self.coverage.expect_new_files();
+        }
     }
 
     pub(super) fn anchor_exited(&mut self, is_success: bool, core: &mut Core, watch: &mut Watch) {
@@ -98,7 +126,7 @@ impl Member {
     }
 
     fn move_anchor(&mut self, anchor: Tid, core: &mut Core, watch: &mut Watch) {
-        if core.probes.life.enrol(self.process.pid(), self.watch, anchor).is_ok() {
+        if core.probes.life.enrol(self.process.pid(), self.watch, anchor, self.is_urgent).is_ok() {
             self.coverage.move_anchor(anchor, &self.process, core, watch);
         }
     }
@@ -124,12 +152,19 @@ impl Member {
             Message::FoundGoroutine { found: Some((g, tid)), since, .. } => {
                 self.suspect_goroutine(g, tid, since, core)
             }
-            Message::FoundGoroutine { .. } | Message::Stop => {}
+            _ => {}
         }
     }
 
+    pub fn count_call(&mut self, call: &FinishedCall) {
+        self.calls += 1;
+        self.allowance.note_call(call.function);
+    }
+
     pub fn may_learn_from(&self, call: &FinishedCall) -> bool {
-        self.looped_at.get(&call.worker).is_none_or(|&looped| call.started > looped)
+        let is_whole =
+            self.coverage.has_timed(call.function, call.started) || self.coverage.is_resting(call.function);
+        is_whole && self.looped_at.get(&call.worker).is_none_or(|&looped| call.started > looped)
     }
 
     pub fn suspect_call(&mut self, call: Call, bound: Duration) {
@@ -143,10 +178,16 @@ impl Member {
     /// About three times a second.
     pub(super) fn sample(&mut self, host: HostCpu, core: &mut Core, watch: &mut Watch) {
         let now = self.record_cpu(Some(host));
-        if matches!(self.phase, Phase::Exited | Phase::AwaitingExec) {
+        if self.phase == Phase::AwaitingExec {
             return;
         }
-        self.coverage.rescan(now.process, &self.process, core, watch);
+        if self.calls > 0 {
+            core.count(&self.label, Tally::Call, std::mem::take(&mut self.calls));
+        }
+        if watch.is_prompt() || self.cpu_bound.has_stirred() {
+            self.coverage.rescan(now.process, &self.process, core, watch);
+        }
+        self.score_anomaly(now, core);
         if self.coverage.is_go() {
             self.cpu_bound.end_window(now.at, now.process);
             self.seek_busy_goroutine(self.cpu_bound.process_since(now.at), now.at, core);
@@ -160,7 +201,7 @@ impl Member {
             };
             suspect.clock.advance(now.at, times);
         }
-        self.hasten_ripe_suspects(&watch.policy);
+        self.hasten_ripe_suspects(&watch.spec.policy);
     }
 
     fn note_cpu_bound(&mut self, threads: HashMap<Tid, Duration>, core: &mut Core) {
@@ -194,22 +235,23 @@ impl Member {
     /// Does whatever has fallen due.
     pub(super) fn advance(&mut self, core: &mut Core, watch: &mut Watch) {
         let now = monotonic_now();
-        core.vigil.note_awake(now);
+        self.keep_within_overhead(now, core, watch);
         if self.coverage.next_early_scan().is_some() {
             self.coverage.scan_if_changed(&self.process, core, watch);
         }
-        self.end_graces(now, &watch.policy);
+        self.end_graces(now, &watch.spec.policy);
         self.tell_settled(now, core);
         for (&worker, suspect) in &mut self.suspects {
-            if !suspect.wanted_look(now).is_some_and(|is_urgent| core.looks.admits(is_urgent, now)) {
+            let Some(urgency) = suspect.wanted_look(now).filter(|&urgency| core.looks.admits(urgency, now))
+            else {
                 continue;
-            }
+            };
             let look = Look {
-                id: LookId { process: self.process.clone(), worker, started: now },
+                id: LookId { process: self.process.clone(), worker, started: now, urgency },
                 tid: suspect.tid,
                 calls: suspect.calls.values().map(|overdue| overdue.call.clone()).collect(),
-                is_cpu_bound: suspect.is_cpu_bound || suspect.case.is_some(),
-                rule: watch.policy.rule,
+                is_suspect_anyway: suspect.is_cpu_bound || suspect.is_nominated || suspect.case.is_some(),
+                rule: watch.spec.policy.rule,
                 symbols: core.symbols.clone(),
                 sampler: core.probes.sampler.clone(),
                 catalogue: watch.catalogue.clone(),
@@ -219,6 +261,14 @@ impl Member {
                 suspect.begin_look(now);
             }
         }
+    }
+
+    /// Without any, it needs attention only when it is sampled.
+    pub fn has_business(&self) -> bool {
+        !self.suspects.is_empty()
+            || self.has_news_to_tell()
+            || !self.allowance.is_idle()
+            || self.next_deadline().is_some()
     }
 
     /// Whatever else falls due is met within a scan's interval.

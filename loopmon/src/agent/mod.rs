@@ -7,16 +7,28 @@ mod cpu_bound;
 mod examine;
 mod follow;
 mod goroutines;
+mod hooks;
 mod launch;
 mod look;
+mod look_budget;
 mod mailbox;
 mod member;
+mod nominate;
+mod orders;
 mod outbox;
-mod start;
+mod placing;
+mod prepare;
+mod remote;
+mod resume;
+mod status;
 mod suspect;
+mod upkeep;
 mod vigil;
+mod watch;
+mod watches;
+mod windows;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,20 +37,23 @@ use anyhow::Result;
 pub use examine::{Examined, Examiner};
 pub use launch::{LAUNCH_MODE, Launch, launch_main};
 use loopmon_symbols::Symbols;
-pub use mailbox::Stopper;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-pub use start::WatchSpec;
+pub use orders::Order;
+pub use prepare::Prepared;
+pub use remote::Remote;
+use wildmatch::WildMatch;
 
-use self::catalogue::Catalogue;
-use self::look::LookBudget;
+use self::hooks::{HookEnd, Moment};
+use self::look_budget::LookBudget;
 use self::mailbox::{Mailbox, Message};
 use self::member::Member;
 use self::outbox::Outbox;
+use self::upkeep::Upkeep;
 use self::vigil::Vigil;
-use crate::model::{Observer, Pid, Policy};
-use crate::probe::{self, LifeEvent, Probes};
-use crate::process::{HostCpu, Process, monotonic_now};
-use crate::respond::RateLimiter;
+use self::watch::Watch;
+use crate::model::{Event, Hooks, Incident, Observer, Pid, Tally, Totals, WatchId};
+use crate::probe::{self, Probes};
+use crate::process::{HostCpu, monotonic_now};
 use crate::store::Recorder;
 use crate::timing::Timings;
 
@@ -47,22 +62,27 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(10);
 /// Samples are taken at every third scan, and cost no wake-up of their own.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(290);
-const SAVE_INTERVAL: Duration = Duration::from_secs(5);
+/// Until it has been measured.
+const USUAL_CALL_COST: Duration = Duration::from_micros(10);
 /// The epoll token of everything but a pidfd, whose token is its pid.
 const NOT_A_PROCESS: u64 = 0;
 
 pub struct Agent {
     core: Core,
-    /// A watch's id is its index.
-    watches: Vec<Watch>,
+    watches: BTreeMap<WatchId, Watch>,
+    last_watch: WatchId,
+    /// Each one's watch is among `watches`.
     members: HashMap<Pid, Member>,
+    /// When each is to be placed, if it still lives.
+    newcomers: HashMap<Pid, Duration>,
     /// Gone, with incidents whose CPU after is still being measured.
     departed: Vec<Member>,
+    is_daemon: bool,
+    refused_config: Option<String>,
+    started: Duration,
     next_scan: Duration,
     next_sample: Duration,
-    next_save: Duration,
-    dropped_calls: u64,
-    dropped_life_events: u64,
+    upkeep: Upkeep,
 }
 
 /// What every watched process's bookkeeping needs.
@@ -77,15 +97,15 @@ struct Core {
     looks: LookBudget,
     vigil: Vigil,
     host: String,
-}
-
-struct Watch {
-    name: String,
-    policy: Policy,
-    catalogue: Arc<Catalogue>,
-    rate_limiter: RateLimiter,
-    /// Each is given once, however many workers it is true of.
-    warnings: std::collections::HashSet<String>,
+    /// Beside each policy's own list.
+    never: Vec<WildMatch>,
+    hooks: Hooks,
+    running_hooks: usize,
+    call_cost: Duration,
+    is_calibrated: bool,
+    /// A window has opened, which must not last for a whole scan interval.
+    review_by: Option<Duration>,
+    totals: Totals,
 }
 
 impl Agent {
@@ -95,10 +115,10 @@ impl Agent {
         let mailbox = Mailbox::new()?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&mailbox, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
-        epoll.add(&probes.life, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
-        // Edge-triggered, or the first record after each drain would wake the loop.
-        epoll
-            .add(&probes.calls, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS))?;
+        // Edge-triggered, or a record that asks for no wake-up would cause one all the same.
+        let on_wakeup = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS);
+        epoll.add(&probes.life, on_wakeup)?;
+        epoll.add(&probes.calls, on_wakeup)?;
         let mut core = Core {
             probes,
             symbols: Arc::default(),
@@ -110,29 +130,40 @@ impl Agent {
             looks: LookBudget::default(),
             vigil: Vigil::default(),
             host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            never: Vec::new(),
+            hooks: Hooks::default(),
+            running_hooks: 0,
+            call_cost: USUAL_CALL_COST,
+            is_calibrated: false,
+            review_by: None,
+            totals: Totals::new(),
         };
         core.pass_on_store_warnings();
+        let started = monotonic_now();
         Ok(Self {
             core,
-            watches: Vec::new(),
+            watches: BTreeMap::new(),
+            last_watch: 0,
             members: HashMap::new(),
+            newcomers: HashMap::new(),
             departed: Vec::new(),
+            is_daemon: false,
+            refused_config: None,
+            started,
             next_scan: Duration::ZERO,
             next_sample: Duration::ZERO,
-            next_save: monotonic_now() + SAVE_INTERVAL,
-            dropped_calls: 0,
-            dropped_life_events: 0,
+            upkeep: Upkeep::new(started),
         })
     }
 
-    pub fn stopper(&self) -> Stopper {
-        self.core.mailbox.stopper()
+    pub fn remote(&self) -> Remote {
+        Remote { sender: self.core.mailbox.sender(), symbols: self.core.symbols.clone() }
     }
 
-    /// Until every watched process is gone, or a [`Stopper`] says so. Then it drains and saves.
+    /// Until a [`Remote`] says stop or, unless it is a daemon, its last watch ends. Then it drains and saves.
     pub fn run(mut self) -> Result<()> {
         let mut is_stopping = false;
-        while !(self.departed.is_empty() && (is_stopping || self.members.is_empty())) {
+        while !(self.departed.is_empty() && (is_stopping || !self.is_daemon && self.watches.is_empty())) {
             let exited = self.wait()?;
             self.take_life_events();
             self.take_finished_calls();
@@ -154,9 +185,9 @@ impl Agent {
 
     /// Returns the processes that have exited.
     fn wait(&mut self) -> Result<Vec<Pid>> {
-        let members = self.members.values().chain(&self.departed);
-        let deadline = members.filter_map(Member::next_deadline).fold(self.next_scan, Ord::min);
-        let left = deadline.saturating_sub(monotonic_now());
+        let deadlines =
+            self.members.values().filter_map(Member::next_deadline).chain(self.core.review_by.take());
+        let left = deadlines.fold(self.next_scan, Ord::min).saturating_sub(monotonic_now());
         let mut events = [EpollEvent::empty(); 64];
         let count =
             match self.core.epoll.wait(&mut events, EpollTimeout::try_from(left.as_micros().div_ceil(1000))?)
@@ -168,60 +199,13 @@ impl Agent {
         Ok(tokens.filter(|&token| token != NOT_A_PROCESS).map(|token| Pid(token as i32)).collect())
     }
 
-    fn take_life_events(&mut self) {
-        while let Some(event) = self.core.probes.life.next_event() {
-            match event {
-                LifeEvent::Forked { parent, child } => self.adopt_child(child, Some(parent)),
-                LifeEvent::Executed(pid) => {
-                    self.take_finished_calls();
-                    self.with_member(pid, Member::executed);
-                }
-                LifeEvent::AnchorExited { pid, is_success } => {
-                    self.with_member(pid, |member, core, watch| {
-                        member.anchor_exited(is_success, core, watch)
-                    });
-                }
-            }
-        }
-    }
-
-    /// For a process that the kernel has enrolled.
-    fn adopt_child(&mut self, pid: Pid, parent: Option<Pid>) {
-        self.remove_if_exited(pid);
-        if self.members.contains_key(&pid) {
-            return;
-        }
-        let Ok(process) = Process::open(pid) else { return self.core.probes.life.forget(pid) };
-        let Some(watch_id) = self.core.probes.life.watch_of(pid) else { return };
-        let watch = &mut self.watches[watch_id as usize];
-        match Member::new(process, watch_id, &mut self.core) {
-            Ok(mut member) => {
-                member.inherit_probes(
-                    parent.and_then(|parent| self.members.get(&parent)),
-                    &mut self.core,
-                    watch,
-                );
-                self.members.insert(pid, member);
-            }
-            Err(error) => watch.warn(&mut self.core, format!("cannot watch a new process: {error:#}")),
-        }
-    }
-
-    fn remove_if_exited(&mut self, pid: Pid) {
-        if self.members.get(&pid).is_some_and(|member| member.process.has_exited())
-            && let Some(mut member) = self.members.remove(&pid)
-        {
-            member.exited(&mut self.core);
-            self.departed.push(member);
-        }
-    }
-
     fn take_finished_calls(&mut self) {
         let mut of_suspects = Vec::new();
         let Core { probes, timings, .. } = &mut self.core;
         probes.calls.drain(|call| {
-            let member = self.members.get(&call.pid);
-            if member.is_none_or(|member| member.may_learn_from(&call)) {
+            let mut member = self.members.get_mut(&call.pid);
+            member.iter_mut().for_each(|member| member.count_call(&call));
+            if member.as_ref().is_none_or(|member| member.may_learn_from(&call)) {
                 timings.record(call.function, call.returned.saturating_sub(call.started));
             }
             if member.is_some_and(|member| member.is_overdue(&call)) {
@@ -235,48 +219,77 @@ impl Agent {
 
     fn deliver(&mut self, message: Message) {
         if let Message::Looked(finding) = &message {
-            self.core.looks.finish(finding.cost);
+            self.core.looks.finish(finding.look.urgency, finding.cost, monotonic_now());
         }
-        let Some(process) = message.process() else { return };
-        if self.members.get(&process.pid()).is_some_and(|member| Arc::ptr_eq(&member.process, process)) {
-            self.with_member(process.pid(), |member, core, watch| member.receive(message, core, watch));
+        match message {
+            Message::Call(task) => task(self),
+            Message::Calibrated(cost) => self.core.call_cost = cost,
+            Message::HookEnded(end) => self.hook_ended(end),
+            message => {
+                let Some(process) = message.process() else { return };
+                if self
+                    .members
+                    .get(&process.pid())
+                    .is_some_and(|member| Arc::ptr_eq(&member.process, process))
+                {
+                    self.with_member(process.pid(), |member, core, watch| {
+                        member.receive(message, core, watch)
+                    });
+                }
+            }
+        }
+    }
+
+    fn hook_ended(&mut self, end: HookEnd) {
+        self.core.running_hooks -= 1;
+        if let Some(failure) = end.failure {
+            self.core.count(&end.label, Tally::HookFailure, 1);
+            self.core.outbox.warning(failure);
+        }
+        if end.moment != Moment::After {
+            self.with_member(end.pid, |member, _, _| member.hook_ended(end.incident));
         }
     }
 
     fn keep_time(&mut self) {
         let now = monotonic_now();
+        self.core.vigil.note_awake(now);
         if now >= self.next_scan {
             self.scan_open_calls(now);
+            self.place_newcomers(now);
+            self.retire_spent_watches();
         }
         let host = (now >= self.next_sample).then(|| HostCpu::read().unwrap_or_default());
         if host.is_some() {
             self.next_sample = now + SAMPLE_INTERVAL;
         }
-        for member in self.members.values_mut().chain(&mut self.departed) {
-            let watch = &mut self.watches[member.watch as usize];
+        for member in self.members.values_mut().filter(|member| host.is_some() || member.has_business()) {
+            let watch = self.watches.get_mut(&member.watch).expect("a member has a watch");
             if let Some(host) = host {
                 member.sample(host, &mut self.core, watch);
             }
             member.advance(&mut self.core, watch);
         }
-        self.departed.retain(Member::has_news_to_tell);
-        if now >= self.next_save {
-            self.next_save = now + SAVE_INTERVAL;
-            self.save();
-            self.make_up_for_drops();
-            self.watches.iter().for_each(|watch| watch.catalogue.forget_unused());
+        for member in &mut self.departed {
+            host.map(|host| member.record_cpu(Some(host)));
+            member.tell_settled(now, &mut self.core);
         }
+        self.departed.retain(Member::has_news_to_tell);
+        self.do_upkeep(now);
     }
 
     fn scan_open_calls(&mut self, now: Duration) {
         self.next_scan = now + SCAN_INTERVAL;
         let mut leftovers = Vec::new();
         for call in self.core.probes.calls.open_calls() {
-            let Some(member) = self.members.get_mut(&call.pid()) else {
+            let member = self.members.get_mut(&call.pid());
+            let Some(member) =
+                member.filter(|member| member.coverage.has_timed(call.function(), call.started))
+            else {
                 leftovers.push(call);
                 continue;
             };
-            let policy = &self.watches[member.watch as usize].policy;
+            let policy = &self.watches[&member.watch].spec.policy;
             let bound = self
                 .core
                 .timings
@@ -290,48 +303,29 @@ impl Agent {
         for call in leftovers {
             self.core.probes.calls.discard(&call);
         }
-        for member in self.members.values_mut() {
+        for member in self.members.values_mut().filter(|member| !member.suspects.is_empty()) {
             member.clear_closed_calls(&mut self.core);
-        }
-    }
-
-    fn save(&mut self) {
-        self.core.recorder.save_statistics(self.core.timings.unsaved());
-        self.core.timings.mark_saved();
-        self.core.pass_on_store_warnings();
-    }
-
-    fn make_up_for_drops(&mut self) {
-        let calls = self.core.probes.calls.dropped_calls();
-        // At each doubling, so that a lasting flood is not a flood of warnings as well.
-        if calls > 2 * self.dropped_calls {
-            self.dropped_calls = calls;
-            let warning = format!("{calls} calls so far went untimed: the probes' buffers were full");
-            self.core.outbox.warning(warning);
-        }
-        let life_events = self.core.probes.calls.dropped_life_events();
-        if life_events > std::mem::replace(&mut self.dropped_life_events, life_events) {
-            for pid in self.core.probes.life.enrolled() {
-                self.adopt_child(pid, None);
-            }
         }
     }
 
     fn with_member(&mut self, pid: Pid, change: impl FnOnce(&mut Member, &mut Core, &mut Watch)) {
         if let Some(member) = self.members.get_mut(&pid) {
-            let watch = &mut self.watches[member.watch as usize];
-            change(member, &mut self.core, watch);
+            change(
+                member,
+                &mut self.core,
+                self.watches.get_mut(&member.watch).expect("a member has a watch"),
+            );
         }
     }
 
     fn finish(mut self, is_stopping: bool) {
         self.take_finished_calls();
+        // A hook would be killed with the agent.
+        self.core.hooks = Hooks::default();
         for (_, member) in self.members.drain() {
             member.leave(&mut self.core);
         }
         self.save();
-        self.make_up_for_drops();
-        self.members.clear();
         let Core { recorder, mut outbox, probes, mailbox, .. } = self.core;
         recorder.close().into_iter().for_each(|warning| outbox.warning(warning));
         probes.uprobes.finish_detaching();
@@ -345,13 +339,29 @@ impl Core {
             self.outbox.warning(warning);
         }
     }
-}
 
-impl Watch {
-    fn warn(&mut self, core: &mut Core, warning: String) {
-        const MOST_WARNINGS: usize = 1000;
-        if self.warnings.len() < MOST_WARNINGS && self.warnings.insert(warning.clone()) {
-            core.outbox.warning(warning);
+    fn count(&mut self, label: &str, tally: Tally, times: u64) {
+        *self.totals.entry(label.into()).or_default().entry(tally).or_default() += times;
+    }
+
+    /// Stores an incident's news, and tells the user and the hook.
+    fn tell(&mut self, incident: &mut Incident, label: &str) {
+        self.recorder.record(incident, None);
+        self.pass_on_store_warnings();
+        self.count(label, Tally::Outcome(incident.outcome), 1);
+        self.outbox.event(Event::Incident(Box::new(incident.clone())));
+        if incident.due {
+            self.start_hook(Moment::After, incident, label);
+        }
+    }
+
+    /// The first time that a function is timed.
+    fn calibrate(&mut self) {
+        if !std::mem::replace(&mut self.is_calibrated, true) {
+            let uprobes = self.probes.uprobes.clone();
+            let job =
+                move |_: &_| Message::Calibrated(uprobes.measure_call_cost().unwrap_or(USUAL_CALL_COST));
+            let _ = self.mailbox.spawn("calibrate", job);
         }
     }
 }

@@ -1,12 +1,14 @@
-//! A worker that is overdue or CPU-bound, and when to look at it next.
+//! A worker that is overdue, CPU-bound or nominated, and when to look at it next.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use loopmon_common::CallKey;
 
+use super::look_budget::Urgency;
+use super::orders::Order;
 use crate::model::{Call, Frame, Tid, Verdict};
-use crate::respond::{Case, CpuSample, Streak, WorkClock};
+use crate::respond::{Case, CpuSample, Hook, Streak, WorkClock};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(32);
@@ -20,9 +22,13 @@ pub struct Suspect {
     pub since: CpuSample,
     pub calls: HashMap<CallKey, Overdue>,
     pub is_cpu_bound: bool,
+    /// By the anomaly score, until a look finds nothing.
+    pub is_nominated: bool,
     pub clock: WorkClock,
     /// The last verdict that the user was told.
     pub verdict: Option<Verdict>,
+    /// Where the last look found it.
+    pub place: Option<Frame>,
     pub looping: Option<Looping>,
     /// The call in which it was last found stuck. If that returns, it is stuck no more.
     pub stuck_call: Option<Call>,
@@ -31,6 +37,7 @@ pub struct Suspect {
     /// Looks in a row that found no loop.
     pub calm_looks: u32,
     pub case: Option<Case>,
+    pub order: Option<Order>,
     /// When the look that is under way began.
     pub looking_since: Option<Duration>,
     next_look: Duration,
@@ -71,6 +78,9 @@ impl Suspect {
             since,
             calls: HashMap::new(),
             is_cpu_bound: false,
+            is_nominated: false,
+            place: None,
+            order: None,
             clock: WorkClock::default(),
             verdict: None,
             looping: None,
@@ -83,6 +93,15 @@ impl Suspect {
             is_urgent: true,
             back_off: BackOff::default(),
         }
+    }
+
+    pub fn nominee(tid: Tid, since: CpuSample) -> Self {
+        Self { is_nominated: true, ..Self::new(tid, since) }
+    }
+
+    /// More than the anomaly score speaks against it.
+    pub fn has_firm_grounds(&self) -> bool {
+        self.is_cpu_bound || self.case.is_some() || self.announced().next().is_some()
     }
 
     pub fn add_call(&mut self, call: Call, bound: Duration) {
@@ -111,7 +130,7 @@ impl Suspect {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.calls.is_empty() && !self.is_cpu_bound && self.case.is_none()
+        self.calls.is_empty() && !self.is_cpu_bound && !self.is_nominated && self.case.is_none()
     }
 
     pub fn look_now(&mut self) {
@@ -125,9 +144,14 @@ impl Suspect {
         self.back_off = BackOff::default();
     }
 
-    /// Whether a look is wanted now, and if so whether it is urgent.
-    pub fn wanted_look(&self, now: Duration) -> Option<bool> {
-        (self.looking_since.is_none() && now >= self.next_look).then_some(self.is_urgent)
+    /// None while a hook runs, which may want to trace the thread itself.
+    pub fn wanted_look(&self, now: Duration) -> Option<Urgency> {
+        let awaits_hook = self.case.as_ref().is_some_and(|case| case.hook == Hook::Running);
+        (self.looking_since.is_none() && now >= self.next_look && !awaits_hook).then(|| match () {
+            () if self.calls.is_empty() && !self.has_firm_grounds() && self.is_nominated => Urgency::Hunch,
+            () if self.is_urgent => Urgency::Urgent,
+            () => Urgency::Routine,
+        })
     }
 
     pub fn begin_look(&mut self, now: Duration) {

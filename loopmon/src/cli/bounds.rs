@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Globals;
 use super::print::{self, Table, words};
+use super::{Globals, history};
 use crate::model::{BoundRule, CallStatistics, FunctionKey, SCHEMA};
-use crate::store::Reader;
 use crate::timing;
 
 /// Enough of a build id to tell builds apart by eye.
@@ -30,6 +29,8 @@ struct Bound {
     emti_high_ms: Option<f64>,
     /// Under `--bound auto`.
     bound_ms: f64,
+    /// It is too hot to time all the time, so `calls` is a sample.
+    windowed: bool,
 }
 
 impl Bound {
@@ -41,6 +42,7 @@ impl Bound {
             function: key.function,
             module: key.module,
             build: key.build,
+            windowed: statistics.is_windowed,
             calls: statistics.calls(),
             mean_ms: millis(statistics.mean()),
             stddev_ms: millis(statistics.stddev()),
@@ -52,7 +54,7 @@ impl Bound {
 }
 
 pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let bounds: Vec<_> = Reader::new(globals.state_dir()).statistics()?.into_iter().map(Bound::new).collect();
+    let bounds: Vec<_> = history::statistics(globals)?.into_iter().map(Bound::new).collect();
     if globals.json {
         print::json(&bounds)?;
     } else if bounds.is_empty() {
@@ -63,6 +65,12 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
         )?;
     } else {
         table(&bounds).write(&mut anstream::stdout().lock())?;
+        if bounds.iter().any(|bound| bound.windowed) {
+            writeln!(
+                anstream::stdout(),
+                "\n* Timed in windows, to stay within --overhead. There were more calls."
+            )?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -83,7 +91,7 @@ fn table(bounds: &[Bound]) -> Table<9> {
     for bound in bounds {
         table.row([
             bound.function.clone(),
-            bound.calls.to_string(),
+            format!("{}{}", bound.calls, if bound.windowed { "*" } else { "" }),
             words::millis(bound.mean_ms),
             words::millis(bound.stddev_ms),
             bound.emti_low_ms.map_or("-".into(), words::millis),

@@ -1,7 +1,7 @@
 //! `loopmon demo`: a watch of the sample service, and a client that gives it something to find.
 
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{ExitCode, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,11 +11,11 @@ use nix::sys::signal::Signal;
 use super::Globals;
 use super::print::{self, EventPrinter};
 use super::watch::guard_command;
-use crate::agent::{Agent, Launch, WatchSpec};
+use crate::agent::{Agent, Launch};
 use crate::demo::client::get;
 use crate::demo::modules::MODULES;
 use crate::demo::{SERVICE_MODE, WORKERS};
-use crate::model::{Action, Event, Observer, Outcome, Policy};
+use crate::model::{Action, Event, Observer, Outcome, Policy, Target, WatchSpec};
 use crate::process::{HostCpu, Process, descendants};
 
 /// Past the 30 calls that a learned bound needs.
@@ -37,7 +37,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     let port_folder = tempfile::tempdir()?;
     let port_file = port_folder.path().join("port");
     let command = [std::env::current_exe()?.into(), SERVICE_MODE.into(), port_file.clone().into()];
-    let launch = Launch::prepare(&command, arguments.user.as_deref(), globals.json)?;
+    let launch = Launch::prepare(&command, arguments.user.as_deref(), Stdio::inherit(), globals.json)?;
     let service = Process::open(launch.pid())?;
 
     let (ended, endings) = mpsc::channel();
@@ -45,7 +45,12 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     let agent = Agent::new(globals.state_dir.as_deref().unwrap_or(scratch.path()), Box::new(observer))?;
     std::os::unix::fs::chown(&port_folder, Some(launch.user().as_raw()), None)?;
     let policy = Policy { action: Action::Terminate, patience: PATIENCE, ..Policy::default() };
-    let spec = WatchSpec { name: "demo".into(), functions: Vec::new(), policy };
+    let spec = WatchSpec {
+        name: "demo".into(),
+        target: Target::Processes(vec![service.identity()?]),
+        functions: Vec::new(),
+        policy,
+    };
 
     let client = Client { is_json: globals.json, service, endings };
     let client = std::thread::spawn(move || {

@@ -11,9 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::print::{self, Stamped, Table, words};
-use super::{Globals, summary};
+use super::{Globals, history, summary};
 use crate::model::Incident;
-use crate::store::Reader;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -49,7 +48,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> anyhow::Result<ExitCode>
 }
 
 fn history(since: SystemTime, globals: &Globals) -> anyhow::Result<Vec<Incident>> {
-    let history = Reader::new(globals.state_dir()).incidents(since)?;
+    let history = history::incidents(since, globals)?;
     for id in history.undecodable {
         print::warning(&format!("incident {id} is left out: it is damaged, or from a newer loopmon"));
     }
@@ -58,7 +57,7 @@ fn history(since: SystemTime, globals: &Globals) -> anyhow::Result<Vec<Incident>
 
 fn tell(id: u64, globals: &Globals) -> anyhow::Result<()> {
     let folder = globals.state_dir();
-    let (incident, evidence) = Reader::new(folder).incident(id)?.with_context(|| {
+    let (incident, evidence) = history::incident(id, globals)?.with_context(|| {
         format!("there is no incident {id} in {}; `loopmon incidents` lists them", folder.display())
     })?;
     if globals.json {

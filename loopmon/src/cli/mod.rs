@@ -1,12 +1,22 @@
 //! The command line: a file for each command, which parses, calls and prints.
 
+mod act;
+mod agent;
+mod ask;
+mod attach;
 mod bounds;
 mod check;
 mod demo;
+mod doctor;
+mod history;
 mod incidents;
+mod manual;
 mod policy;
 mod print;
+mod status;
 mod summary;
+mod target;
+mod top;
 mod watch;
 
 use std::io;
@@ -14,8 +24,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+pub use doctor::{SPIN_MODE, spin};
+
+use crate::daemon::socket::{self, Request};
 
 const DEFAULT_STATE_DIR: &str = "/var/lib/loopmon";
+const DEFAULT_SOCKET_DIR: &str = "/run/loopmon";
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -38,6 +52,25 @@ enum Command {
     Incidents(incidents::Arguments),
     /// Show how long each timed function takes, and when a call of it is overdue
     Bounds,
+    /// Run as a daemon, with the watches of a configuration file and those that are attached
+    Agent(agent::Arguments),
+    /// Give the agent a watch, which survives its restarts
+    Attach(Box<attach::Arguments>),
+    /// End an attached watch
+    Detach(attach::Detach),
+    /// Show the agent's watches, suspects and questions
+    Status,
+    /// Keep showing them
+    Top(top::Arguments),
+    /// End the process of an open incident, if a fresh look still finds its loop
+    Act(act::Arguments),
+    /// Try each kernel feature that loopmon uses, and say what to do about those that are missing
+    Doctor,
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual(manual::Manual),
 }
 
 // The options that every command takes.
@@ -47,7 +80,7 @@ struct Globals {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     json: bool,
-    /// Where incidents and learned bounds are kept [default: /var/lib/loopmon]
+    /// Where incidents and learned bounds are kept. If it is given, the agent's socket is there too [default: /var/lib/loopmon]
     #[arg(long, global = true, env = "LOOPMON_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 }
@@ -55,6 +88,14 @@ struct Globals {
 impl Globals {
     fn state_dir(&self) -> &Path {
         self.state_dir.as_deref().unwrap_or(Path::new(DEFAULT_STATE_DIR))
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.state_dir.as_deref().unwrap_or(Path::new(DEFAULT_SOCKET_DIR)).join("agent.sock")
+    }
+
+    fn ask_agent<T: serde::de::DeserializeOwned>(&self, request: &Request) -> anyhow::Result<T> {
+        socket::ask(&self.socket(), request)
     }
 }
 
@@ -66,6 +107,15 @@ pub fn main() -> ExitCode {
         Command::Watch(arguments) => watch::run(*arguments, &globals),
         Command::Incidents(arguments) => incidents::run(&arguments, &globals),
         Command::Bounds => bounds::run(&globals),
+        Command::Agent(arguments) => agent::run(arguments, &globals),
+        Command::Attach(arguments) => attach::run(*arguments, &globals),
+        Command::Detach(arguments) => attach::detach(&arguments, &globals),
+        Command::Status => status::run(&globals),
+        Command::Top(arguments) => top::run(&arguments, &globals),
+        Command::Act(arguments) => act::run(&arguments, &globals),
+        Command::Doctor => doctor::run(&globals),
+        Command::Completions(arguments) => manual::completions(&arguments),
+        Command::Manual(arguments) => manual::write(&arguments),
     };
     match result {
         Ok(code) => code,

@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use clap::Args;
 use nix::sys::signal::Signal;
-use wildmatch::WildMatch;
 
+use crate::model::settings::{action, bound, duration, globs, overhead, rate_limit, rule, signal, verdict};
 use crate::model::{Action, BoundRule, Policy, RateLimit, Rule, Verdict};
-
-/// Far above any real use, and far below what overflows a sum of times.
-const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArguments {
-    /// What to do about a loop: report, terminate, kill, stop, or a signal to send to the looping thread
+    /// What to do about a loop: report, ask, terminate, kill, stop, or a signal to send to the looping thread
     /// [default: report]
     #[arg(long, value_parser = action)]
     action: Option<Action>,
@@ -48,82 +45,27 @@ pub struct PolicyArguments {
     /// How marked variables are judged; paper also ends healthy loops [default: exit]
     #[arg(long, value_name = "exit|paper", value_parser = rule)]
     rule: Option<Rule>,
+    /// What timing may cost each process, of one core; hotter functions are timed in windows [default: 1%]
+    #[arg(long, value_name = "PERCENT|off", value_parser = overhead)]
+    overhead: Option<f64>,
 }
 
 impl From<PolicyArguments> for Policy {
     fn from(given: PolicyArguments) -> Self {
         let default = Self::default();
-        let globs = |globs: Vec<String>| globs.iter().map(|glob| WildMatch::new(glob)).collect();
         Self {
             action: given.action.unwrap_or(default.action),
             first_signal: given.first_signal.unwrap_or(default.first_signal),
             grace: given.grace.unwrap_or(default.grace),
             act_on: given.act_on.unwrap_or(default.act_on),
             patience: given.patience.unwrap_or(default.patience),
-            ignore: globs(given.ignore),
-            never: globs(given.never),
+            ignore: globs(&given.ignore),
+            never: globs(&given.never),
             limit: given.limit,
             rate_limit: given.rate_limit.unwrap_or(default.rate_limit),
             bound: given.bound.unwrap_or(default.bound),
+            overhead: given.overhead.unwrap_or(default.overhead),
             rule: given.rule.unwrap_or(default.rule),
         }
-    }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
-        Ok(_) => Err("a duration can be ten years at most".into()),
-        Err(error) => Err(format!("{error}; write a duration as 250ms, 30s or 2m")),
-    }
-}
-
-fn signal(text: &str) -> Result<Signal, String> {
-    let name = text.to_uppercase();
-    let name = if name.starts_with("SIG") { name } else { format!("SIG{name}") };
-    name.parse().map_err(|_| "expected a signal's name, such as SIGTERM or SIGABRT".into())
-}
-
-fn action(text: &str) -> Result<Action, String> {
-    match text.to_lowercase().as_str() {
-        "report" => Ok(Action::Report),
-        "terminate" => Ok(Action::Terminate),
-        "kill" => Ok(Action::Kill),
-        "stop" => Ok(Action::Stop),
-        "ask" => Err("this version cannot ask yet; use report, and act on what it shows".into()),
-        _ => signal(text)
-            .map(Action::Signal)
-            .map_err(|_| "expected report, terminate, kill, stop, or a signal's name such as SIGUSR1".into()),
-    }
-}
-
-fn verdict(text: &str) -> Result<Verdict, String> {
-    [Verdict::Infinite, Verdict::Repeating, Verdict::Runaway, Verdict::Polling]
-        .into_iter()
-        .find(|verdict| text.trim().eq_ignore_ascii_case(&verdict.to_string()))
-        .ok_or_else(|| "only infinite, repeating, runaway and polling can be acted on".into())
-}
-
-fn rate_limit(text: &str) -> Result<RateLimit, String> {
-    const FORM: &str = "expected a count and a duration, such as 20/5m";
-    let (actions, window) = text.split_once('/').ok_or(FORM)?;
-    Ok(RateLimit { actions: actions.trim().parse().map_err(|_| FORM)?, window: duration(window)? })
-}
-
-fn bound(text: &str) -> Result<BoundRule, String> {
-    match text.to_lowercase().as_str() {
-        "auto" => Ok(BoundRule::Auto),
-        "emti" => Ok(BoundRule::Emti),
-        _ => duration(text)
-            .map(BoundRule::Fixed)
-            .map_err(|_| "expected auto, emti, or a duration such as 250ms".into()),
-    }
-}
-
-fn rule(text: &str) -> Result<Rule, String> {
-    match text.to_lowercase().as_str() {
-        "exit" => Ok(Rule::Exit),
-        "paper" => Ok(Rule::Paper),
-        _ => Err("expected exit or paper".into()),
     }
 }

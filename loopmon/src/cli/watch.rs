@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
@@ -14,24 +14,24 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::Globals;
 use super::policy::PolicyArguments;
 use super::print::{self, EventPrinter};
-use crate::agent::{Agent, Launch, Stopper, WatchSpec};
-use crate::model::{Pid, Policy};
+use super::target::TargetArguments;
+use super::{Globals, ask};
+use crate::agent::{Agent, Launch, Remote};
+use crate::model::{Action, Observer, Origin, Policy, Target, WatchSpec};
 use crate::process::Process;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true)))]
 pub struct Arguments {
-    /// A process to watch, with its present and future descendants
-    #[arg(long, group = "target", value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Vec<i32>,
+    #[command(flatten)]
+    target: TargetArguments,
     /// A function to time: a glob, plain or demangled. LOOPMON_CALL scopes are always timed
     #[arg(long, value_name = "NAME")]
     function: Vec<String>,
     /// Who COMMAND runs as [default: sudo's caller]
-    #[arg(long, conflicts_with = "pid")]
+    #[arg(long, conflicts_with_all = TargetArguments::FLAGS)]
     user: Option<String>,
     /// A command to start and watch
     #[arg(last = true, group = "target")]
@@ -41,31 +41,42 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
-    let Arguments { mut pid, function: functions, user, command, policy } = arguments;
-    let (policy, printer) = (Policy::from(policy), Box::new(EventPrinter::new(globals.json)));
+    let Arguments { target, function: functions, user, command, policy } = arguments;
+    let policy = Policy::from(policy);
+    let asks = policy.action == Action::Ask;
     let Some(program) = command.first() else {
-        pid.sort_unstable();
-        pid.dedup();
-        let roots = pid.into_iter().map(|pid| Process::open(Pid(pid))).collect::<Result<Vec<_>, _>>()?;
-        let name = roots[0].name()?;
-        let mut agent = Agent::new(globals.state_dir(), printer)?;
-        stop_on_signal(agent.stopper(), None)?;
-        agent.watch_processes(WatchSpec { name, functions, policy }, roots)?;
+        let spec = target.into_spec(functions, policy)?;
+        let mut agent = new_agent(asks, globals)?;
+        stop_on_signal(agent.remote(), None)?;
+        agent.start_watch(agent.remote().prepare(spec).strictly()?, Origin::Foreground);
         return agent.run().map(|()| ExitCode::SUCCESS);
     };
 
     let name = std::path::Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned();
+    // The answers are not the command's to read.
+    let input = if asks { Stdio::null() } else { Stdio::inherit() };
     // Before the agent, whose raised limits and signal handlers the command must not inherit.
-    let launch = Launch::prepare(&command, user.as_deref(), globals.json)?;
-    let agent = Agent::new(globals.state_dir(), printer)?;
-    guard_command(agent, WatchSpec { name, functions, policy }, launch)
+    let launch = Launch::prepare(&command, user.as_deref(), input, globals.json)?;
+    let target = Target::Processes(vec![Process::open(launch.pid())?.identity()?]);
+    guard_command(new_agent(asks, globals)?, WatchSpec { name, target, functions, policy }, launch)
+}
+
+fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {
+    let printer: Box<dyn Observer> = Box::new(EventPrinter::new(globals.json));
+    if !asks {
+        return Agent::new(globals.state_dir(), printer);
+    }
+    let (observer, questions) = ask::relay(printer);
+    let agent = Agent::new(globals.state_dir(), observer)?;
+    questions.put_to_user(agent.remote())?;
+    Ok(agent)
 }
 
 /// Runs a prepared command under a watch, and returns the status to pass on.
 pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> Result<ExitCode> {
     let command = Arc::new(Process::open(launch.pid())?);
-    let stop_signal = stop_on_signal(agent.stopper(), Some((command.clone(), spec.policy.grace)))?;
-    agent.watch_launch(spec, &launch)?;
+    let stop_signal = stop_on_signal(agent.remote(), Some((command.clone(), spec.policy.grace)))?;
+    agent.watch_launch(agent.remote().prepare_launch(spec, &launch)?, &launch);
     launch.release()?;
     agent.run()?;
     if !command.has_exited() {
@@ -79,10 +90,10 @@ pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> R
 }
 
 /// A command is passed the signal, and given its grace to exit. Returns where the signal is noted.
-fn stop_on_signal(stopper: Stopper, command: Option<(Arc<Process>, Duration)>) -> Result<Arc<AtomicI32>> {
+fn stop_on_signal(agent: Remote, command: Option<(Arc<Process>, Duration)>) -> Result<Arc<AtomicI32>> {
     let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM])?;
     // `nohup` asks for it to be ignored.
-    if !Process::open(Pid(std::process::id().cast_signed()))?.ignores(SIGHUP) {
+    if !Process::own()?.ignores(SIGHUP) {
         signals.add_signal(SIGHUP)?;
     }
     let noted = Arc::new(AtomicI32::new(0));
@@ -97,7 +108,7 @@ fn stop_on_signal(stopper: Stopper, command: Option<(Arc<Process>, Duration)>) -
             }
             command.wait_for_exit(grace);
         }
-        stopper.stop();
+        agent.stop();
     })?;
     Ok(noted)
 }

@@ -10,6 +10,7 @@ use super::{Incident, OverdueCall, Pid, ThreadReport, Tid};
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Ready {
+        watch: String,
         pids: Vec<Pid>,
         functions: Vec<String>,
     },
@@ -29,6 +30,10 @@ pub enum Event {
         tid: Tid,
         elapsed_ms: f64,
     },
+    /// The agent has read its configuration again.
+    Reloaded,
+    /// Under `--action ask`: should this be ended?
+    Question(Box<Incident>),
     Incident(Box<Incident>),
 }
 

@@ -31,7 +31,7 @@ impl fmt::Display for Tid {
 }
 
 /// A timed function in one build of one file. Bounds are learned for each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionKey {
     pub function: String,
     /// The file's name, without its folder.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Pid, ThreadReport};
+use super::{Identity, Number, Pid, ThreadReport};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -21,6 +21,11 @@ pub struct Incident {
     pub kind: IncidentKind,
     pub pid: Pid,
     pub command: String,
+    #[serde(flatten)]
+    pub placement: Placement,
+    /// Lets a restarted agent go on with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trail: Option<Trail>,
     #[serde(flatten)]
     pub thread: ThreadReport,
     /// The timed call that was stuck, if one was.
@@ -70,6 +75,33 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// Where a process runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// In its own pid namespace, where that is not loopmon's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inner_pid: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// The runtime's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// The UID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trail {
+    pub process: Identity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goroutine: Option<u64>,
+    /// The operator called for the action, and not the policy.
+    pub is_ordered: bool,
 }
 
 /// The established TCP connections that ending the process cuts, as of the last look before any signal.

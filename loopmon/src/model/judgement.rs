@@ -20,6 +20,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub const ALL: [Self; 7] = [
+        Self::Blocked,
+        Self::Busy,
+        Self::Unknown,
+        Self::Polling,
+        Self::Repeating,
+        Self::Runaway,
+        Self::Infinite,
+    ];
+
     /// `polling` is often healthy, so it counts as a loop only for a policy that asks for it.
     pub fn is_loop(self) -> bool {
         self >= Self::Repeating

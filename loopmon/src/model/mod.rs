@@ -2,6 +2,7 @@
 
 mod call;
 mod check;
+mod counters;
 mod event;
 mod evidence;
 mod ids;
@@ -13,9 +14,12 @@ mod policy;
 mod replica;
 pub mod rfc3339;
 mod statistics;
+mod status;
+mod watch;
 
 pub use call::*;
 pub use check::*;
+pub use counters::*;
 pub use event::*;
 pub use evidence::*;
 pub use ids::*;
@@ -26,6 +30,8 @@ pub use number::*;
 pub use policy::*;
 pub use replica::*;
 pub use statistics::*;
+pub use status::*;
+pub use watch::*;
 
 /// The `schema` of every JSON object that loopmon prints.
 pub const SCHEMA: u32 = 1;

@@ -20,6 +20,9 @@ pub struct CallStatistics {
     squares: f64,
     /// The weight in each bucket. There are four to each doubling of the time.
     histogram: BTreeMap<u8, f64>,
+    /// The latest calls were timed in windows, so there were more than were counted.
+    #[serde(default)]
+    pub is_windowed: bool,
 }
 
 impl CallStatistics {
@@ -48,6 +51,7 @@ impl CallStatistics {
         self.squares += later.squares + distance * distance * self.weight * share;
         self.mean_ns += distance * share;
         self.weight += later.weight;
+        self.is_windowed = later.is_windowed;
         self.calls = self.calls.saturating_add(later.calls);
         for (&bucket, weight) in &later.histogram {
             *self.histogram.entry(bucket).or_default() += weight;

@@ -10,6 +10,7 @@ use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use loopmon_common::{CallKey, OpenCall, Pairing, Site, dropped};
 use loopmon_symbols::{FileOffset, Function, Module, Operand, Register, Scope};
 
+use super::calibrate::SPECIMEN_ID;
 use super::uprobes::CALL_EDGE;
 use super::{Attachment, Plain, Uprobes};
 use crate::model::{Argument, Call, CallFrame, FinishedCall, FunctionId, Number, Pid, Tid, Worker};
@@ -48,7 +49,7 @@ pub struct CallTable {
 }
 
 impl Uprobes {
-    pub fn time(&self, anchor: Thread, module: &Module, timed: &[Timed]) -> Result<Attachment> {
+    pub fn time(&self, anchor: Thread, module: &Module, timed: &[&Timed]) -> Result<Attachment> {
         self.attach(anchor, CALL_EDGE, module, timed.iter().flat_map(|timed| &timed.points).copied())
     }
 }
@@ -133,6 +134,9 @@ impl CallTable {
         for _ in 0..MOST_RECORDS_A_DRAIN {
             let Some(bytes) = self.finished.next() else { return };
             let record: loopmon_common::FinishedCall = bytemuck::pod_read_unaligned(&bytes);
+            if record.function == SPECIMEN_ID {
+                continue;
+            }
             on_call(FinishedCall {
                 pid: Pid(record.pid.cast_signed()),
                 // Go keeps its heap far above every thread id.

@@ -4,10 +4,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, RingBuf};
-use loopmon_common::{LifeRecord, Membership};
+use loopmon_common::{LifeRecord, Membership, STRANGERS};
 
 use super::Plain;
-use crate::model::{Pid, Tid};
+use crate::model::{Pid, Tid, WatchId};
 
 #[derive(Clone, Copy, Debug)]
 pub enum LifeEvent {
@@ -16,6 +16,8 @@ pub enum LifeEvent {
         child: Pid,
     },
     Executed(Pid),
+    /// It has moved to another cgroup.
+    Moved(Pid),
     /// The thread that holds its uprobes has exited. Usually the whole process is about to.
     AnchorExited {
         pid: Pid,
@@ -33,12 +35,23 @@ impl Life {
         Self { watched, records }
     }
 
-    /// From here on, the kernel adds its children.
-    pub fn enrol(&mut self, pid: Pid, watch: u32, anchor: Tid) -> Result<()> {
-        let membership = Plain(Membership { watch, anchor: anchor.0.cast_unsigned() });
+    /// From here on, the kernel adds its children. News that is not urgent waits for the next drain.
+    pub fn enrol(&mut self, pid: Pid, watch: WatchId, anchor: Tid, is_urgent: bool) -> Result<()> {
+        let membership =
+            Plain(Membership { watch, anchor: anchor.0.cast_unsigned(), is_urgent: is_urgent.into() });
         self.watched
             .insert(pid.0.cast_unsigned(), membership, 0)
             .with_context(|| format!("cannot watch pid {pid}"))
+    }
+
+    /// Asks for the execs and moves of every process, or of the enrolled only.
+    pub fn hear_of_strangers(&mut self, is_wanted: bool) {
+        let everyone = Pid(STRANGERS.cast_signed());
+        if is_wanted {
+            let _ = self.enrol(everyone, 0, Tid(0), false);
+        } else {
+            self.forget(everyone);
+        }
     }
 
     pub fn forget(&mut self, pid: Pid) {
@@ -46,12 +59,17 @@ impl Life {
     }
 
     /// The kernel removes a pid that a stranger reuses, so this vouches for a process opened before it.
-    pub fn watch_of(&self, pid: Pid) -> Option<u32> {
+    pub fn watch_of(&self, pid: Pid) -> Option<WatchId> {
         self.watched.get(&pid.0.cast_unsigned(), 0).ok().map(|membership| membership.0.watch)
     }
 
     pub fn enrolled(&self) -> Vec<Pid> {
-        self.watched.keys().flatten().map(|pid| Pid(pid.cast_signed())).collect()
+        self.watched
+            .keys()
+            .flatten()
+            .filter(|&pid| pid != STRANGERS)
+            .map(|pid| Pid(pid.cast_signed()))
+            .collect()
     }
 
     pub fn next_event(&mut self) -> Option<LifeEvent> {
@@ -60,6 +78,7 @@ impl Life {
         Some(match record.kind {
             LifeRecord::FORKED => LifeEvent::Forked { parent: Pid(record.detail.cast_signed()), child: pid },
             LifeRecord::EXECUTED => LifeEvent::Executed(pid),
+            LifeRecord::MOVED => LifeEvent::Moved(pid),
             _ => LifeEvent::AnchorExited { pid, is_success: record.detail == 0 },
         })
     }

@@ -35,6 +35,7 @@ pub fn load() -> Result<Probes> {
         ("process_fork", "sched_process_fork"),
         ("process_exec", "sched_process_exec"),
         ("process_exit", "sched_process_exit"),
+        ("process_move", "cgroup_attach_task"),
     ] {
         let program: &mut RawTracePoint = program(&mut ebpf, name)?.try_into()?;
         program.load().context(REFUSED)?;
@@ -58,7 +59,7 @@ pub fn load() -> Result<Probes> {
 const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 or later, and root on the \
                        host or in a privileged container";
 
-fn check_host() -> Result<()> {
+pub fn check_host() -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "this build has probes for x86-64 only");
     if procfs::process::Process::myself()?.status()?.capeff & 1 << CAP_SYS_ADMIN == 0 {
         bail!("loading eBPF probes needs root privileges (CAP_SYS_ADMIN); run loopmon with sudo");

@@ -2,6 +2,7 @@
 
 mod btf;
 mod bursts;
+mod calibrate;
 mod calls;
 mod life;
 mod load;
@@ -11,7 +12,7 @@ mod uprobes;
 pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
 pub use life::{Life, LifeEvent};
-pub use load::{Probes, load};
+pub use load::{Probes, check_host, load};
 pub use uprobes::{Attachment, Uprobes};
 
 /// Lets aya take a record that `loopmon-common` declares as plain bytes.

@@ -53,6 +53,10 @@ impl Uprobes {
         Self { ebpf: Mutex::new(ebpf), multi, detacher: Arc::default() }
     }
 
+    pub fn has_multi_links(&self) -> bool {
+        self.multi.is_some()
+    }
+
     /// Covers every thread of `anchor`'s process, for as long as `anchor` lives. The file need not be
     /// mapped yet. The points are armed in order, and all or none.
     pub(super) fn attach(

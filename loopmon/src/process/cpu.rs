@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_getcpuclockid, clock_gettime};
+use nix::time::{ClockId, clock_gettime};
 use procfs::{CurrentSI, KernelStats};
 
 use super::Process;
@@ -32,7 +32,9 @@ impl Process {
 
 /// For a survey of more processes than are worth opening.
 pub fn cpu_time_of(pid: Pid) -> io::Result<Duration> {
-    Ok(clock_gettime(clock_getcpuclockid(nix::unistd::Pid::from_raw(pid.0))?)?.into())
+    // As the kernel's `make_process_cpuclock` has it. libc's function spends a system call on checking it.
+    const SCHEDULERS_CLOCK: i32 = 2;
+    Ok(clock_gettime(ClockId::from_raw(!pid.0 << 3 | SCHEDULERS_CLOCK))?.into())
 }
 
 /// Clock ticks since boot, over all cores.

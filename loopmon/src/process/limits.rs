@@ -43,8 +43,7 @@ impl Process {
 
 /// Only anonymous memory counts as used, since the kernel reclaims page cache before it kills.
 fn cgroup_room(memberships: &str) -> Option<u64> {
-    let rooms = memberships.lines().filter_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+    let rooms = super::cgroup::hierarchies(memberships).filter_map(|(controllers, path)| {
         let (mount, limit_file, used_key) = match controllers {
             "" => ("/sys/fs/cgroup", "memory.max", "anon "),
             "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "),

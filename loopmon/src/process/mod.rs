@@ -1,6 +1,8 @@
 //! Other processes, through `/proc` and pidfds. Nothing here disturbs them.
 
+mod cgroup;
 mod connections;
+mod counters;
 mod cpu;
 mod descriptors;
 mod limits;
@@ -9,6 +11,7 @@ mod maps;
 mod memory;
 mod modules;
 mod perf_map;
+mod select;
 mod thread;
 mod tree;
 
@@ -30,10 +33,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
+pub use select::{Selector, check_vacant};
 pub use thread::{RunTimes, SystemCall, Thread, ThreadState};
-pub use tree::descendants;
+pub use tree::{Listed, all_processes, descendants};
 
-use crate::model::{Pid, Tid};
+use crate::model::{Identity, Pid, Tid};
 
 /// One process, and never a later one with the same pid.
 #[derive(Debug)]
@@ -76,6 +80,14 @@ impl Process {
         }
     }
 
+    pub fn own() -> Result<Self, OpenError> {
+        Self::open(own_pid())
+    }
+
+    pub fn identity(&self) -> io::Result<Identity> {
+        Ok(Identity { pid: self.pid, started: self.stat()?.starttime, realm: realm().into() })
+    }
+
     pub fn pid(&self) -> Pid {
         self.pid
     }
@@ -105,6 +117,14 @@ impl Process {
         let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
         let own = rustix::fs::stat("/proc/self/exe").map(identity);
         own.is_ok() && own == rustix::fs::statat(&self.directory, "exe", AtFlags::empty()).map(identity)
+    }
+
+    /// This loopmon, or a confined helper of any. A replica loops because its target does.
+    pub fn is_loopmons_own(&self) -> bool {
+        let helpers = [loopmon_replica::REPLICA_MODE, loopmon_symbols::READER_MODE];
+        self.pid == own_pid()
+            || self.runs_own_executable()
+                && self.arguments().get(1).is_some_and(|mode| helpers.contains(&mode.as_str()))
     }
 
     /// POSIX timers. An `alarm` cannot be seen, but it matters only with a handler, which can.
@@ -179,6 +199,19 @@ impl Process {
         self.open_file(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
+}
+
+pub fn own_pid() -> Pid {
+    Pid(std::process::id().cast_signed())
+}
+
+/// Where loopmon's pids mean what they do: this boot, and this pid namespace.
+pub fn realm() -> &'static str {
+    static REALM: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
+        format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+    });
+    &REALM
 }
 
 /// The process or thread that an operation was about no longer exists.

@@ -5,12 +5,14 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::{CpuHistory, CpuSample};
-use crate::model::{Action, Incident, IncidentKind, Outcome, Policy, SentSignal, milliseconds};
+use crate::model::{Action, Incident, IncidentKind, Outcome, Policy, SentSignal, milliseconds, settings};
 
 /// How long CPU is measured for after an outcome.
 const AFTER: Duration = Duration::from_millis(500);
 /// How much of the time before the loop its chart shows.
 const LEAD_IN: Duration = Duration::from_secs(2);
+const QUESTION_INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -19,9 +21,22 @@ pub enum Ending {
     ProcessExited,
 }
 
+/// The hook that runs before the action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Unrun,
+    Running,
+    Ended(Duration),
+}
+
 #[derive(Debug)]
 pub struct Case {
     pub incident: Incident,
+    /// The operator's action, once it has been taken in place of the policy's.
+    pub order: Option<Action>,
+    pub hook: Hook,
+    /// When to ask again, and how long the last wait was.
+    next_question: (Duration, Duration),
     opened: Duration,
     /// The first sample of the time that it was stuck.
     stuck: CpuSample,
@@ -33,10 +48,51 @@ pub struct Case {
 
 impl Case {
     pub fn open(incident: Incident, stuck: CpuSample, history: &CpuHistory) -> Self {
-        let mut case =
-            Self { incident, opened: history.latest().at, stuck, grace_end: None, settling_since: None };
+        let mut case = Self::new(incident, history.latest().at, stuck);
         case.note_still_stuck(history);
         case
+    }
+
+    /// For an incident that an earlier agent left open. A signal that it sent gets its grace anew.
+    pub fn resume(incident: Incident, grace: Duration, history: &CpuHistory) -> Self {
+        let (now, known_age) = (history.latest(), Duration::try_from_secs_f64(incident.duration_ms / 1e3));
+        let age = incident.opened.elapsed().unwrap_or_default().max(known_age.unwrap_or_default());
+        let mut case = Self::new(incident, now.at.saturating_sub(age), now);
+        let taken = settings::action(&case.incident.action).ok().filter(|_| case.was_signalled());
+        case.order = taken.filter(|_| case.incident.trail.as_ref().is_some_and(|trail| trail.is_ordered));
+        case.grace_end = taken.filter(|&action| action != Action::Stop).map(|_| now.at + grace);
+        if case.incident.due {
+            case.hook = Hook::Ended(Duration::ZERO);
+        }
+        case
+    }
+
+    fn new(incident: Incident, opened: Duration, stuck: CpuSample) -> Self {
+        let (order, next_question, grace_end, settling_since) = Default::default();
+        Self { incident, order, hook: Hook::Unrun, next_question, opened, stuck, grace_end, settling_since }
+    }
+
+    pub fn action(&self, policy: &Policy) -> Action {
+        self.order.unwrap_or(policy.action)
+    }
+
+    pub fn awaits_answer(&self, policy: &Policy) -> bool {
+        policy.action == Action::Ask
+            && self.incident.due
+            && self.incident.withheld.is_none()
+            && !self.was_signalled()
+    }
+
+    /// At once, then after the patience, and then ever less often.
+    pub fn is_time_to_ask(&mut self, policy: &Policy, now: Duration) -> bool {
+        let (due, waited) = self.next_question;
+        if now >= due {
+            let wait = (2 * waited)
+                .max(policy.patience)
+                .clamp(*QUESTION_INTERVALS.start(), *QUESTION_INTERVALS.end());
+            self.next_question = (now + wait, wait);
+        }
+        now >= due
     }
 
     /// Brings CPU before up to date, until a signal or an outcome fixes it.
@@ -71,9 +127,10 @@ impl Case {
         let now = history.latest();
         let sent = SentSignal { signal: signal.as_str().into(), at_ms: milliseconds(now.at - self.opened) };
         self.incident.signals.push(sent);
-        self.incident.action = policy.action.to_string();
+        self.incident.action = self.action(policy).to_string();
+        self.incident.trail.iter_mut().for_each(|trail| trail.is_ordered = self.order.is_some());
         (self.incident.due, self.incident.withheld) = (true, None);
-        let is_stop = policy.action == Action::Stop;
+        let is_stop = self.action(policy) == Action::Stop;
         self.grace_end = (!is_stop).then_some(now.at + policy.grace);
         self.settling_since = is_stop.then_some(now);
     }

@@ -23,8 +23,13 @@ pub struct Subject<'a> {
     pub open_functions: &'a [String],
 }
 
-/// Why the action must be withheld, if it must.
-pub fn objection(policy: &Policy, incident: &Incident, subject: &Subject) -> Option<String> {
+/// Why the action must be withheld, if it must. `never` holds for every watch.
+pub fn objection(
+    policy: &Policy,
+    never: &[WildMatch],
+    incident: &Incident,
+    subject: &Subject,
+) -> Option<String> {
     if incident.pid.0 == 1 {
         return Some("it is pid 1".into());
     }
@@ -38,7 +43,8 @@ pub fn objection(policy: &Policy, incident: &Incident, subject: &Subject) -> Opt
     let path = subject.executable.map(|path| path.to_string_lossy());
     let path = path.as_deref().map(|path| path.trim_end_matches(" (deleted)"));
     let process_names = [Some(subject.name), path, path.and_then(|path| path.rsplit('/').next())];
-    if let Some(glob) = first_match(&policy.never, process_names.into_iter().flatten()) {
+    let is_listed = |list| first_match(list, process_names.into_iter().flatten());
+    if let Some(glob) = is_listed(&policy.never).or_else(|| is_listed(never)) {
         return Some(format!("the process matches `{glob}` on the never list"));
     }
 
@@ -113,8 +119,8 @@ mod tests {
             thread,
             open_functions: &[],
         };
-        assert!(objection(&policy, &incident, &subject(&incident.thread)).is_none());
-        assert!(objection(&policy, &incident, &subject(&thread)).is_some());
+        assert!(objection(&policy, &[], &incident, &subject(&incident.thread)).is_none());
+        assert!(objection(&policy, &[], &incident, &subject(&thread)).is_some());
     }
 
     #[test]

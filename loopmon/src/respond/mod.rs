@@ -7,7 +7,7 @@ mod guards;
 mod patience;
 mod signal;
 
-pub use case::{Case, Ending};
+pub use case::{Case, Ending, Hook};
 pub use cpu::{CpuHistory, CpuSample};
 pub use fingerprint::{fingerprint, place_of};
 pub use guards::{RateLimiter, Subject, objection};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{CallStatistics, FunctionKey, Incident};
+use crate::model::{CallStatistics, FunctionKey, Incident, WatchId, WatchSpec};
 
 pub const MAX_INCIDENTS: usize = 500;
 const MAX_EVIDENCE_BYTES: usize = 4 << 20;
@@ -13,6 +13,8 @@ pub struct Backlog {
     /// By id, so oldest first.
     pub incidents: BTreeMap<u64, Unwritten>,
     pub statistics: BTreeMap<FunctionKey, CallStatistics>,
+    /// All the attached watches, if they have changed.
+    pub watches: Option<Vec<(WatchId, WatchSpec)>>,
 }
 
 pub struct Unwritten {
@@ -23,7 +25,7 @@ pub struct Unwritten {
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {
-        self.incidents.is_empty() && self.statistics.is_empty()
+        self.incidents.is_empty() && self.statistics.is_empty() && self.watches.is_none()
     }
 
     pub fn add_incident(&mut self, incident: Incident, evidence: Option<String>) {

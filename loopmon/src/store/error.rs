@@ -29,8 +29,14 @@ pub enum StoreError {
         known = schema::VERSION
     )]
     Newer { path: PathBuf, version: i64 },
-    #[error("{path} is insecure: {cause}; {remedy}, or choose another --state-dir")]
-    Insecure { path: PathBuf, cause: String, remedy: &'static str },
+    #[error("{0}, or choose another --state-dir")]
+    Insecure(crate::trust::Insecure),
+}
+
+impl From<crate::trust::Insecure> for StoreError {
+    fn from(insecure: crate::trust::Insecure) -> Self {
+        Self::Insecure(insecure)
+    }
 }
 
 impl StoreError {

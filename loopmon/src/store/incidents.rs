@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::error::Fault;
 use super::schema::millis;
-use crate::model::Incident;
+use crate::model::{Incident, Outcome};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct History {
     /// Oldest first.
     pub incidents: Vec<Incident>,
@@ -29,6 +29,14 @@ pub fn since(connection: &Connection, since: SystemTime) -> Result<History, Faul
         }
     }
     Ok(history)
+}
+
+pub fn open(connection: &Connection) -> Result<Vec<Incident>, Fault> {
+    let mut select =
+        connection.prepare("SELECT id, incident FROM incidents WHERE outcome = ? ORDER BY id")?;
+    let rows = select.query_map([Outcome::StillLooping.to_string()], |row| <(i64, String)>::try_from(row))?;
+    let rows = rows.collect::<Result<Vec<_>, _>>()?;
+    Ok(rows.iter().filter_map(|(id, json)| decode(*id, json).ok()).collect())
 }
 
 /// An incident with its evidence.

@@ -9,12 +9,16 @@ mod folder;
 mod incidents;
 mod reader;
 mod recorder;
+mod retention;
 mod schema;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod watches;
 mod writer;
 
 pub use error::StoreError;
+pub use folder::create_folder;
+pub use incidents::History;
 pub use reader::Reader;
 pub use recorder::Recorder;

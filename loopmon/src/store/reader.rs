@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::error::Fault;
 use super::incidents::{self, History};
+use super::watches::{self, Attached};
 use super::{StoreError, folder, schema, statistics};
 use crate::model::{CallStatistics, FunctionKey, Incident};
 
@@ -39,6 +40,15 @@ impl Reader {
 
     pub fn statistics(&self) -> Result<Vec<(FunctionKey, CallStatistics)>, StoreError> {
         self.read(statistics::all)
+    }
+
+    /// Those whose outcome nobody has seen.
+    pub fn open_incidents(&self) -> Result<Vec<Incident>, StoreError> {
+        self.read(incidents::open)
+    }
+
+    pub fn attached(&self) -> Result<Attached, StoreError> {
+        self.read(watches::all)
     }
 
     pub(super) fn read<T: Default>(

@@ -2,6 +2,7 @@
 
 use std::mem::{self, Discriminant};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rusqlite::{Connection, Transaction};
 use serde_json::Value;
@@ -9,8 +10,8 @@ use serde_json::Value;
 use super::backlog::{Backlog, Unwritten};
 use super::error::Fault;
 use super::writer::Writer;
-use super::{Reader, StoreError, incidents, schema, statistics};
-use crate::model::{CallStatistics, FunctionKey, Incident};
+use super::{Reader, StoreError, incidents, retention, schema, statistics, watches};
+use crate::model::{CallStatistics, FunctionKey, Incident, WatchId, WatchSpec};
 
 pub struct Recorder {
     folder: PathBuf,
@@ -90,6 +91,20 @@ impl Recorder {
             self.backlog.add_incident(incident.clone(), evidence);
         }
         self.retry();
+    }
+
+    pub fn save_watches(&mut self, attached: Vec<(WatchId, WatchSpec)>) {
+        self.backlog.watches = Some(attached);
+        self.retry();
+    }
+
+    pub fn prune(&mut self, before: SystemTime) {
+        self.write(|transaction| retention::prune(transaction, before));
+    }
+
+    /// Nothing waits in memory.
+    pub fn is_well(&self) -> bool {
+        self.trouble.is_none()
     }
 
     /// Writes what could not be written before. It costs nothing while the store is well.
@@ -233,6 +248,9 @@ fn write_backlog(
     }
     for (key, learned) in &backlog.statistics {
         statistics::add(transaction, key, learned)?;
+    }
+    if let Some(attached) = &backlog.watches {
+        watches::replace(transaction, attached)?;
     }
     Ok(renumbered)
 }

@@ -7,7 +7,7 @@ use rusqlite_migration::{M, Migrations};
 
 use super::error::Fault;
 
-const MIGRATIONS: &[M] = &[M::up(include_str!("version1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("version1.sql")), M::up(include_str!("version2.sql"))];
 pub const VERSION: i64 = MIGRATIONS.len() as i64;
 /// "loop" in ASCII. It tells a store from some other program's database.
 const APPLICATION_ID: i64 = 0x6c6f_6f70;

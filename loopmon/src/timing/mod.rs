@@ -1,13 +1,20 @@
 //! Learns how long each function's calls take, and from that when one is overdue.
 
+mod allowance;
+mod anomaly;
 mod bound;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+pub use allowance::{Allowance, Change};
+pub use anomaly::{ANOMALOUS, Baseline};
 pub use bound::{bound, emti};
 
 use crate::model::{BoundRule, CallStatistics, FunctionId, FunctionKey};
+
+/// After this long without a rest, a function no longer counts as timed in windows.
+const WINDOWED_FOR: Duration = Duration::from_secs(600);
 
 /// The statistics of every timed function. Its methods panic on an id that it did not give out.
 #[derive(Debug, Default)]
@@ -22,6 +29,8 @@ struct Function {
     all: CallStatistics,
     /// Kept apart because other watches add to the same stored statistics.
     unsaved: CallStatistics,
+    /// When a process last rested it.
+    rested: Option<Instant>,
 }
 
 impl Timings {
@@ -30,7 +39,12 @@ impl Timings {
         *self.ids.entry(key).or_insert_with_key(|key| {
             let id = FunctionId(self.functions.len() as u32);
             let all = stored.unwrap_or_default();
-            self.functions.push(Function { key: key.clone(), all, unsaved: CallStatistics::default() });
+            self.functions.push(Function {
+                key: key.clone(),
+                all,
+                unsaved: CallStatistics::default(),
+                rested: None,
+            });
             id
         })
     }
@@ -46,6 +60,10 @@ impl Timings {
         function.unsaved.record(duration);
     }
 
+    pub fn note_rest(&mut self, id: FunctionId) {
+        self.functions[id.0 as usize].rested = Some(Instant::now());
+    }
+
     pub fn bound(&self, id: FunctionId, rule: BoundRule) -> Duration {
         bound(&self.functions[id.0 as usize].all, rule)
     }
@@ -53,7 +71,12 @@ impl Timings {
     /// What was learned since [`Self::mark_saved`].
     pub fn unsaved(&self) -> Vec<(FunctionKey, CallStatistics)> {
         let called = self.functions.iter().filter(|function| function.unsaved.calls() > 0);
-        called.map(|function| (function.key.clone(), function.unsaved.clone())).collect()
+        let unsaved = |function: &Function| {
+            let mut unsaved = function.unsaved.clone();
+            unsaved.is_windowed = function.rested.is_some_and(|at| at.elapsed() < WINDOWED_FOR);
+            (function.key.clone(), unsaved)
+        };
+        called.map(unsaved).collect()
     }
 
     pub fn mark_saved(&mut self) {

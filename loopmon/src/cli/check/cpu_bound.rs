@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 
 use procfs::process::{Stat, StatFlags};
 
-use super::targets::{is_helper, own_pid};
 use crate::inspect;
 use crate::model::{Activity, CpuBound, Pid};
-use crate::process::{Process, cpu_time_of, descendants};
+use crate::process::{Process, cpu_time_of, descendants, own_pid};
 
 const WINDOW: Duration = Duration::from_millis(100);
 /// For a process under [`BUSY_PERCENT`], which may only be starved.
@@ -64,7 +63,7 @@ fn among(mut stats: Vec<Stat>, deadline: Instant) -> Vec<(Process, f64)> {
         let process = (!used.is_zero() || stat.state == 'R').then(|| Process::open(Pid(stat.pid)))?.ok()?;
         Some((process, inspect::percent(used, then.elapsed())))
     });
-    let mut found: Vec<_> = stirred.filter(|(process, _)| !is_helper(process)).collect();
+    let mut found: Vec<_> = stirred.filter(|(process, _)| !process.is_loopmons_own()).collect();
 
     let doubtful = found.iter().filter(|(_, percent)| *percent < BUSY_PERCENT).map(|(process, _)| process);
     let running = with_running_threads(doubtful.collect(), Instant::now() + at_most(SECOND_WINDOW));

@@ -15,8 +15,9 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, value_parser};
 
 use self::saved::Gathered;
+use super::target::TargetArguments;
 use super::{Globals, print};
-use crate::model::{Pid, ProcessReport, Tid, Verdict};
+use crate::model::{Pid, ProcessReport, Target, Tid, Verdict};
 
 /// Kept back from the timeout, for printing and exiting.
 const CLOSING_TIME: Duration = Duration::from_millis(150);
@@ -30,12 +31,11 @@ pub struct Arguments {
     #[arg(group = "target", value_name = "PID", value_parser = value_parser!(i32).range(1..))]
     process: Option<i32>,
     /// Judge only this thread of PID
-    #[arg(long, requires = "process", conflicts_with_all = ["pid", "evidence"])]
+    #[arg(long, requires = "process", conflicts_with = "evidence", conflicts_with_all = TargetArguments::FLAGS)]
     #[arg(value_parser = value_parser!(i32).range(1..))]
     tid: Option<i32>,
-    /// A process to judge together with all its descendants
-    #[arg(long, group = "target", num_args = 1.., value_parser = value_parser!(i32).range(1..))]
-    pid: Vec<i32>,
+    #[command(flatten)]
+    service: TargetArguments,
     /// Answer within this time
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_timeout)]
     timeout: Duration,
@@ -81,7 +81,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
 fn look(arguments: &Arguments) -> Result<Gathered> {
     let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
     targets::allow_many_open_files();
-    Ok(match (arguments.process, &arguments.pid[..]) {
+    Ok(match (arguments.process, arguments.service.standing_target()?) {
         (Some(pid), _) => {
             let target = targets::one(Pid(pid), arguments.tid.map(Tid))?;
             let descendants = cpu_bound::Survey::of_descendants(Pid(pid), deadline);
@@ -89,8 +89,13 @@ fn look(arguments: &Arguments) -> Result<Gathered> {
             evidence.cpu_bound_descendants = descendants.finish();
             Gathered::One(evidence)
         }
-        (None, []) => Gathered::Several(gather::all(targets::cpu_bound(deadline)?, deadline)?),
-        (None, pids) => Gathered::Several(gather::all(targets::families(pids)?, deadline)?),
+        (None, None) if !arguments.service.pid.is_empty() => {
+            Gathered::Several(gather::all(targets::families(&arguments.service.pid)?, deadline)?)
+        }
+        (None, None | Some(Target::Host)) => {
+            Gathered::Several(gather::all(targets::cpu_bound(deadline)?, deadline)?)
+        }
+        (None, Some(service)) => Gathered::Several(gather::all(targets::named_by(&service)?, deadline)?),
     })
 }
 

@@ -8,8 +8,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::cpu_bound;
 use crate::inspect::StackError;
-use crate::model::{Activity, Evidence, Pid, ProcessEvidence, SCHEMA, ThreadEvidence, Tid};
-use crate::process::{OpenError, Process, Thread, ThreadState, descendants};
+use crate::model::{self, Activity, Evidence, Pid, ProcessEvidence, SCHEMA, ThreadEvidence, Tid};
+use crate::process::{OpenError, Process, Selector, Thread, ThreadState, check_vacant, descendants, own_pid};
 
 pub struct Target {
     /// `None` where there is nothing to look at.
@@ -48,27 +48,25 @@ pub fn families(pids: &[i32]) -> Result<Vec<Target>> {
     for &pid in pids {
         let root = one(Pid(pid), None)?;
         let family = root.process.as_ref().map(descendants).transpose().context("cannot list processes")?;
-        let family = family.into_iter().flatten().filter(|process| !is_helper(process));
+        let family = family.into_iter().flatten().filter(|process| !process.is_loopmons_own());
         let members = std::iter::once(root).chain(family.filter_map(Target::of));
         targets.extend(members.filter(|member| seen.insert(member.evidence.pid)));
     }
     Ok(targets)
 }
 
+pub fn named_by(service: &model::Target) -> Result<Vec<Target>> {
+    let processes = Selector::new(service).select().context("cannot list processes")?;
+    if processes.is_empty() {
+        check_vacant(service)?;
+        anyhow::bail!("{service} has no process, or none that you may see without sudo");
+    }
+    Ok(processes.into_iter().filter_map(Target::of).collect())
+}
+
 pub fn cpu_bound(deadline: Instant) -> Result<Vec<Target>> {
     let found = cpu_bound::of_host(deadline).context("cannot list processes")?;
     Ok(found.into_iter().filter_map(|(process, _)| Target::of(process)).collect())
-}
-
-pub fn own_pid() -> Pid {
-    Pid(std::process::id().cast_signed())
-}
-
-/// Of this loopmon or another. A replica loops because its target does.
-pub fn is_helper(process: &Process) -> bool {
-    let modes = [loopmon_replica::REPLICA_MODE, loopmon_symbols::READER_MODE];
-    process.runs_own_executable()
-        && process.arguments().get(1).is_some_and(|mode| modes.contains(&mode.as_str()))
 }
 
 impl Target {

@@ -60,10 +60,10 @@ pub fn lines(time: SystemTime, event: &Event) -> String {
 
 fn headline(event: &Event) -> (Style, String, String) {
     match event {
-        Event::Ready { pids, functions } => {
+        Event::Ready { watch, pids, functions } => {
             let pids: Vec<_> = pids.iter().map(Pid::to_string).collect();
             let mut text = match pids.len() {
-                0 => "no process to watch yet".into(),
+                0 => format!("{watch} has no process to watch yet"),
                 1 => format!("watching pid {}", some_of(&pids)),
                 _ => format!("watching pids {}", some_of(&pids)),
             };
@@ -93,8 +93,28 @@ fn headline(event: &Event) -> (Style, String, String) {
             "cleared".into(),
             format!("{}: finished after {}", who(*pid, *tid), words::millis(*elapsed_ms)),
         ),
+        Event::Reloaded => (STRONG, "reloaded".into(), "the new configuration is in force".into()),
+        Event::Question(incident) => (DOUBTFUL, "question".into(), question(incident)),
         Event::Incident(incident) => (style::outcome(incident.outcome), "incident".into(), outcome(incident)),
     }
+}
+
+/// With no time and no colour, for a log. It is not escaped yet.
+pub fn summary(event: &Event) -> String {
+    let (_, label, text) = headline(event);
+    format!("{label}: {text}")
+}
+
+pub fn question(incident: &Incident) -> String {
+    let Incident { id, pid, command, thread, .. } = incident;
+    let finding = words::finding(incident.kind, thread.judgement.verdict);
+    let place = thread
+        .judgement
+        .place
+        .as_ref()
+        .map(|place| format!(" in {}", words::place(place)))
+        .unwrap_or_default();
+    format!("#{id} {} ({command}) is {finding}{place}. End it?", who(*pid, thread.tid))
 }
 
 fn details(judgement: &Judgement) -> Option<String> {
@@ -145,7 +165,7 @@ fn who(pid: Pid, tid: Tid) -> String {
     if tid == pid.main_thread() { format!("pid {pid}") } else { format!("pid {pid} thread {tid}") }
 }
 
-fn some_of(names: &[String]) -> String {
+pub(super) fn some_of(names: &[String]) -> String {
     if names.len() <= SHOWN_NAMES + 1 {
         return names.join(", ");
     }

@@ -6,7 +6,7 @@ use super::chart::cpu_chart;
 use super::style::{self, STRONG};
 use super::thread::{field, grounds};
 use super::{Escaped, words};
-use crate::model::{Incident, IncidentKind, Outcome, OverdueCall};
+use crate::model::{Incident, IncidentKind, Outcome, OverdueCall, Placement};
 
 const SHOWN_CONNECTIONS: usize = 8;
 
@@ -20,6 +20,11 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     let opened = humantime::format_rfc3339_seconds(incident.opened);
     field(out, "opened", [format!("{opened} on {}, watching {}", incident.host, incident.watch)])?;
     field(out, "process", [format!("pid {pid}, thread {} ({})", thread.tid, thread.name)])?;
+    let Placement { inner_pid, cgroup, container, pod, .. } = &incident.placement;
+    field(out, "inner pid", inner_pid.map(|pid| pid.to_string()))?;
+    field(out, "cgroup", cgroup.iter().filter(|path| *path != "/"))?;
+    field(out, "container", container)?;
+    field(out, "pod", pod)?;
     field(out, "call", incident.call.iter().flat_map(|call| [words::call(call), lateness(call)]))?;
     grounds(out, &thread.judgement)?;
     writeln!(out)?;

@@ -1,5 +1,7 @@
 //! What the operator wants done about a loop.
 
+pub mod settings;
+
 use std::fmt;
 use std::time::Duration;
 
@@ -23,11 +25,15 @@ pub struct Policy {
     pub rate_limit: RateLimit,
     pub bound: BoundRule,
     pub rule: Rule,
+    /// What the probes may cost one process, in percent of one core. Infinite for no limit.
+    pub overhead: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Report,
+    /// Left to the operator.
+    Ask,
     /// The first signal, then SIGKILL after the grace.
     Terminate,
     Kill,
@@ -36,10 +42,17 @@ pub enum Action {
     Signal(Signal),
 }
 
+impl Action {
+    pub fn sends_signal(self) -> bool {
+        !matches!(self, Self::Report | Self::Ask)
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Report => "report",
+            Self::Ask => "ask",
             Self::Terminate => "terminate",
             Self::Kill => "kill",
             Self::Stop => "stop",
@@ -86,6 +99,7 @@ impl Default for Policy {
             rate_limit: RateLimit { actions: 20, window: Duration::from_secs(300) },
             bound: BoundRule::Auto,
             rule: Rule::Exit,
+            overhead: 1.0,
         }
     }
 }

@@ -1,0 +1,181 @@
+//! `loopmon doctor`. Each feature is tried, on loopmon itself or on a child of its own.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use loopmon_symbols::Symbols;
+use nix::sys::resource::{Resource, setrlimit};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Globals;
+use super::print::style::{BAD, DOUBTFUL, GOOD};
+use super::print::{self, Escaped, words};
+use crate::agent::Examiner;
+use crate::daemon::socket::Request;
+use crate::inspect::{self, Stack};
+use crate::model::{Activity, Pid, Rule, SCHEMA, Status, milliseconds};
+use crate::probe::{self, Probes};
+use crate::process::{Modules, Process};
+use crate::store::Reader;
+use crate::verdict;
+
+pub const SPIN_MODE: &str = "__spin";
+const LONGEST_SPIN_SECONDS: u64 = 30;
+const LOOK_TIME: Duration = Duration::from_secs(15);
+
+#[derive(Serialize)]
+struct Finding {
+    name: &'static str,
+    ok: bool,
+    /// loopmon cannot do its main job without it.
+    required: bool,
+    /// What was found or, if it is not ok, what is wrong and the remedy.
+    detail: String,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn note(&mut self, name: &'static str, required: bool, result: Result<String>) {
+        let ok = result.is_ok();
+        self.0.push(Finding {
+            name,
+            ok,
+            required,
+            detail: result.unwrap_or_else(|error| format!("{error:#}")),
+        });
+    }
+}
+
+pub fn run(globals: &Globals) -> Result<ExitCode> {
+    let mut findings = Findings::default();
+    match probe::load() {
+        Ok(probes) => try_probes(&probes, &mut findings),
+        Err(error) => findings.note("ebpf", true, Err(error)),
+    }
+    if let Err(error) = try_looking(&mut findings) {
+        findings.note("processes", true, Err(error));
+    }
+    let kept =
+        Reader::new(globals.state_dir()).open_incidents().map(|_| globals.state_dir().display().to_string());
+    findings.note("store", false, kept.map_err(Into::into));
+    let status = globals.ask_agent::<Status>(&Request::Status);
+    findings.note(
+        "agent",
+        false,
+        status.map(|status| {
+            format!("pid {}, {}", status.pid, words::count(status.watches.len(), "watch", "watches"))
+        }),
+    );
+
+    let is_well = findings.0.iter().all(|finding| finding.ok || !finding.required);
+    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let (kernel, architecture) = (kernel.trim(), std::env::consts::ARCH);
+    if globals.json {
+        print::json(
+            &json!({"schema": SCHEMA, "ok": is_well, "kernel": kernel, "architecture": architecture, "checks": findings.0}),
+        )?;
+    } else {
+        let mut out = anstream::stdout().lock();
+        writeln!(out, "Linux {kernel} on {architecture}\n")?;
+        for Finding { name, ok, required, detail } in &findings.0 {
+            let (colour, word) = if *ok {
+                (GOOD, "ok")
+            } else if *required {
+                (BAD, "missing")
+            } else {
+                (DOUBTFUL, "note")
+            };
+            writeln!(out, "{colour}{word:8}{colour:#}{name:14}{}", Escaped(detail))?;
+        }
+    }
+    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn try_probes(probes: &Probes, findings: &mut Findings) {
+    findings.note(
+        "ebpf",
+        true,
+        Ok("the kernel has BTF, and took the probes, their ring buffers and tracepoints".into()),
+    );
+    let cost = probes.uprobes.measure_call_cost().context("functions cannot be timed");
+    findings.note(
+        "uprobes",
+        true,
+        cost.map(|cost| format!("a timed call costs {}", words::millis(milliseconds(cost)))),
+    );
+    let links = probes.uprobes.has_multi_links().then(|| "a file's probes attach and detach together".into());
+    findings.note(
+        "multi-uprobes",
+        false,
+        links.context("probes detach one by one, which is slower; Linux 6.10 mends that"),
+    );
+    probes.uprobes.finish_detaching();
+}
+
+fn try_looking(findings: &mut Findings) -> Result<()> {
+    let mut child =
+        Command::new("/proc/self/exe").arg0("loopmon").arg(SPIN_MODE).stdout(Stdio::piped()).spawn()?;
+    // It closes its output once it is about to spin.
+    std::io::copy(&mut child.stdout.take().expect("it was piped"), &mut std::io::sink())?;
+    let spinner = Process::open(Pid(child.id().cast_signed()))
+        .context("pidfds need Linux 5.3, and /proc must be mounted");
+    let looked = spinner.and_then(|spinner| look_at(&spinner, findings));
+    child.kill().and_then(|()| child.wait())?;
+    looked
+}
+
+fn look_at(spinner: &Process, findings: &mut Findings) -> Result<()> {
+    let (thread, symbols) = (spinner.live_thread()?, Symbols::default());
+    thread.run_times().context("threads' CPU times are missing; use a kernel with CONFIG_SCHED_INFO")?;
+    findings.note("processes", true, Ok("pidfds, and each thread's CPU time".into()));
+
+    let modules = Modules::of(thread)?;
+    let read = modules
+        .files()
+        .first()
+        .context("no mapped file can be opened")
+        .and_then(|file| Ok(symbols.survey(file, &[])?));
+    findings.note("sandbox", true, read.map(|_| "files are read by a child under seccomp".into()));
+    let paused = Stack::of_thread(thread, &modules, &symbols, 0)
+        .map(|stack| words::millis(milliseconds(stack.paused)));
+    findings.note(
+        "ptrace",
+        true,
+        paused.map(|time| format!("a thread was paused for {time}")).map_err(Into::into),
+    );
+    findings.note("replica", cfg!(target_arch = "x86_64"), judge(spinner, &symbols));
+    Ok(())
+}
+
+fn judge(spinner: &Process, symbols: &Symbols) -> Result<String> {
+    let (thread, began) = (spinner.live_thread()?, Instant::now());
+    ensure!(inspect::observe(thread)? == Activity::Running, "a spinning thread was not seen to run");
+    let examined = Examiner::new(spinner, symbols)?.examine(thread, Activity::Running, began + LOOK_TIME);
+    let judgement = verdict::judge(&examined.evidence, Rule::Exit);
+    if !judgement.verdict.is_loop() {
+        bail!("an endless loop came out {}: {}", judgement.verdict, judgement.reason);
+    }
+    Ok(format!(
+        "an endless loop was found {} in {}",
+        judgement.verdict,
+        words::millis(milliseconds(began.elapsed()))
+    ))
+}
+
+/// The hidden mode: a loop for the doctor to find.
+pub fn spin() -> ExitCode {
+    let is_bounded = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL).is_ok()
+        && setrlimit(Resource::RLIMIT_CPU, LONGEST_SPIN_SECONDS, LONGEST_SPIN_SECONDS).is_ok();
+    let _ = nix::unistd::close(libc::STDOUT_FILENO);
+    let mut x = 6_u64;
+    while is_bounded && x != 3 {
+        x = std::hint::black_box((x * x + 2) % 10);
+    }
+    ExitCode::FAILURE
+}

@@ -1,0 +1,164 @@
+//! Prometheus metrics. No label comes from a watched process.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{Shutdown, shutdown};
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
+
+use super::connections::{ACCEPT_PAUSE, Seats, Timed};
+use crate::agent::Remote;
+use crate::model::{Outcome, Status, Tally, Totals, Verdict};
+
+const LONGEST_REQUEST: u64 = 16 << 10;
+
+/// Stops listening when it is dropped.
+pub struct Endpoint {
+    address: SocketAddr,
+    listener: TcpListener,
+}
+
+impl Endpoint {
+    pub fn open(address: SocketAddr, remote: Remote) -> Result<Self> {
+        let listener =
+            TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))?;
+        let (clients, seats) = (listener.try_clone()?, Seats::default());
+        super::spawn("metrics", move || {
+            for client in clients.incoming() {
+                let remote = remote.clone();
+                match client {
+                    Ok(client) => seats.offer(move || drop(serve(&client, &remote))),
+                    // It has been shut down.
+                    Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return,
+                    Err(_) => std::thread::sleep(ACCEPT_PAUSE),
+                }
+            }
+        })?;
+        Ok(Self { address, listener })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+    }
+}
+
+fn serve(client: &TcpStream, remote: &Remote) -> Result<()> {
+    client.set_nonblocking(true)?;
+    let lines = BufReader::new(Timed::new(client).take(LONGEST_REQUEST)).lines().map_while(Result::ok);
+    // To its end, since closing a socket with unread data would reset it.
+    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+    let asks_for_metrics =
+        head.first().is_some_and(|line| line.split([' ', '?']).take(2).eq(["GET", "/metrics"]));
+    let (status, body) = if asks_for_metrics {
+        let (status, totals) = remote.call(|agent| (agent.status(), agent.totals()))?;
+        ("200 OK", render(&status, &totals)?)
+    } else {
+        ("404 Not Found", "The metrics are at /metrics.\n".into())
+    };
+    let head = format!("Content-Type: {TEXT_FORMAT}\r\nContent-Length: {}\r\nConnection: close", body.len());
+    Ok(Timed::new(client).write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())?)
+}
+
+struct Metrics(Registry);
+
+impl Metrics {
+    fn gauge(&self, name: &str, labels: &[&str], help: &str) -> Result<GaugeVec> {
+        let gauge = GaugeVec::new(Opts::new(name, help).namespace("loopmon"), labels)?;
+        self.0.register(Box::new(gauge.clone()))?;
+        Ok(gauge)
+    }
+
+    fn counter(&self, name: &str, labels: &[&str], help: &str) -> Result<CounterVec> {
+        let counter = CounterVec::new(Opts::new(name, help).namespace("loopmon"), labels)?;
+        self.0.register(Box::new(counter.clone()))?;
+        Ok(counter)
+    }
+}
+
+fn render(status: &Status, totals: &Totals) -> Result<String> {
+    let metrics = Metrics(Registry::new());
+    add_agent(&metrics, status)?;
+    add_watches(&metrics, status)?;
+    let watches = status.watches.iter().map(|watch| watch.origin.label(&watch.name));
+    add_totals(&metrics, totals, watches.chain(totals.keys().map(String::as_str)).collect())?;
+    Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?)
+}
+
+fn add_agent(metrics: &Metrics, status: &Status) -> Result<()> {
+    const NONE: &[&str] = &[];
+    metrics.gauge("build_info", &["version"], "Always 1.")?.with_label_values(&[&status.version]).set(1.0);
+    for (name, value, help) in [
+        ("watches", status.watches.len(), "Watches in force."),
+        ("questions", status.questions.len(), "Incidents that wait for `loopmon act`."),
+        ("store_writable", status.store_is_writable.into(), "0 while records wait in memory."),
+        ("config_accepted", status.refused_config.is_none().into(), "0 if the last reload was refused."),
+    ] {
+        metrics.gauge(name, NONE, help)?.with_label_values(NONE).set(value as f64);
+    }
+    let dropped = metrics.counter("dropped_calls_total", NONE, "Calls that the probes had no room for.")?;
+    dropped.with_label_values(NONE).inc_by(status.dropped_calls as f64);
+    Ok(())
+}
+
+fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
+    let gauge = |name, help| metrics.gauge(name, &["watch"], help);
+    let processes = gauge("processes", "Processes that are watched.")?;
+    let cpu = gauge("cpu_cores", "CPU that they use.")?;
+    let anomaly = gauge("anomaly_score", "The highest of their anomaly scores.")?;
+    let suspects = gauge("suspects", "Threads that are being looked at.")?;
+    let open = gauge("open_incidents", "Incidents that have no outcome yet.")?;
+    for watch in &status.watches {
+        let label = [watch.origin.label(&watch.name)];
+        processes.with_label_values(&label).add(watch.pids.len() as f64);
+        cpu.with_label_values(&label).add(watch.cpu_percent / 100.0);
+        let highest = anomaly.with_label_values(&label);
+        highest.set(highest.get().max(watch.anomaly_score));
+        suspects.with_label_values(&label).add(watch.suspects.len() as f64);
+        open.with_label_values(&label)
+            .add(watch.suspects.iter().flat_map(|suspect| suspect.incident).count() as f64);
+    }
+    Ok(())
+}
+
+/// Every series is there from the start, since `increase` misses the step from absent to 1.
+fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Result<()> {
+    let total = |watch: &str, tally| {
+        totals.get(watch).and_then(|of_watch| of_watch.get(&tally)).map_or(0.0, |&n| n as f64)
+    };
+    for (name, tally, help) in [
+        ("calls_total", Tally::Call, "Calls that were timed."),
+        ("nominations_total", Tally::Nomination, "Threads that the anomaly score nominated."),
+        ("incidents_total", Tally::Incident, "Incidents that were opened."),
+        ("signals_total", Tally::Signal, "Signals that were sent."),
+        ("withheld_total", Tally::Withheld, "Actions that a guard or the rate limit withheld."),
+        ("hook_failures_total", Tally::HookFailure, "Hooks that failed or met their deadline."),
+    ] {
+        let counter = metrics.counter(name, &["watch"], help)?;
+        watches.iter().for_each(|watch| counter.with_label_values(&[watch]).inc_by(total(watch, tally)));
+    }
+    let looks = metrics.counter("looks_total", &["watch", "verdict"], "Looks at suspects.")?;
+    let outcomes =
+        metrics.counter("outcomes_total", &["watch", "outcome"], "Outcomes of incidents that were told.")?;
+    for watch in watches {
+        for verdict in Verdict::ALL {
+            looks
+                .with_label_values(&[watch, &verdict.to_string()])
+                .inc_by(total(watch, Tally::Look(verdict)));
+        }
+        for outcome in [Outcome::Ended, Outcome::EndedByOther, Outcome::Recovered, Outcome::StillLooping] {
+            outcomes
+                .with_label_values(&[watch, &outcome.to_string()])
+                .inc_by(total(watch, Tally::Outcome(outcome)));
+        }
+    }
+    Ok(())
+}
