@@ -12,7 +12,9 @@
 //!
 //! Every wait is for a condition, and panics after [`DEADLINE`] with what was seen until then.
 
+mod agent;
 mod binary;
+mod cgroup;
 mod check;
 mod compile;
 pub mod fixtures;
@@ -29,6 +31,8 @@ mod service;
 mod wait;
 mod watch;
 
+pub use agent::Agent;
+pub use cgroup::Cgroup;
 pub use check::Check;
 pub use compile::{Fixture, as_owner, cache_folder, python_packages};
 pub use host::Host;

@@ -82,6 +82,13 @@ impl Process {
         line[prefix.len()..].trim().to_owned()
     }
 
+    /// Waits for a line of output that contains `text`.
+    #[track_caller]
+    pub fn expect_anywhere(&mut self, text: &str) {
+        let line = self.stdout.take(DEADLINE, |line| line.contains(text));
+        assert!(line.is_some(), "{} never said `{text}`", self.description);
+    }
+
     /// Waits for a line on standard error that contains `text`, and returns it.
     #[track_caller]
     pub fn expect_stderr(&mut self, text: &str) -> String {

@@ -1,0 +1,83 @@
+//! Commands that run before and after an action.
+
+use std::fs;
+
+use loopmon_tests::{Host, Json, fixtures, procfs, wait_until};
+use serde_json::Value;
+
+use crate::HASTY;
+
+fn hook(moment: &str, script: &str, host: &Host) -> String {
+    format!(
+        "{moment} = ['/bin/sh', '-c', {:?}, {:?}, '$(touch injected); a b']\n",
+        format!("cd \"$0\"; {script}"),
+        host.path("")
+    )
+}
+
+fn await_file(host: &Host, name: &str) -> String {
+    let read = || fs::read_to_string(host.path(name)).unwrap_or_default();
+    wait_until(&format!("the hook has written {name}"), || read().ends_with('\n'));
+    read()
+}
+
+#[test]
+fn one_runs_while_the_target_lives_and_one_after_and_its_name_stays_text() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let before =
+        format!("cat >before; sleep 1; grep State /proc/{}/status >state; echo \"$1\" >word", target.pid());
+    let mut agent = host.agent(&format!(
+        "[hooks]\n{}{}",
+        hook("before", &before, &host),
+        hook("after", "cat >after", &host)
+    ));
+    let name = "`touch x`'\"\x1b[2J";
+    target.send(&format!("name_process {name}"));
+    host.attach(&target, &format!("{HASTY} --action kill"));
+    target.start_loop("cycle 6 10");
+
+    let id = agent.incident("ended")["id"].clone();
+    let [before, after] = ["before", "after"].map(|name| await_file(&host, name).parse::<Value>().unwrap());
+    assert!(
+        before["id"] == id && before["planned_action"] == "kill" && before["signals"].is_null(),
+        "{before:#}"
+    );
+    assert!(after["id"] == id && after["outcome"] == "ended" && after.text("command") == name, "{after:#}");
+    assert!(await_file(&host, "state").contains("sleeping"));
+    assert_eq!(await_file(&host, "word"), "$(touch injected); a b\n");
+    assert!(!host.path("injected").exists() && !host.path("x").exists());
+}
+
+#[test]
+fn one_that_hangs_is_killed_with_its_children_and_the_action_goes_ahead() {
+    let host = Host::shared();
+    let hanging = hook("before", "sleep 100 & echo $! >child; wait", &host);
+    let (mut agent, mut target) =
+        (host.agent(&format!("[hooks]\ndeadline = '1s'\n{hanging}")), host.start(fixtures::loops()));
+    host.attach(&target, &format!("{HASTY} --action kill"));
+    target.start_loop("cycle 6 10");
+
+    agent.process.expect_stderr("killed at its deadline");
+    agent.incident("ended");
+    let child = await_file(&host, "child").trim().parse().unwrap();
+    wait_until("the hook's child is dead", || {
+        procfs::status(child, "State").is_none_or(|state| state.starts_with('Z'))
+    });
+}
+
+#[test]
+fn a_loop_that_ends_during_the_hook_is_not_acted_on() {
+    let host = Host::shared();
+    let waiting = hook("before", "echo >begun; until [ -e go ]; do sleep 0.05; done", &host);
+    let (mut agent, mut target) =
+        (host.agent(&format!("[hooks]\ndeadline = '1m'\n{waiting}")), host.start(fixtures::loops()));
+    host.attach(&target, &format!("{HASTY} --action kill"));
+    target.start_loop("ring");
+    await_file(&host, "begun");
+    target.run("break");
+    fs::write(host.path("go"), "").unwrap();
+
+    assert!(agent.incident("recovered")["signals"].is_null());
+    target.assert_responsive();
+}
