@@ -2,6 +2,7 @@
 
 mod bench;
 mod ebpf;
+mod package;
 mod shell;
 mod test;
 
@@ -18,6 +19,8 @@ enum Task {
     Test(test::Options),
     /// Measure a release build, through sudo unless you are root
     Bench(bench::Options),
+    /// Make the Debian package and the static binary, in target/package
+    Package(package::Options),
 }
 
 fn main() -> ExitCode {
@@ -25,6 +28,7 @@ fn main() -> ExitCode {
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Package(options) => package::run(&options),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

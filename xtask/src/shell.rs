@@ -7,9 +7,26 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::geteuid;
 
+#[derive(Clone, Copy)]
 pub enum Build {
     Debug,
     Release,
+}
+
+impl Build {
+    pub fn profile(self) -> &'static str {
+        match self {
+            Self::Debug => "dev",
+            Self::Release => "release",
+        }
+    }
+
+    pub fn binary(self) -> PathBuf {
+        target_dir().join(match self {
+            Self::Debug => "debug/loopmon",
+            Self::Release => "release/loopmon",
+        })
+    }
 }
 
 pub fn workspace() -> PathBuf {
@@ -33,12 +50,8 @@ pub fn loopmon(build: Build) -> Result<PathBuf> {
     if let Some(path) = env::var_os("LOOPMON_BIN") {
         return Ok(std::path::absolute(path)?);
     }
-    let (profile, folder) = match build {
-        Build::Debug => ("dev", "debug"),
-        Build::Release => ("release", "release"),
-    };
-    run(cargo().args(["build", "--locked", "--bin", "loopmon", "--profile", profile]))?;
-    Ok(target_dir().join(folder).join("loopmon"))
+    run(cargo().args(["build", "--locked", "--bin", "loopmon", "--profile", build.profile()]))?;
+    Ok(build.binary())
 }
 
 /// The words that run a program as root, in this user's environment.

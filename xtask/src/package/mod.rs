@@ -1,0 +1,61 @@
+//! Builds what operators install, into `target/package`.
+
+mod deb;
+
+use std::env::consts::ARCH;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use object::Object;
+
+use crate::shell::{self, Build};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    /// A binary that needs no library, for containers
+    Static,
+    /// The Debian package, of LOOPMON_BIN if that is set
+    Deb,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Make only this one
+    only: Option<Kind>,
+    /// Package a debug build, to try the packaging itself
+    #[arg(long)]
+    debug: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let folder = shell::target_dir().join("package");
+    fs::create_dir_all(&folder)?;
+    let build = if options.debug { Build::Debug } else { Build::Release };
+    // The static one comes first, so that Cargo's own folder is left with the usual binary.
+    if options.only != Some(Kind::Deb) {
+        println!("{}", static_binary(build, &folder)?.display());
+    }
+    if options.only != Some(Kind::Static) {
+        println!("{}", deb::build(&shell::loopmon(build)?, &folder)?.display());
+    }
+    Ok(())
+}
+
+fn static_binary(build: Build, folder: &Path) -> Result<PathBuf> {
+    let mut cargo = shell::cargo();
+    cargo.args(["rustc", "--locked", "--package=loopmon", "--bin=loopmon", "--profile", build.profile()]);
+    // Only the last crate gets the flag, so both binaries share one build of the dependencies.
+    cargo.args(["--", "-Ctarget-feature=+crt-static"]);
+    // The file comes after libc on the linker's line, so what it calls is asked for by name.
+    cargo.arg("-Clink-args=xtask/src/package/files_only.c -Wl,--undefined=__nss_configure_lookup");
+    shell::run(&mut cargo)?;
+    let bytes = fs::read(build.binary())?;
+    let is_static = object::File::parse(&*bytes)?.section_by_name(".interp").is_none();
+    ensure!(is_static, "{} still needs a dynamic loader", build.binary().display());
+    let path = folder.join(format!("loopmon-{VERSION}-{ARCH}-static"));
+    fs::copy(build.binary(), &path)?;
+    Ok(path)
+}
