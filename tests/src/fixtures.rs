@@ -9,6 +9,11 @@ pub fn source(name: &str) -> PathBuf {
     crate::binary::workspace().join("tests/fixtures").join(name)
 }
 
+/// A file that loopmon ships. `name` is relative to `packaging`.
+pub fn packaged(name: &str) -> PathBuf {
+    crate::binary::workspace().join("packaging").join(name)
+}
+
 /// Each module's name, arguments for which it ends, its result then, and arguments for which it does not end.
 pub const MODULES: [(&str, &str, f64, &str); 9] = [
     ("calc1", "1 10", 3.0, "6 10"),

@@ -14,6 +14,7 @@ use crate::agent::Remote;
 use crate::model::{Outcome, Status, Tally, Totals, Verdict};
 
 const LONGEST_REQUEST: u64 = 16 << 10;
+const NONE: &[&str] = &[];
 
 /// Stops listening when it is dropped.
 pub struct Endpoint {
@@ -87,6 +88,7 @@ impl Metrics {
 fn render(status: &Status, totals: &Totals) -> Result<String> {
     let metrics = Metrics(Registry::new());
     add_agent(&metrics, status)?;
+    add_own_cost(&metrics)?;
     add_watches(&metrics, status)?;
     let watches = status.watches.iter().map(|watch| watch.origin.label(&watch.name));
     add_totals(&metrics, totals, watches.chain(totals.keys().map(String::as_str)).collect())?;
@@ -94,7 +96,6 @@ fn render(status: &Status, totals: &Totals) -> Result<String> {
 }
 
 fn add_agent(metrics: &Metrics, status: &Status) -> Result<()> {
-    const NONE: &[&str] = &[];
     metrics.gauge("build_info", &["version"], "Always 1.")?.with_label_values(&[&status.version]).set(1.0);
     for (name, value, help) in [
         ("watches", status.watches.len(), "Watches in force."),
@@ -109,13 +110,23 @@ fn add_agent(metrics: &Metrics, status: &Status) -> Result<()> {
     Ok(())
 }
 
+fn add_own_cost(metrics: &Metrics) -> Result<()> {
+    let own = procfs::process::Process::myself()?.stat()?;
+    let ticks = (own.utime + own.stime) as f64 + (own.cutime + own.cstime) as f64;
+    let cpu = metrics.counter("agent_cpu_seconds_total", NONE, "CPU of the agent and its ended children.")?;
+    cpu.with_label_values(NONE).inc_by(ticks / procfs::ticks_per_second() as f64);
+    let memory = metrics.gauge("agent_resident_bytes", NONE, "Memory of the agent, without its children.")?;
+    memory.with_label_values(NONE).set((own.rss * procfs::page_size()) as f64);
+    Ok(())
+}
+
 fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
     let gauge = |name, help| metrics.gauge(name, &["watch"], help);
     let processes = gauge("processes", "Processes that are watched.")?;
     let cpu = gauge("cpu_cores", "CPU that they use.")?;
     let anomaly = gauge("anomaly_score", "The highest of their anomaly scores.")?;
     let suspects = gauge("suspects", "Threads that are being looked at.")?;
-    let open = gauge("open_incidents", "Incidents that have no outcome yet.")?;
+    let open = gauge("open_incidents", "Incidents whose loop still runs.")?;
     for watch in &status.watches {
         let label = [watch.origin.label(&watch.name)];
         processes.with_label_values(&label).add(watch.pids.len() as f64);

@@ -19,7 +19,11 @@ fn told(incident: &Incident) -> String {
 fn news(incident: &Incident) -> String {
     let (pid, tid, call) = (incident.pid, incident.thread.tid, incident.call.clone().unwrap());
     let events = [
-        Event::Ready { watch: incident.watch.clone(), pids: vec![pid], functions: vec![call.function.clone()] },
+        Event::Ready {
+            watch: incident.watch.clone(),
+            pids: vec![pid],
+            functions: vec![call.function.clone()],
+        },
         Event::Overdue { pid, tid, call },
         Event::Verdict { pid, thread: incident.thread.clone().into() },
         Event::Incident(incident.clone().into()),
