@@ -42,8 +42,8 @@ pub const HOST_PID_NAMESPACE: u32 = 0xEFFF_FFFC;
 pub struct CallKey {
     pub pid: u32,
     pub function: u32,
-    /// The address of the return address or of a scope's guard. Go's stacks move, so there it is the
-    /// return address's depth below the top of the stack.
+    /// The stack pointer at the entry, or the address of a scope's guard. Go's stacks move, so there it
+    /// is the stack pointer's depth below the top of the stack.
     pub frame: u64,
     /// 0 outside Go.
     pub goroutine: u64,

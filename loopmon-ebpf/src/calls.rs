@@ -37,7 +37,7 @@ fn open(context: &ProbeContext) -> Option<()> {
     let mut call = OpenCall {
         started: now(),
         site: site.0,
-        return_address: user_word(registers.stack_pointer()).unwrap_or(0),
+        return_address: registers.link().or_else(|| user_word(registers.stack_pointer())).unwrap_or(0),
         arguments: [0; MAX_ARGUMENTS],
         tid: ids.tid.into(),
     };

@@ -3,10 +3,12 @@
 //! Any user can make root's agent meet a file of their own, so [`Symbols`] parses nothing itself.
 //! `client` runs in the agent and lends descriptors; every other module runs in the reader process.
 
+mod aarch64;
 mod client;
 mod error;
 mod file;
 mod locate;
+mod machine;
 mod markers;
 mod names;
 mod patterns;

@@ -39,7 +39,7 @@ pub(crate) enum Request {
         mappings: Vec<Mapping>,
         pc: u64,
         sp: u64,
-        registers: Option<[u64; 16]>,
+        registers: Option<Vec<u64>>,
     },
 }
 

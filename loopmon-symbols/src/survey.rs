@@ -7,8 +7,8 @@ use object::{Object, ObjectSymbol};
 
 use crate::file::symbols::{Kind, Symbol};
 use crate::file::{Binary, parameters};
+use crate::machine::Flow;
 use crate::patterns::Pattern;
-use crate::x86_64::{self, Flow, Probes};
 use crate::{FileOffset, Function, Operand, Refusal, Scope, Survey, markers, names};
 
 const MAX_ARGUMENTS: usize = 6;
@@ -49,7 +49,8 @@ pub(crate) fn survey(binary: &Binary, patterns: &[String]) -> Survey {
     }
     for variable in &mut survey.variables {
         let flow = binary.elf.address_of(variable.offset).and_then(|address| Flow::around(binary, address));
-        variable.function_code = binary.elf.offset_ranges(flow.map(|flow| flow.pieces).unwrap_or_default());
+        variable.function_code =
+            binary.elf.offset_ranges(flow.map(|flow| flow.pieces().to_vec()).unwrap_or_default());
     }
 
     let mut chosen: BTreeMap<u64, &Symbol> = BTreeMap::new();
@@ -92,12 +93,6 @@ fn may_load_code(binary: &Binary) -> bool {
 
 fn describe(binary: &Binary, symbol: &Symbol) -> Result<Function, String> {
     let elf = &binary.elf;
-    if !elf.is_x86_64() {
-        return Err(format!(
-            "its returns can be found only in x86-64 code, and this is {:?}",
-            elf.object.architecture()
-        ));
-    }
     if elf.is_go() && binary.go().is_none() {
         return Err("its Go function table cannot be read: Go 1.18 or later is needed".into());
     }
@@ -105,7 +100,7 @@ fn describe(binary: &Binary, symbol: &Symbol) -> Result<Function, String> {
         return Err("it is Go assembly, where no register reliably names the goroutine".into());
     }
     let flow = Flow::of(binary, symbol.address)?;
-    let probes = Probes::place(binary, &flow)?;
+    let probes = flow.probes(binary)?;
     let offset = |address| elf.offset_of(address).ok_or("its code is not in the file");
     let mut arguments = arguments(binary, symbol, &flow);
     arguments.retain(|argument| !probes.overwritten.contains(&argument.register));
@@ -121,13 +116,15 @@ fn describe(binary: &Binary, symbol: &Symbol) -> Result<Function, String> {
 }
 
 fn arguments(binary: &Binary, symbol: &Symbol, flow: &Flow) -> Vec<Operand> {
-    let registers = if symbol.kind == Kind::Go { x86_64::GO_ARGUMENTS } else { x86_64::SYSTEM_V_ARGUMENTS };
+    let registers = flow.argument_registers(symbol.kind == Kind::Go);
     let is_clone = names::without_clone_suffixes(symbol.name) != symbol.name;
     let function = binary.debug_info().and_then(|info| info.function(symbol.address));
     function
-        .map(|function| parameters::in_registers(&function, symbol.address, registers, is_clone))
+        .map(|function| {
+            parameters::in_registers(&function, symbol.address, binary.elf.machine(), registers, is_clone)
+        })
         .filter(|named| !named.is_empty())
-        .unwrap_or_else(|| x86_64::arguments_read(flow, registers))
+        .unwrap_or_else(|| flow.arguments_read(registers))
 }
 
 fn scope_code(binary: &Binary, scope: &Scope) -> Option<Vec<Range<FileOffset>>> {

@@ -131,9 +131,20 @@ pub struct StackSample {
     pub pc: u64,
     pub sp: u64,
     /// By DWARF number. A sleeping thread's are not known.
-    pub registers: Option<[u64; 16]>,
+    pub registers: Option<Vec<u64>>,
     /// Memory from `sp` upward.
     pub stack: Vec<u8>,
+}
+
+impl StackSample {
+    pub(crate) fn known_registers<const COUNT: usize>(&self) -> [Option<u64>; COUNT] {
+        std::array::from_fn(|number| self.registers.as_ref()?.get(number).copied())
+    }
+}
+
+/// An aarch64 return address without the signature that pointer authentication puts in its top bits.
+pub const fn without_signature(return_address: u64) -> u64 {
+    return_address & ((1 << 48) - 1)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

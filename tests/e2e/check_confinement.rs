@@ -33,6 +33,9 @@ fn assert_stopped_at(misdeed: &str, call: i64) {
     assert!(findings.contains(&json!({"stopped": {"calls": call}})), "{misdeed}: {findings:#?}");
 }
 
+/// On x86-64, the only processor with a replica. aarch64 has no such call.
+const FORK: libc::c_long = 57;
+
 #[test]
 fn it_cannot_write_or_create_a_file() {
     assert_stopped_at("write_file", libc::SYS_write);
@@ -53,7 +56,7 @@ fn it_cannot_signal_by_either_way_into_the_kernel() {
 
 #[test]
 fn it_cannot_fork() {
-    assert_stopped_at("make_child", libc::SYS_fork);
+    assert_stopped_at("make_child", FORK);
 }
 
 #[test]

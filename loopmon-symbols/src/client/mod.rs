@@ -104,7 +104,8 @@ impl Symbols {
             .iter()
             .map(|code| Mapping { addresses: code.addresses.clone(), offset: code.offset })
             .collect();
-        let request = Request::Unwind { mappings, pc: sample.pc, sp: sample.sp, registers: sample.registers };
+        let request =
+            Request::Unwind { mappings, pc: sample.pc, sp: sample.sp, registers: sample.registers.clone() };
         let mut frames: Vec<StackFrame> = self.ask(request, &modules, Some(&sample.stack))?;
         frames.truncate(MAX_FRAMES);
         Ok(frames)

@@ -5,11 +5,12 @@ use std::ops::Range;
 use gimli::{
     BaseAddresses, CallFrameInstruction, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, Expression,
     FrameDescriptionEntry, ParsedEhFrameHdr, Pointer, UnwindContext, UnwindExpression, UnwindSection,
-    UnwindTableRow,
+    UnwindTableRow, Vendor,
 };
 use object::read::elf::ProgramHeader;
 
 use super::{Elf, Slice, slice};
+use crate::machine::Machine;
 
 pub(crate) type Row = UnwindTableRow<usize>;
 
@@ -49,18 +50,32 @@ pub(crate) struct Fde<'a> {
 
 impl FrameTable {
     pub fn eh_frame(elf: &Elf) -> Option<Self> {
-        Self::through_header(elf).or_else(|| {
+        let table = Self::through_header(elf).or_else(|| {
             let (address, bytes) = elf.section(".eh_frame")?;
             let (section, bases) =
                 (EhFrame::from(slice(bytes)), BaseAddresses::default().set_eh_frame(address));
             Some(Self { index: build_index(&section, &bases), section: Section::Eh(section), bases })
-        })
+        });
+        Some(table?.in_dialect_of(elf))
     }
 
     pub fn debug_frame(elf: &Elf) -> Option<Self> {
         let (section, bases) =
             (DebugFrame::from(slice(elf.section(".debug_frame")?.1)), BaseAddresses::default());
-        Some(Self { index: build_index(&section, &bases), section: Section::Debug(section), bases })
+        Some(
+            Self { index: build_index(&section, &bases), section: Section::Debug(section), bases }
+                .in_dialect_of(elf),
+        )
+    }
+
+    /// aarch64 has an instruction of its own, for where the return address is signed.
+    fn in_dialect_of(mut self, elf: &Elf) -> Self {
+        match &mut self.section {
+            _ if elf.machine() != Some(Machine::Aarch64) => {}
+            Section::Eh(section) => section.set_vendor(Vendor::AArch64),
+            Section::Debug(section) => section.set_vendor(Vendor::AArch64),
+        }
+        self
     }
 
     fn through_header(elf: &Elf) -> Option<Self> {

@@ -8,6 +8,7 @@ use std::os::fd::OwnedFd;
 use object::{Architecture, Object, ObjectSection, ObjectSegment};
 
 use crate::FileOffset;
+use crate::machine::Machine;
 
 pub(crate) struct Elf {
     pub bytes: &'static [u8],
@@ -54,8 +55,12 @@ impl Elf {
         Ok(Self { bytes, object, segments })
     }
 
-    pub fn is_x86_64(&self) -> bool {
-        self.object.architecture() == Architecture::X86_64
+    pub fn machine(&self) -> Option<Machine> {
+        match self.object.architecture() {
+            Architecture::X86_64 => Some(Machine::X86_64),
+            Architecture::Aarch64 => Some(Machine::Aarch64),
+            _ => None,
+        }
     }
 
     pub fn is_go(&self) -> bool {

@@ -7,6 +7,7 @@ pub(crate) mod dwarf;
 mod elf;
 pub(crate) mod go;
 pub(crate) mod lsda;
+mod noreturn;
 pub(crate) mod parameters;
 pub(crate) mod symbols;
 
@@ -43,7 +44,7 @@ pub(crate) struct Binary {
     debug_frame: OnceCell<Option<FrameTable>>,
     debug_info: OnceCell<Option<DebugInfo>>,
     /// The slots of the global offset table that hold functions that never return.
-    pub noreturn_slots: OnceCell<HashSet<u64>>,
+    noreturn_slots: OnceCell<HashSet<u64>>,
     /// Whether a call to an address never returns, for those worked out so far.
     pub noreturn_targets: RefCell<HashMap<u64, bool>>,
     /// The stack's depth at an address, for those worked out so far.
@@ -107,6 +108,10 @@ impl Binary {
             Some(symbol) => Some(symbol.range()),
             None => self.fde(address).map(|fde| fde.range()),
         }
+    }
+
+    pub fn is_noreturn_slot(&self, slot: u64) -> bool {
+        self.noreturn_slots.get_or_init(|| noreturn::slots(&self.elf)).contains(&slot)
     }
 
     fn file_with(&self, section: &str) -> Option<&Elf> {

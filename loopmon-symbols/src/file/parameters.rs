@@ -4,6 +4,7 @@ use gimli::{AttributeValue, DwAt, Expression, Operation, constants as dw};
 
 use super::Slice;
 use super::dwarf::{Entry, MAX_HOPS};
+use crate::machine::Machine;
 use crate::{NumberType, Operand, Register};
 
 /// How a calling convention passes a type.
@@ -24,6 +25,7 @@ const MAX_IN_REGISTERS: u64 = 16;
 pub(crate) fn in_registers(
     function: &Entry<'_>,
     address: u64,
+    machine: Option<Machine>,
     registers: &[Register],
     is_clone: bool,
 ) -> Vec<Operand> {
@@ -34,7 +36,7 @@ pub(crate) fn in_registers(
             && entry.inherited(dw::DW_AT_variable_parameter).and_then(|flag| is_set(&flag)) != Some(true)
     });
     let places = if !is_clone && parameters.iter().all(is_always_in_frame) {
-        by_convention(function, &parameters, registers)
+        by_convention(function, &parameters, machine, registers)
     } else {
         parameters.iter().map(|parameter| register_at(parameter, address)).collect()
     };
@@ -60,10 +62,11 @@ fn is_always_in_frame(parameter: &Entry<'_>) -> bool {
     matches!(operations(parameter, expression).first(), Some(Operation::FrameOffset { .. }))
 }
 
-/// Assigns registers as System V does, up to the first parameter whose place is in doubt.
+/// Assigns registers as the C convention does, up to the first parameter whose place is in doubt.
 fn by_convention(
     function: &Entry<'_>,
     parameters: &[Entry<'_>],
+    machine: Option<Machine>,
     registers: &[Register],
 ) -> Vec<Option<Register>> {
     // A C++ class of any size goes by a hidden pointer if it has a destructor or a copy constructor.
@@ -77,7 +80,9 @@ fn by_convention(
         return Vec::new();
     }
     let mut free = registers.iter().copied();
-    if function.inherited(dw::DW_AT_type).is_some() {
+    // aarch64 keeps a register apart for the result's address, and has other rules for aggregates.
+    let is_system_v = machine == Some(Machine::X86_64);
+    if is_system_v && function.inherited(dw::DW_AT_type).is_some() {
         match classify(function) {
             // The first register says where the result goes.
             Class::Aggregate { bytes } if bytes > MAX_IN_REGISTERS => _ = free.next(),
@@ -90,7 +95,7 @@ fn by_convention(
         .map_while(|parameter| match classify(parameter) {
             Class::Integer(_) => Some(free.next()),
             Class::Float => Some(None),
-            Class::Aggregate { bytes } if is_c && bytes > MAX_IN_REGISTERS => Some(None),
+            Class::Aggregate { bytes } if is_system_v && is_c && bytes > MAX_IN_REGISTERS => Some(None),
             Class::Aggregate { .. } | Class::Unknown => None,
         })
         .collect()

@@ -87,7 +87,7 @@ fn answer(agent: &Agent, cache: &mut Cache) {
         }
         Request::Unwind { mappings, pc, sp, registers } => {
             let sample = StackSample { pc, sp, registers, stack: agent.attachment() };
-            agent.answer(unwind::unwind(&mappings, &sample, &mut |module| cache.get(module).ok()));
+            agent.answer(Ok(unwind::unwind(&mappings, &sample, &mut |module| cache.get(module).ok())));
         }
     }
 }

@@ -1,47 +1,27 @@
-//! Walks a copied x86-64 stack, by the most exact means that each frame allows.
+//! Walks a copied stack, by the most exact means that each frame allows.
 
+mod aarch64;
 mod code;
-mod frame;
-mod guess;
-mod rules;
+mod stack;
+mod x86_64;
 
 use std::rc::Rc;
 
 use self::code::Code;
-use self::frame::{Frame, Stack, Step};
 use crate::file::Binary;
+use crate::machine::Machine;
 use crate::protocol::Mapping;
-use crate::{MAX_FRAMES, StackFrame, StackSample};
+use crate::{StackFrame, StackSample};
 
 /// `open` gives the file of a mapping, by its index.
 pub(crate) fn unwind(
     mappings: &[Mapping],
     sample: &StackSample,
     open: &mut dyn FnMut(usize) -> Option<Rc<Binary>>,
-) -> Result<Vec<StackFrame>, String> {
-    if !cfg!(target_arch = "x86_64") {
-        return Err("stacks can be unwound only on x86-64".into());
+) -> Vec<StackFrame> {
+    let mut code = Code::new(mappings, open, sample.pc);
+    match code.machine {
+        Machine::X86_64 => x86_64::unwind(&mut code, sample),
+        Machine::Aarch64 => aarch64::unwind(&mut code, sample),
     }
-    let mut code = Code::new(mappings, open);
-    let stack = Stack::new(sample);
-    let mut frames = Vec::new();
-    let mut next = Some(Frame::innermost(sample));
-    let mut guessed = false;
-    while let Some(frame) = next.filter(|_| frames.len() < MAX_FRAMES) {
-        let site = code.site(frame.instruction());
-        let step = site.as_ref().and_then(|site| rules::step(site, &frame, &stack));
-        let is_exact = step.is_some();
-        let step = step.unwrap_or_else(|| guess::step(&mut code, site.as_ref(), &frame, &stack));
-        // A frame that is not marked as guessed must hold nothing that was.
-        let cfa = step.cfa.filter(|_| is_exact || guessed);
-        frames.push(StackFrame { pc: frame.pc, sp: frame.sp, cfa, guessed });
-        guessed |= !is_exact;
-        next = caller_of(&frame, step);
-    }
-    Ok(frames)
-}
-
-fn caller_of(frame: &Frame, step: Step) -> Option<Frame> {
-    // Stacks grow down. Only a signal handler, which may have a stack of its own, breaks the order.
-    step.caller.filter(|caller| caller.pc != 0 && (caller.sp > frame.sp || !caller.is_at_return))
 }

@@ -1,41 +1,9 @@
 //! What a call leads to: a stub of the procedure linkage table, or a function that never returns.
 
-use std::collections::HashSet;
-
 use iced_x86::{FlowControl, Instruction, Mnemonic};
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::{decode, sweep};
 use crate::file::{Binary, Elf};
-
-const NORETURN: [&str; 26] = [
-    "_Exit",
-    "_Unwind_Resume",
-    "_ZSt9terminatev",
-    "__assert_fail",
-    "__assert_perror_fail",
-    "__chk_fail",
-    "__cxa_bad_cast",
-    "__cxa_bad_typeid",
-    "__cxa_call_unexpected",
-    "__cxa_rethrow",
-    "__cxa_throw",
-    "__cxa_throw_bad_array_new_length",
-    "__fortify_fail",
-    "__longjmp_chk",
-    "__stack_chk_fail",
-    "_exit",
-    "_longjmp",
-    "abort",
-    "err",
-    "errx",
-    "exit",
-    "longjmp",
-    "pthread_exit",
-    "quick_exit",
-    "siglongjmp",
-    "thrd_exit",
-];
 
 /// The slot of the global offset table that the code at `address` only jumps through.
 pub(crate) fn plt_slot(elf: &Elf, address: u64) -> Option<u64> {
@@ -58,15 +26,13 @@ pub(crate) fn call_before(elf: &Elf, return_address: u64) -> Option<Instruction>
 
 /// What follows such a call need not be code.
 pub(super) fn never_returns(binary: &Binary, call: &Instruction) -> bool {
-    let is_noreturn_slot =
-        |slot| binary.noreturn_slots.get_or_init(|| noreturn_slots(&binary.elf)).contains(&slot);
     if !call.is_call_near() {
-        return call.is_ip_rel_memory_operand() && is_noreturn_slot(call.ip_rel_memory_address());
+        return call.is_ip_rel_memory_operand() && binary.is_noreturn_slot(call.ip_rel_memory_address());
     }
     let target = call.near_branch_target();
     *binary.noreturn_targets.borrow_mut().entry(target).or_insert_with(|| {
         match plt_slot(&binary.elf, target) {
-            Some(slot) => is_noreturn_slot(slot),
+            Some(slot) => binary.is_noreturn_slot(slot),
             // Go's runtime comes back from some calls by switching stacks, with no `ret` in sight.
             None if binary.go_function(target).is_some_and(|go| go.is_assembly()) => false,
             None => has_no_way_out(binary, target),
@@ -96,20 +62,4 @@ fn has_no_way_out(binary: &Binary, function: u64) -> bool {
         }
     }
     end == piece.end && !can_run_on
-}
-
-fn noreturn_slots(elf: &Elf) -> HashSet<u64> {
-    let (Some(relocations), Some(symbols)) =
-        (elf.object.dynamic_relocations(), elf.object.dynamic_symbol_table())
-    else {
-        return HashSet::new();
-    };
-    relocations
-        .filter_map(|(slot, relocation)| {
-            let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-            let name = symbols.symbol_by_index(index).ok()?.name().ok()?;
-            (NORETURN.contains(&name) || (name.starts_with("_ZSt") && name.contains("__throw_")))
-                .then_some(slot)
-        })
-        .collect()
 }

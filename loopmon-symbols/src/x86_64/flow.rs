@@ -7,6 +7,7 @@ use iced_x86::Instruction;
 
 use super::walk;
 use crate::file::Binary;
+use crate::machine::reached;
 
 #[derive(Default)]
 pub(crate) struct Flow {
@@ -54,30 +55,13 @@ impl Flow {
         walk::walk(binary, start)
     }
 
-    /// Follows the function that holds `address`.
-    pub fn around(binary: &Binary, address: u64) -> Option<Self> {
-        if !binary.elf.is_x86_64() {
-            return None;
-        }
-        let parents = binary.symbols().parents_of(address).map(|parent| parent.address);
-        (parents.chain(binary.piece(address).map(|piece| piece.start)))
-            .filter_map(|start| Self::of(binary, start).ok())
-            .find(|flow| flow.pieces.iter().any(|piece| piece.contains(&address)))
-    }
-
     /// The instructions that can run from `begin` up to any of `ends`, if all of them are known.
     pub fn reachable(&self, begin: u64, ends: &[u64]) -> Option<Vec<Range<u64>>> {
         if self.has_hidden_code {
             return None;
         }
-        let mut seen = BTreeSet::from([begin]);
-        let mut pending = vec![begin];
-        while let Some(address) = pending.pop() {
-            if !ends.contains(&address) {
-                pending.extend(self.successors(address).filter(|&next| seen.insert(next)));
-            }
-        }
-        seen.into_iter()
+        reached(&self.edges, begin, ends)
+            .into_iter()
             .map(|address| Some(address..self.steps.get(&address)?.instruction.next_ip()))
             .collect()
     }

@@ -15,7 +15,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, OpAccess};
 pub(crate) use self::arguments::{GO_ARGUMENTS, SYSTEM_V_ARGUMENTS, arguments_read};
 pub(crate) use self::calls::{call_before, plt_slot};
 pub(crate) use self::flow::Flow;
-pub(crate) use self::probes::Probes;
+pub(crate) use self::probes::place;
 use crate::Register;
 use crate::file::Elf;
 

@@ -10,18 +10,7 @@ use super::flow::{Departure, Flow};
 use super::{general, is_write};
 use crate::Register;
 use crate::file::Binary;
-
-/// Each tail callee adds probes that fire for its other callers too, so a long chain is cut short.
-const MAX_TAIL_CALLEES: usize = 16;
-
-/// The stack pointer is the same at `entry` and at each of `exits`.
-pub(crate) struct Probes {
-    pub entry: u64,
-    pub exits: BTreeSet<u64>,
-    pub code: Vec<Range<u64>>,
-    /// The registers that the instructions before `entry` change.
-    pub overwritten: Vec<Register>,
-}
+use crate::machine::{MAX_TAIL_CALLEES, Probes};
 
 /// What a function and the tail callees followed so far add up to.
 #[derive(Clone, Default)]
@@ -34,16 +23,14 @@ struct Reach {
     instructions: BTreeMap<u64, u64>,
 }
 
-impl Probes {
-    pub fn place(binary: &Binary, flow: &Flow) -> Result<Self, String> {
-        let (entry, overwritten) = entry(flow)?;
-        let mut reach = Reach::default();
-        reach.add(binary, flow)?;
-        if reach.jump_targets.range(flow.start..=entry).next().is_some() {
-            return Err("it starts with a loop, so a probe at its entry would fire on every iteration".into());
-        }
-        Ok(Self { entry, exits: reach.exits, code: reach.code, overwritten })
+pub(crate) fn place(binary: &Binary, flow: &Flow) -> Result<Probes, String> {
+    let (entry, overwritten) = entry(flow)?;
+    let mut reach = Reach::default();
+    reach.add(binary, flow)?;
+    if reach.jump_targets.range(flow.start..=entry).next().is_some() {
+        return Err("it starts with a loop, so a probe at its entry would fire on every iteration".into());
     }
+    Ok(Probes { entry, exits: reach.exits, code: reach.code, overwritten })
 }
 
 fn entry(flow: &Flow) -> Result<(u64, Vec<Register>), String> {

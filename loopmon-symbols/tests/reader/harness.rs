@@ -40,10 +40,14 @@ pub fn libc_path() -> PathBuf {
 
 /// What objdump takes each instruction for, by file offset.
 pub fn disassemble(path: &Path) -> BTreeMap<FileOffset, String> {
+    disassemble_with("objdump", path)
+}
+
+pub fn disassemble_with(objdump: &str, path: &Path) -> BTreeMap<FileOffset, String> {
     let bytes = std::fs::read(path).unwrap();
     let elf = object::File::parse(&*bytes).unwrap();
     let code = elf.segments().find(|segment| segment.permissions().executable()).unwrap();
-    let listing = run(Command::new("objdump").args(["-d", "--no-show-raw-insn"]).arg(path));
+    let listing = run(Command::new(objdump).args(["-d", "--no-show-raw-insn"]).arg(path));
     (listing.lines())
         .filter_map(|line| {
             let (address, text) = line.split_once(":\t")?;
@@ -56,16 +60,21 @@ pub fn disassemble(path: &Path) -> BTreeMap<FileOffset, String> {
 impl Program {
     /// Picks the compiler by the file's extension.
     pub fn build(name: &str, flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let path = folder.path().join("program");
         let compiler: &[&str] = match name.rsplit_once('.').unwrap().1 {
             "c" | "s" => &["gcc"],
             "cpp" => &["g++"],
             "rs" => &["rustc", "--crate-name=app"],
             _ => &["go", "build"],
         };
-        run(Command::new(compiler[0])
-            .args(&compiler[1..])
+        let mut command = Command::new(compiler[0]);
+        command.args(&compiler[1..]);
+        Self::build_with(command, name, flags)
+    }
+
+    pub fn build_with(mut compiler: Command, name: &str, flags: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("program");
+        run(compiler
             .args(flags)
             .arg("-o")
             .args([&path, &source(name)])

@@ -1,6 +1,7 @@
 //! Asks a real confined reader about real compilers' output.
 #![cfg(target_arch = "x86_64")]
 
+mod aarch64;
 mod arguments;
 mod exits;
 mod harness;

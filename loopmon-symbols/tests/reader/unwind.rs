@@ -155,7 +155,7 @@ fn generated_code_is_crossed_by_frame_pointers_up_to_the_limit() {
     let sp = 0x7000_0000;
     let chain = (1..=2 * MAX_FRAMES as u64).flat_map(|number| [sp + number * 16, 0x5000 + number]);
     let stack = chain.flat_map(u64::to_le_bytes).collect();
-    let sample = StackSample { pc: 0x5000, sp, registers: Some([sp; 16]), stack };
+    let sample = StackSample { pc: 0x5000, sp, registers: Some(vec![sp; 16]), stack };
     let frames = Symbols::default().unwind(&[], &sample).unwrap();
     assert_eq!(frames.len(), MAX_FRAMES);
     assert_eq!(frames[0], StackFrame { pc: 0x5000, sp, cfa: None, guessed: false });

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::arch::Registers;
+use super::arch::{AWAKE_BEFORE_PAUSE, Registers};
 use super::job_control::DeferredStop;
 use crate::process::{Thread, ThreadState, is_gone};
 
@@ -75,6 +75,7 @@ pub fn pause_when_running<T: Send>(
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().name("pause".into()).spawn_scoped(scope, || {
             await_running(thread, deadline, lag)?;
+            require_wakeful(thread)?;
             let is_unpreemptible = hurry();
             interrupt(thread)?;
             let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0), is_unpreemptible)?;
@@ -96,6 +97,22 @@ fn await_running(thread: Thread, deadline: Instant, lag: Duration) -> io::Result
     let woke = Instant::now();
     while woke.elapsed() < lag {}
     Ok(())
+}
+
+/// A thread that has not slept for a while is unlikely to fall asleep just as it is interrupted.
+fn require_wakeful(thread: Thread) -> Result<(), PauseError> {
+    if AWAKE_BEFORE_PAUSE.is_zero() {
+        return Ok(());
+    }
+    // A thread that is asleep now could wake just before the end, without adding to the count.
+    let sleeps = || match (thread.status()?.voluntary_ctxt_switches, thread.state()?) {
+        (sleeps, ThreadState::Running) => Ok(sleeps),
+        (_, ThreadState::Dead) => Err(PauseError::Gone),
+        _ => Err(PauseError::NotRunning),
+    };
+    let before = sleeps()?;
+    std::thread::sleep(AWAKE_BEFORE_PAUSE);
+    if sleeps()? == before { Ok(()) } else { Err(PauseError::NotRunning) }
 }
 
 /// On a busy host, a tracer that lost its CPU would hold the target until it got one again. Without the

@@ -132,7 +132,7 @@ pub(super) fn copy(
     maps: &Maps,
     pc: u64,
     sp: u64,
-    registers: Option<[u64; 16]>,
+    registers: Option<Vec<u64>>,
     through: u64,
 ) -> StackSample {
     // A stack that has grown since the mappings were read ends where the next mapping does.

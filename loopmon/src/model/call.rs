@@ -34,6 +34,7 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallFrame {
     Function {
+        /// The stack pointer at its entry. On x86-64, the return address is there.
         slot: u64,
         return_address: u64,
     },

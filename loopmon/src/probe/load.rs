@@ -11,7 +11,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::{CallTable, Life, Plain, Sampler, Uprobes, btf};
 
+#[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/x86_64.o"));
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/aarch64.o"));
 
 const CAP_SYS_ADMIN: u32 = 21;
 
@@ -60,7 +63,6 @@ const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 
                        host or in a privileged container";
 
 pub fn check_host() -> Result<()> {
-    ensure!(cfg!(target_arch = "x86_64"), "this build has probes for x86-64 only");
     if procfs::process::Process::myself()?.status()?.capeff & 1 << CAP_SYS_ADMIN == 0 {
         bail!("loading eBPF probes needs root privileges (CAP_SYS_ADMIN); run loopmon with sudo");
     }

@@ -106,10 +106,14 @@ impl Memory {
 
     /// Each page that the range touches. A device's memory is never reported as resident.
     fn residency(&self, range: Range<u64>) -> impl Iterator<Item = (u64, bool)> + use<> {
-        let first = range.start / PAGE;
-        let mut entries = vec![0_u64; (range.end.div_ceil(PAGE) - first) as usize];
+        // The kernel's pages can be larger on aarch64.
+        let size = procfs::page_size();
+        let first = range.start / size;
+        let mut entries = vec![0_u64; (range.end.div_ceil(size) - first) as usize];
         let _ = self.page_map.read_at(bytemuck::cast_slice_mut(&mut entries), first * 8);
-        entries.into_iter().zip(first..).map(|(entry, page)| (page * PAGE, entry & PAGE_IS_PRESENT != 0))
+        let is_resident = move |page| entries[(page / size - first) as usize] & PAGE_IS_PRESENT != 0;
+        (range.start / PAGE..range.end.div_ceil(PAGE))
+            .map(move |page| (page * PAGE, is_resident(page * PAGE)))
     }
 
     fn maps(&self) -> &Maps {

@@ -1,4 +1,4 @@
-//! Builds `loopmon-ebpf` into the object that is committed, so that users need no eBPF toolchain.
+//! Builds `loopmon-ebpf` into the objects that are committed, so that users need no eBPF toolchain.
 
 mod normalise;
 mod toolchain;
@@ -16,11 +16,11 @@ const PACKAGE: &str = "loopmon-ebpf";
 const TARGET: &str = "bpfel-unknown-none";
 const PROFILE: &str = "ebpf";
 /// The object is per architecture, because the probes read registers.
-const ARCH: &str = "x86_64";
+const ARCHES: [&str; 2] = ["x86_64", "aarch64"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Write nothing, and fail if the committed object is stale
+    /// Write nothing, and fail if a committed object is stale
     #[arg(long)]
     check: bool,
     /// Lint the eBPF crate instead, with warnings denied
@@ -30,15 +30,21 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let toolchain = Toolchain::install()?;
-    if options.clippy {
-        return shell::run(cargo(&toolchain, "clippy")?.args(["--", "-D", "warnings"]));
-    }
+    ARCHES.into_iter().try_for_each(|arch| {
+        if options.clippy {
+            shell::run(cargo(&toolchain, arch, "clippy")?.args(["--", "-D", "warnings"]))
+        } else {
+            build(&toolchain, arch, options)
+        }
+    })
+}
 
-    shell::run(&mut cargo(&toolchain, "build")?)?;
+fn build(toolchain: &Toolchain, arch: &str, options: &Options) -> Result<()> {
+    shell::run(&mut cargo(toolchain, arch, "build")?)?;
     let built = target_dir().join(TARGET).join(PROFILE).join(PACKAGE);
     let fresh = normalise::object(&built, &toolchain.objcopy())?;
 
-    let name = format!("loopmon/ebpf/{ARCH}.o");
+    let name = format!("loopmon/ebpf/{arch}.o");
     let committed = shell::workspace().join(&name);
     // Rewriting the same bytes would make cargo rebuild loopmon.
     if fs::read(&committed).is_ok_and(|bytes| bytes == fresh) {
@@ -57,7 +63,7 @@ fn target_dir() -> PathBuf {
     shell::target_dir().join("ebpf")
 }
 
-fn cargo(toolchain: &Toolchain, subcommand: &str) -> Result<Command> {
+fn cargo(toolchain: &Toolchain, arch: &str, subcommand: &str) -> Result<Command> {
     let cargo_home = match env::var_os("CARGO_HOME") {
         Some(folder) => folder.into(),
         None => env::home_dir().context("HOME is not set")?.join(".cargo"),
@@ -65,7 +71,9 @@ fn cargo(toolchain: &Toolchain, subcommand: &str) -> Result<Command> {
     // BTF records source paths, which must not depend on the machine. The last match wins.
     let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
     let mut flags = vec![
-        format!("--cfg=bpf_target_arch=\"{ARCH}\""),
+        // For aarch64 too, whose probes use none of aya's layouts: with the same flags, both objects share
+        // one build of `core`.
+        "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
         "-Ctarget-cpu=v3".to_owned(),
         "-Clink-arg=--btf".to_owned(),
         remap(&shell::workspace(), "/loopmon"),
@@ -80,6 +88,7 @@ fn cargo(toolchain: &Toolchain, subcommand: &str) -> Result<Command> {
         .current_dir(shell::workspace())
         .args([subcommand, "--locked", "--package", PACKAGE, "--profile", PROFILE, "--target", TARGET])
         .arg("-Zbuild-std=core")
+        .args((arch == "aarch64").then_some("--features=aarch64"))
         .env("CARGO_TARGET_DIR", target_dir())
         // The target has no prebuilt `core`, and building it is an unstable feature.
         .env("RUSTC_BOOTSTRAP", "1")

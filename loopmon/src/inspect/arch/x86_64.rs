@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::offset_of;
+use std::time::Duration;
 
 use libc::user_regs_struct;
 use loopmon_replica::Cpu;
@@ -9,10 +10,12 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-/// The bytes below the stack pointer that a leaf function may use.
-pub const RED_ZONE: u64 = 128;
-/// From a frame's return address up to its caller's stack pointer.
-pub const RETURN_SLOT_BYTES: u64 = 8;
+use crate::inspect::presence::Convention;
+
+pub const CONVENTION: Convention = Convention::Pushed;
+
+/// None, because a call that a pause cuts off is restarted.
+pub const AWAKE_BEFORE_PAUSE: Duration = Duration::ZERO;
 
 /// The kernel's code for "restart this call unless a signal handler runs first".
 const ERESTARTNOHAND: i64 = 514;
@@ -38,9 +41,9 @@ impl Registers {
         self.0.rsp
     }
 
-    pub fn by_dwarf_number(&self) -> [u64; 16] {
+    pub fn by_dwarf_number(&self) -> Vec<u64> {
         let r = &self.0;
-        [
+        vec![
             r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
             r.r14, r.r15,
         ]

@@ -2,11 +2,13 @@
 
 use gimli::{CfaRule, EvaluationResult, Location, RegisterRule, UnwindExpression, Value, X86_64};
 
-use super::code::Site;
-use super::frame::{Frame, RBP, RSP, Stack, Step, only_rbp};
+use super::frame::{Frame, RBP, RSP, Step, only_rbp};
 use crate::file::cfi::{Fde, Row};
 use crate::file::go::GoFunction;
-use crate::x86_64::{Flow, decode};
+use crate::machine::Flow;
+use crate::unwind::code::Site;
+use crate::unwind::stack::Stack;
+use crate::x86_64::decode;
 
 /// rbx, rbp and r12 to r15.
 const CALLEE_SAVED: [usize; 6] = [3, RBP, 12, 13, 14, 15];
@@ -127,8 +129,10 @@ fn evaluate(
 fn cfa_from_code(site: &Site, frame: &Frame) -> Option<u64> {
     let Site { binary, address } = site;
     let mut known = binary.fixed_depths.borrow_mut();
-    let depth =
-        known.entry(*address).or_insert_with(|| Flow::around(binary, *address)?.fixed_depth(*address));
+    let depth = known.entry(*address).or_insert_with(|| match Flow::around(binary, *address)? {
+        Flow::X86_64(flow) => flow.fixed_depth(*address),
+        Flow::Aarch64(_) => None,
+    });
     frame.sp.checked_add((*depth)?)?.checked_add(8)
 }
 

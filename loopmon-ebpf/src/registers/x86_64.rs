@@ -1,9 +1,6 @@
-//! The probed thread's registers.
+//! The registers of x86-64.
 
-use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::bpf_get_attach_cookie;
 use aya_ebpf::programs::ProbeContext;
-use loopmon_common::Site;
 
 const STACK_POINTER: usize = 7;
 const GOROUTINE: usize = 14;
@@ -35,10 +32,9 @@ impl Registers {
     pub fn goroutine(&self) -> u64 {
         self.0[GOROUTINE]
     }
-}
 
-#[inline(always)]
-pub fn site(context: &ProbeContext) -> Site {
-    // SAFETY: the pointer is this program's own context.
-    Site(unsafe { bpf_get_attach_cookie(context.as_ptr()) })
+    /// A call leaves its return address on the stack.
+    pub fn link(&self) -> Option<u64> {
+        None
+    }
 }

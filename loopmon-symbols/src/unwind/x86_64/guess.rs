@@ -1,8 +1,9 @@
 //! The ways past a frame that nothing describes, such as a JIT compiler's or the vDSO's.
 
-use super::code::{Code, Site};
-use super::frame::{Frame, RBP, Stack, Step, only_rbp};
+use super::frame::{Frame, RBP, Step, only_rbp};
 use super::rules;
+use crate::unwind::code::{Code, Site};
+use crate::unwind::stack::Stack;
 use crate::x86_64::{call_before, plt_slot};
 
 pub(super) fn step(code: &mut Code<'_>, site: Option<&Site>, frame: &Frame, stack: &Stack<'_>) -> Step {

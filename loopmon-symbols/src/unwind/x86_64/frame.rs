@@ -1,6 +1,7 @@
-//! What is known in one frame, and the memory to read the next from.
+//! What is known in one frame.
 
 use crate::StackSample;
+use crate::unwind::stack::Stack;
 
 pub(super) const RBP: usize = 6;
 pub(super) const RSP: usize = 7;
@@ -23,14 +24,9 @@ pub(super) struct Step {
     pub caller: Option<Frame>,
 }
 
-pub(super) struct Stack<'a> {
-    start: u64,
-    bytes: &'a [u8],
-}
-
 impl Frame {
     pub fn innermost(sample: &StackSample) -> Self {
-        let registers = sample.registers.map_or([None; 16], |registers| registers.map(Some));
+        let registers = sample.known_registers();
         Self { pc: sample.pc, sp: sample.sp, registers, is_at_return: false }
     }
 
@@ -62,15 +58,4 @@ pub(super) fn only_rbp(rbp: Option<u64>) -> [Option<u64>; 16] {
     let mut registers = [None; 16];
     registers[RBP] = rbp;
     registers
-}
-
-impl<'a> Stack<'a> {
-    pub fn new(sample: &'a StackSample) -> Self {
-        Self { start: sample.sp, bytes: &sample.stack }
-    }
-
-    pub fn word(&self, address: u64) -> Option<u64> {
-        let rest = self.bytes.get(address.checked_sub(self.start)? as usize..)?;
-        rest.first_chunk().copied().map(u64::from_le_bytes)
-    }
 }
