@@ -1,5 +1,6 @@
 //! Compiles the programs in `tests/fixtures`, once for each version of their sources.
 
+use std::env;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{MetadataExt, chown};
@@ -36,8 +37,27 @@ impl Fixture {
 
     /// The compiled file, named as its source is.
     pub fn build(&self) -> PathBuf {
+        let Some(folder) = env::var_os("LOOPMON_FIXTURES") else { return self.build_for(None) };
+        let exported = self.place_in(Path::new(&folder));
+        assert!(exported.exists(), "{self:?} was not built for this machine: see xtask/src/vm/suite.rs");
+        exported
+    }
+
+    /// Builds it for a machine that has no compiler, where `LOOPMON_FIXTURES` is to name `folder`.
+    pub fn export(&self, arch: &str, folder: &Path) {
+        let place = self.place_in(folder);
+        fs::create_dir_all(place.parent().unwrap()).unwrap();
+        fs::copy(self.build_for(Some(arch)), place).unwrap();
+    }
+
+    fn place_in(&self, folder: &Path) -> PathBuf {
+        let variant = format!("{}{}", self.source.file_name().unwrap().display(), self.flags.concat());
+        folder.join(variant).join(self.source.file_stem().unwrap())
+    }
+
+    fn build_for(&self, arch: Option<&str>) -> PathBuf {
         let mut hasher = DefaultHasher::new();
-        (self, *SOURCES).hash(&mut hasher);
+        (self, arch, *SOURCES).hash(&mut hasher);
         let folder = cache().join(format!("{:016x}", hasher.finish()));
         create_folder(&folder);
         let output = folder.join(self.source.file_stem().unwrap());
@@ -47,16 +67,19 @@ impl Fixture {
         if !output.exists() {
             // An interrupted compiler must not leave something that looks finished.
             let partial = folder.join("partial");
-            self.compile(&folder, &partial);
+            self.compile(arch, &folder, &partial);
             fs::rename(partial, &output).unwrap();
         }
         output
     }
 
-    fn compile(&self, folder: &Path, output: &Path) {
+    fn compile(&self, arch: Option<&str>, folder: &Path, output: &Path) {
         let markers = workspace().join("markers");
-        let c_family = |compiler| {
-            let mut command = Command::new(compiler);
+        let c_family = |compiler: &str| {
+            let mut command =
+                Command::new(arch.map_or(compiler.to_owned(), |arch| format!("{arch}-linux-gnu-{compiler}")));
+            // Signed return addresses, as current distributions build with.
+            command.args((arch == Some("aarch64")).then_some("-mbranch-protection=standard"));
             command
                 .args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-I"])
                 .arg(markers.join("include"));
@@ -71,7 +94,7 @@ impl Fixture {
         match self.source.extension().and_then(|extension| extension.to_str()) {
             Some("c") => run(&mut c_family("gcc")),
             Some("cpp") => run(&mut c_family("g++")),
-            Some("rs") => {
+            Some("rs") if arch.is_none() => {
                 run(rustc()
                     .args(["--crate-type=rlib", "--crate-name=loopmon_markers"])
                     .arg(markers.join("rust/src/lib.rs")));
@@ -82,6 +105,7 @@ impl Fixture {
             }
             Some("go") => run(Command::new("go")
                 .env("GOCACHE", cache().join("go"))
+                .envs(arch.map(|arch| ("GOARCH", if arch == "aarch64" { "arm64" } else { "amd64" })))
                 .arg("build")
                 .args(&self.flags)
                 .arg("-o")

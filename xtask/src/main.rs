@@ -5,6 +5,7 @@ mod ebpf;
 mod package;
 mod shell;
 mod test;
+mod vm;
 
 use std::process::ExitCode;
 
@@ -13,10 +14,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
-    /// Rebuild the committed eBPF object, installing the tools for that on first use
+    /// Rebuild the committed eBPF objects, installing the tools for that on first use
     Ebpf(ebpf::Options),
     /// Build loopmon and run every test, through sudo unless you are root
     Test(test::Options),
+    /// Run the core end-to-end tests on Debian's 6.1 and 6.12 kernels, under QEMU
+    Vm(vm::Options),
     /// Measure a release build, through sudo unless you are root
     Bench(bench::Options),
     /// Make the Debian package and the static binary, in target/package
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Vm(options) => vm::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Package(options) => package::run(&options),
     };
