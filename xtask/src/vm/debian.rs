@@ -28,12 +28,19 @@ impl Archive {
         Ok(Self { arch, folder })
     }
 
-    /// The commands that the tests run. busybox has no `prlimit`, and its `unshare` lacks options.
-    pub fn tools(&self) -> Result<Vec<PathBuf>> {
-        let commands = |package: &str, files| self.unpacked(package, files, || Ok(package.into()));
-        let busybox = commands("busybox-static", "./bin/*")?.join("bin/busybox");
-        let util_linux = commands("util-linux", "./usr/bin/*")?.join("usr/bin");
-        Ok(vec![busybox, util_linux.join("prlimit"), util_linux.join("unshare")])
+    /// The commands that the tests run, each with its folder in the guest.
+    /// busybox has no `prlimit`, and its `unshare` lacks options.
+    pub fn tools(&self) -> Result<Vec<(PathBuf, &'static str)>> {
+        let unpacked = |package: &str, files| self.unpacked(package, files, || Ok(package.into()));
+        let busybox = unpacked("busybox-static", "./bin/*")?.join("bin/busybox");
+        let util_linux = unpacked("util-linux", "./usr/bin/*")?.join("usr/bin");
+        let library = format!("usr/lib/{}-linux-gnu/libsmartcols.so.1", self.arch.name());
+        Ok(vec![
+            (busybox, "bin"),
+            (util_linux.join("prlimit"), "bin"),
+            (util_linux.join("unshare"), "bin"),
+            (unpacked("libsmartcols1", "./usr/lib/*")?.join(library), "lib"),
+        ])
     }
 
     /// Its release, and its image. No module is needed.

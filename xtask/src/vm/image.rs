@@ -17,15 +17,15 @@ const INIT: &str = include_str!("init.sh");
 pub struct Image(NamedTempFile);
 
 impl Image {
-    pub fn pack(arch: Arch, programs: &Programs, tools: &[PathBuf], tests: &[&str]) -> Result<Self> {
+    pub fn pack(arch: Arch, programs: &Programs, tools: &[(PathBuf, &str)], tests: &[&str]) -> Result<Self> {
         let scratch = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir()?;
         let root = scratch.path();
         // The tests find their target folder from their own path.
         for folder in ["bin", "dev", "etc", "lib", "proc", "sys", "tmp", "target/debug"] {
             fs::create_dir_all(root.join(folder))?;
         }
-        for tool in tools {
-            fs::copy(tool, root.join("bin").join(tool.file_name().expect("it is a file")))?;
+        for (tool, folder) in tools {
+            fs::copy(tool, root.join(folder).join(tool.file_name().expect("it is a file")))?;
         }
         fs::write(root.join("init"), INIT)?;
         fs::set_permissions(root.join("init"), Permissions::from_mode(0o755))?;
