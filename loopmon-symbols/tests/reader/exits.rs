@@ -165,10 +165,10 @@ fn what_cannot_be_timed_is_refused_with_the_reason() {
 #[test]
 fn another_machines_code_is_refused() {
     const MACHINE_AT: usize = 18;
-    const AARCH64: u8 = 183;
+    const RISC_V: u8 = 243;
     let program = Program::build("shapes.c", &[]);
     let mut bytes = std::fs::read(&program.path).unwrap();
-    bytes[MACHINE_AT] = AARCH64;
+    bytes[MACHINE_AT] = RISC_V;
     std::fs::write(&program.path, bytes).unwrap();
     assert!(program.survey(&["leaf"]).refused[0].reason.contains("only in x86-64"));
 }

@@ -1,12 +1,12 @@
 //! Fetches Debian's kernels and tools with an apt state of its own, which needs no root and installs nothing.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use super::{Arch, Kernel, cache};
+use super::{Arch, Kernel};
 use crate::shell;
 
 /// Debian 12 has both kernels.
@@ -101,4 +101,13 @@ impl Archive {
 fn extract(folder: &Path, files: &str) -> Result<()> {
     let script = r#"mkdir files && dpkg-deb --fsys-tarfile ./*.deb | tar -x -C files --wildcards "$0""#;
     shell::run(Command::new("sh").args(["-c", script, files]).current_dir(folder))
+}
+
+/// Holds what is downloaded, so that it outlasts `cargo clean`.
+fn cache() -> Result<PathBuf> {
+    let home = match env::var_os("XDG_CACHE_HOME") {
+        Some(folder) => folder.into(),
+        None => env::home_dir().context("HOME is not set")?.join(".cache"),
+    };
+    Ok(home.join("loopmon-vm"))
 }

@@ -6,11 +6,10 @@ mod image;
 mod programs;
 mod suite;
 
-use std::path::PathBuf;
+use std::fs;
 use std::time::Instant;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use self::debian::Archive;
@@ -93,13 +92,4 @@ pub fn run(options: &Options) -> Result<()> {
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
-}
-
-/// Holds what is downloaded, so that it outlasts `cargo clean`.
-fn cache() -> Result<PathBuf> {
-    let home = match env::var_os("XDG_CACHE_HOME") {
-        Some(folder) => folder.into(),
-        None => env::home_dir().context("HOME is not set")?.join(".cache"),
-    };
-    Ok(home.join("loopmon-vm"))
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Arch, cache};
+use super::Arch;
 use crate::shell;
 
 pub struct Programs {
@@ -42,32 +42,9 @@ fn cross_compile(cargo: &mut Command, arch: Arch) -> Result<()> {
     for profile in ["dev", "dev.package.iced-x86", "dev.package.loopmon-replica"] {
         cargo.arg(format!("--config=profile.{profile}.opt-level=0"));
     }
-    if let Some(sysroot) = other_sysroot(&target)? {
-        // This JSON is TOML too.
-        let flags = serde_json::to_string(&[Path::new("--sysroot"), &sysroot])?;
-        cargo.arg(format!("--config=target.{target}.rustflags={flags}"));
+    let library = shell::read(Command::new("rustc").args(["--print", "target-libdir", "--target", &target]))?;
+    if !Path::new(&library).is_dir() {
+        shell::run(Command::new("rustup").args(["target", "add", &target]))?;
     }
     Ok(())
-}
-
-/// Installs the target's standard library, and says where it is if rustup could not put it in the usual place.
-fn other_sysroot(target: &str) -> Result<Option<PathBuf>> {
-    let rustc = |arguments: &[&str]| shell::read(Command::new("rustc").args(arguments));
-    let has_library = |sysroot: &Path| sysroot.join("lib/rustlib").join(target).join("lib").is_dir();
-    if has_library(Path::new(&rustc(&["--print", "sysroot"])?)) {
-        return Ok(None);
-    }
-    let version = rustc(&["--version"])?;
-    let package = format!("rust-std-{target}={}", version.split(' ').nth(1).context("rustc has no version")?);
-    let prefix = cache()?.join(package.replace('=', "-"));
-    if !has_library(&prefix) {
-        eprintln!("installing Rust's standard library for {target}");
-        let Err(rustup) = shell::read(Command::new("rustup").args(["target", "add", target])) else {
-            return Ok(None);
-        };
-        let create = ["create", "--yes", "--no-deps", "--channel", "conda-forge", &package, "--prefix"];
-        shell::read(Command::new("micromamba").args(create).arg(&prefix))
-            .with_context(|| format!("neither rustup nor micromamba could install it. {rustup:#}"))?;
-    }
-    Ok(Some(prefix))
 }
