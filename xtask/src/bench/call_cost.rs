@@ -26,7 +26,7 @@ pub fn run(host: &Host) -> Result<()> {
     for _ in 0..ROUNDS {
         unprobed.extend(call_ns(&mut target));
 
-        let watch = host.watch(&[&target], "--function timed_work");
+        let watch = host.watch(&[&target], "--function timed_work --overhead off");
         loopmon.extend(call_ns(&mut target));
         watch.stop();
 

@@ -2,11 +2,13 @@
 
 mod call_cost;
 mod figure;
+mod footprint;
 mod hangs;
 mod idle;
 mod loops;
 mod marker_cost;
 mod pause;
+mod scale;
 mod verdict_latency;
 
 use std::path::Path;
@@ -43,6 +45,10 @@ enum Benchmark {
     Hangs(hangs::Options),
     /// The verdicts of `check` on generated C loops whose fate is known
     Loops(loops::Options),
+    /// The agent's cost beside 200 processes with 10,000 threads, and beside a tenth of that
+    Scale,
+    /// Whether the agent grows over time
+    Soak(scale::Soak),
 }
 
 const QUICK: &[Benchmark] =
@@ -66,6 +72,8 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Pause => pause::run(&host),
             Benchmark::Hangs(options) => hangs::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
+            Benchmark::Scale => scale::run(&host),
+            Benchmark::Soak(options) => scale::soak(&host, options),
         }?;
     }
     Ok(())
