@@ -61,6 +61,9 @@ pub enum Stop {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outside {
     pub reads_clock: bool,
+    /// It read the clock only on its way to the loop. That clock leaps, so the live thread may never get there.
+    #[serde(default)]
+    pub has_outrun_clock: bool,
     /// It sleeps or yields between passes.
     pub naps: bool,
     /// It makes a system call of any kind, or asks the processor about itself.

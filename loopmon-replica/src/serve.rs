@@ -50,7 +50,8 @@ pub fn serve() -> ! {
             analysis::trace(&mut machine, &start, capacities)
         }
     };
-    let outside = std::mem::take(&mut machine.kernel.outside);
+    let mut outside = std::mem::take(&mut machine.kernel.outside);
+    outside.has_outrun_clock = machine.kernel.clock.reads > 0 && !outside.reads_clock;
     link.tell(&Request::Done(Box::new(Report { finding, outside })));
     exit()
 }

@@ -26,7 +26,7 @@ fn one_runs_while_the_target_lives_and_one_after_and_its_name_stays_text() {
     let host = Host::shared();
     let mut target = host.start(fixtures::loops());
     let before =
-        format!("cat >before; sleep 1; grep State /proc/{}/status >state; echo \"$1\" >word", target.pid());
+        format!("cat >before; sleep 1; grep State /proc/{}/status >alive; echo \"$1\" >word", target.pid());
     let mut agent = host.agent(&format!(
         "[hooks]\n{}{}",
         hook("before", &before, &host),
@@ -44,7 +44,7 @@ fn one_runs_while_the_target_lives_and_one_after_and_its_name_stays_text() {
         "{before:#}"
     );
     assert!(after["id"] == id && after["outcome"] == "ended" && after.text("command") == name, "{after:#}");
-    assert!(await_file(&host, "state").contains("sleeping"));
+    assert!(await_file(&host, "alive").contains("sleeping"));
     assert_eq!(await_file(&host, "word"), "$(touch injected); a b\n");
     assert!(!host.path("injected").exists() && !host.path("x").exists());
 }

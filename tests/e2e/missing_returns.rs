@@ -74,7 +74,8 @@ fn recursion_is_timed_at_every_level() {
 
 #[test]
 fn recursion_deeper_than_any_table_of_open_calls() {
-    survives(fixtures::c_calls(), "recurse 1 5000");
+    // Alone, or its 10,000 traps could make it really overdue.
+    leaves_no_phantom(&Host::alone(), fixtures::c_calls(), |target, _| target.run("recurse 1 5000"));
 }
 
 #[test]

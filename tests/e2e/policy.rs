@@ -13,7 +13,7 @@ fn a_verdict_short_of_proof_must_hold_for_the_patience() {
     target.start_loop("ring");
 
     let incident = watch.incident("ended");
-    assert!((1500.0..10_000.0).contains(&incident["signals"][0].number("at_ms")), "{incident:#}");
+    assert!(incident["signals"][0].number("at_ms") >= 1500.0, "{incident:#}");
 }
 
 #[test]

@@ -10,11 +10,13 @@ use crate::inspect::{
     self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError, VariableNamer,
 };
 use crate::model::{Activity, Evidence, ReplicaEvidence};
-use crate::process::{Modules, Process, Thread};
+use crate::process::{Modules, Process, RunTimes, Thread};
 use crate::verdict::replica::{Purpose, next_run};
 
 /// Kept back from the deadline, for naming what was found.
 const NAMING_TIME: Duration = Duration::from_millis(300);
+
+const LONGEST_STRETCH: f64 = 5.0;
 
 /// What the looks at one process's threads share.
 pub struct Examiner<'a> {
@@ -25,6 +27,8 @@ pub struct Examiner<'a> {
     language: std::sync::OnceLock<Language>,
     /// A goroutine keeps several threads busy in turn, and is examined once.
     examined_goroutines: Mutex<HashSet<u64>>,
+    /// The thread's times when the look began, if its deadline may be stretched.
+    stretches_from: Option<RunTimes>,
 }
 
 pub struct Examined {
@@ -41,7 +45,23 @@ impl<'a> Examiner<'a> {
             runtime: Default::default(),
             language: Default::default(),
             examined_goroutines: Default::default(),
+            stretches_from: None,
         })
+    }
+
+    /// On a crowded host a replica gets as little of a CPU as its thread does, and needs that much longer.
+    pub fn stretching_from(self, times: Option<RunTimes>) -> Self {
+        Self { stretches_from: times, ..self }
+    }
+
+    pub fn slowdown(&self, thread: Thread) -> f64 {
+        let ratio = || {
+            let (then, now) = (self.stretches_from?, thread.run_times().ok()?);
+            let on_cpu =
+                now.on_cpu.checked_sub(then.on_cpu).filter(|&time| time > Duration::from_millis(5))?;
+            Some(1.0 + now.starved.checked_sub(then.starved)?.div_duration_f64(on_cpu))
+        };
+        ratio().map_or(1.0, |ratio| ratio.min(LONGEST_STRETCH))
     }
 
     fn runtime(&self) -> &Runtime {
@@ -142,8 +162,12 @@ impl<'a> Examiner<'a> {
         let mut replicator = Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)?;
         evidence.surroundings =
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
-        while let Some(plan) = next_run(evidence, purpose, deadline.saturating_duration_since(Instant::now()))
-        {
+        let (began, allowed) = (Instant::now(), deadline.saturating_duration_since(Instant::now()));
+        loop {
+            let slowdown = self.slowdown(thread);
+            replicator.deadline = began + allowed.mul_f64(slowdown);
+            let left = allowed.saturating_sub(began.elapsed().div_f64(slowdown));
+            let Some(plan) = next_run(evidence, purpose, left) else { break };
             std::thread::sleep(plan.delay);
             let run = replicator.run(&plan);
             *longest_pause = replicator.longest_pause.max(*longest_pause);

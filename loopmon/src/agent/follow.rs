@@ -16,6 +16,8 @@ use crate::respond::{Case, Ending, Streak, fingerprint, place_of};
 
 /// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
 const CALM_LOOKS_TO_RECOVER: u32 = 2;
+/// For looks that saw a loop, and could not confirm it.
+const NEAR_MISSES_TO_RECOVER: u32 = 5;
 
 impl Member {
     pub fn is_overdue(&self, call: &FinishedCall) -> bool {
@@ -145,7 +147,7 @@ impl Member {
             suspect.looping = None;
             suspect
                 .answer_order(Some(&format!("a fresh look found it {verdict}: {}", report.judgement.reason)));
-            if is_loop_case && suspect.has_recovered(verdict, &evidence.activity) {
+            if is_loop_case && suspect.has_recovered(verdict, &evidence) {
                 self.conclude(worker, Ending::LeftLoop, core);
                 self.drop_spent_suspects(core);
             }
@@ -328,16 +330,20 @@ impl Suspect {
         }
     }
 
-    fn has_recovered(&mut self, verdict: Verdict, activity: &Activity) -> bool {
-        let is_suspended =
-            matches!(activity, Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. }));
+    fn has_recovered(&mut self, verdict: Verdict, evidence: &Evidence) -> bool {
+        let is_suspended = matches!(
+            evidence.activity,
+            Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. })
+        );
         if is_suspended || verdict == Verdict::Unknown {
             self.calm_looks = 0;
             return false;
         }
         self.calm_looks += 1;
         self.look_now();
-        self.calm_looks >= CALM_LOOKS_TO_RECOVER
+        let mut runs = evidence.replica.iter().flat_map(|replica| &replica.runs);
+        let is_near_miss = verdict == Verdict::Busy && runs.any(|run| run.shape().is_some());
+        self.calm_looks >= if is_near_miss { NEAR_MISSES_TO_RECOVER } else { CALM_LOOKS_TO_RECOVER }
     }
 }
 

@@ -106,6 +106,8 @@ impl Look {
     ) -> Result<Option<Evidence>, StackError> {
         let process = &self.id.process;
         let examiner = Examiner::new(process, &self.symbols)?;
+
+        let examiner = examiner.stretching_from(thread.run_times().ok());
         let modules = &examiner.modules;
         let goroutine = if let Worker::Goroutine(g) = self.id.worker { Some(g) } else { None };
         let (stack, stack_top, is_parked) = match self.id.worker {
@@ -142,7 +144,10 @@ impl Look {
         let evidence = examiner
             .complete(*thread, goroutine, &stack, evidence, purpose, began + self.id.urgency.replica_time())
             .evidence;
-        *replica_time = evidence.replica.as_ref().map_or(Duration::ZERO, |_| began.elapsed());
+        *replica_time = evidence
+            .replica
+            .as_ref()
+            .map_or(Duration::ZERO, |_| began.elapsed().div_f64(examiner.slowdown(*thread)));
         Ok(Some(evidence))
     }
 

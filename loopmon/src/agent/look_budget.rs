@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const MOST_LOOKS_AT_ONCE: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// A first look or a confirmation, which waits for no budget.
     Urgent,

@@ -241,7 +241,15 @@ impl Member {
         }
         self.end_graces(now, &watch.spec.policy);
         self.tell_settled(now, core);
-        for (&worker, suspect) in &mut self.suspects {
+        let is_looking = self.suspects.values().any(|suspect| suspect.looking_since.is_some());
+        let mut suspects: Vec<_> =
+            self.suspects.iter_mut().filter(|(_, suspect)| suspect.wanted_look(now).is_some()).collect();
+        // Goroutines share threads, and a thread can have only one tracer.
+        if self.coverage.is_go() {
+            suspects.sort_by_key(|(_, suspect)| (suspect.wanted_look(now), suspect.judged_at));
+            suspects.truncate(usize::from(!is_looking));
+        }
+        for (&worker, suspect) in suspects {
             let Some(urgency) = suspect.wanted_look(now).filter(|&urgency| core.looks.admits(urgency, now))
             else {
                 continue;

@@ -60,9 +60,11 @@ impl Agent {
     }
 
     pub(super) fn place_newcomers(&mut self, now: Duration) {
-        for (pid, _) in self.newcomers.extract_if(|_, due| *due <= now).collect::<Vec<_>>() {
-            if let Some(process) = Listed::of(pid) {
-                self.place(&process);
+        let mut due: Vec<Pid> = self.newcomers.extract_if(|_, due| *due <= now).map(|(pid, _)| pid).collect();
+        while let Some(pid) = due.pop() {
+            // The probes say nothing of what it forked before it joined.
+            if Listed::of(pid).is_some_and(|process| self.place(&process)) {
+                due.extend(self.members[&pid].process.children());
             }
             if !self.members.contains_key(&pid) {
                 self.core.probes.life.forget(pid);

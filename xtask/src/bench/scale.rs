@@ -39,7 +39,9 @@ impl Crowd {
         ));
         let sizes = [workers, THREADS_EACH, FORKS_A_SECOND * workers / WORKERS].map(|size| size.to_string());
         let master = Process::start(Command::new(program).args(sizes));
-        procfs::family(master.pid()).get(workers as usize / 2).inspect(|&&pid| host.await_watched(pid, "crowd"));
+        procfs::family(master.pid())
+            .get(workers as usize / 2)
+            .inspect(|&&pid| host.await_watched(pid, "crowd"));
         thread::sleep(SETTLING);
         Self { master, agent }
     }

@@ -57,7 +57,7 @@ pub struct Replicator<'a> {
     /// A replica has stopped to wait for a lock.
     has_waited: bool,
     first_pause: Option<Instant>,
-    deadline: Instant,
+    pub deadline: Instant,
     pub longest_pause: Duration,
 }
 

@@ -22,7 +22,8 @@ pub fn confirmed(evidence: &ReplicaEvidence) -> Option<&Run> {
         || later.is_consistent
         || is_equally_long(then, now) && (now.fills_memory || now.comparisons >= LONG_PASS);
     let is_thorough = !is_glance(later) || is_equally_long(then, now);
-    (is_last_word && is_same_frame && is_same_work && is_real && is_thorough).then_some(later)
+    let has_arrived = [earlier, later].iter().any(|run| !run.report.outside.has_outrun_clock);
+    (is_last_word && has_arrived && is_same_frame && is_same_work && is_real && is_thorough).then_some(later)
 }
 
 fn is_glance(run: &Run) -> bool {
@@ -79,6 +80,14 @@ mod tests {
         assert!(agree([trace(false, 493, true), trace(false, 492, true)]));
         assert!(!agree([trace(false, 493, true), trace(false, 300, true)]));
         assert!(agree([trace(false, 200_000, false), trace(false, 200_000, false)]));
+    }
+
+    #[test]
+    fn a_loop_that_lies_past_a_deadline_has_not_been_reached() {
+        let mut ahead = trace(true, 2, false);
+        ahead.report.outside.has_outrun_clock = true;
+        assert!(!agree([ahead.clone(), ahead.clone()]));
+        assert!(agree([ahead, trace(true, 2, false)]));
     }
 
     #[test]

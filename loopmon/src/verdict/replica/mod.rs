@@ -53,6 +53,7 @@ fn proof(evidence: &ReplicaEvidence) -> Option<&Run> {
         run.is_consistent
             && is_closed
             && !run.report.outside.asks
+            && !run.report.outside.has_outrun_clock
             && !has_company(&evidence.surroundings, shape)
     })
 }
