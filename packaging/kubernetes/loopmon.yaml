@@ -52,6 +52,9 @@ spec:
         - name: agent
           image: registry.example/loopmon:0.1.0
           args: [agent, --json, --config, /etc/loopmon/loopmon.toml]
+          env:
+            - name: LOOPMON_HOST
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
           securityContext:
             # Capabilities alone would leave it under the runtime's AppArmor or SELinux profile, which
             # forbids tracing the node's processes.

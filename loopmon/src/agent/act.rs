@@ -189,7 +189,7 @@ impl Member {
                 case.note_signal(signal, policy, &self.cpu);
                 core.recorder.record(&mut case.incident, None);
                 core.count(&self.label, Tally::Signal, 1);
-                suspect.look_by(now + policy.grace / 2);
+                suspect.look_in_grace(now, policy.grace);
                 suspect.answer_order(None);
             }
             Err(error) if is_gone(&error) => {}

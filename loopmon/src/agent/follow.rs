@@ -247,7 +247,8 @@ impl Member {
                 Some(Looping { streak, .. }) => streak.is_ripe(
                     policy,
                     monotonic_now(),
-                    suspect.clock.total(),
+                    // So that a long look straddles the end of the patience.
+                    suspect.clock.total() + suspect.look_time / 2,
                     self.process.memory_use().ok(),
                 ),
                 None => suspect.verdict == Some(Verdict::Busy) && suspect.call_past_limit().is_some(),

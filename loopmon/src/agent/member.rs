@@ -171,8 +171,10 @@ impl Member {
         if !self.suspects.contains_key(&call.worker()) {
             self.record_cpu(None);
         }
-        let suspect = || Suspect::new(call.tid, self.cpu.first_since(call.started).unwrap_or_default());
-        self.suspects.entry(call.worker()).or_insert_with(suspect).add_call(call, bound);
+        let since = self.cpu.first_since(call.started).unwrap_or_default();
+        let suspect = self.suspects.entry(call.worker()).or_insert_with(|| Suspect::new(call.tid, since));
+        suspect.note_stuck_since(since);
+        suspect.add_call(call, bound);
     }
 
     /// About three times a second.
@@ -206,8 +208,11 @@ impl Member {
 
     fn note_cpu_bound(&mut self, threads: HashMap<Tid, Duration>, core: &mut Core) {
         for (&tid, &since) in &threads {
-            let suspect = || Suspect::new(tid, self.cpu.first_since(since).unwrap_or_default());
-            self.suspects.entry(Worker::Thread(tid)).or_insert_with(suspect);
+            let since = self.cpu.first_since(since).unwrap_or_default();
+            self.suspects
+                .entry(Worker::Thread(tid))
+                .or_insert_with(|| Suspect::new(tid, since))
+                .note_stuck_since(since);
         }
         for (_, suspect) in self.suspects.iter_mut().filter(|(worker, _)| matches!(worker, Worker::Thread(_)))
         {

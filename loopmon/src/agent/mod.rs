@@ -129,7 +129,10 @@ impl Agent {
             epoll,
             looks: LookBudget::default(),
             vigil: Vigil::default(),
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            host: std::env::var_os("LOOPMON_HOST")
+                .map_or_else(nix::unistd::gethostname, Ok)?
+                .to_string_lossy()
+                .into_owned(),
             never: Vec::new(),
             hooks: Hooks::default(),
             running_hooks: 0,

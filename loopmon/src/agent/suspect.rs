@@ -40,6 +40,8 @@ pub struct Suspect {
     pub order: Option<Order>,
     /// When the look that is under way began.
     pub looking_since: Option<Duration>,
+    /// How long the last one took.
+    pub look_time: Duration,
     next_look: Duration,
     is_urgent: bool,
     back_off: BackOff,
@@ -89,6 +91,7 @@ impl Suspect {
             calm_looks: 0,
             case: None,
             looking_since: None,
+            look_time: Duration::ZERO,
             next_look: Duration::ZERO,
             is_urgent: true,
             back_off: BackOff::default(),
@@ -144,6 +147,19 @@ impl Suspect {
         self.back_off = BackOff::default();
     }
 
+    /// Halfway through, unless a look takes so long that it would hold up the one after the grace.
+    pub fn look_in_grace(&mut self, now: Duration, grace: Duration) {
+        self.next_look = Duration::MAX;
+        self.look_by(now + if self.look_time < grace / 2 { grace / 2 } else { grace });
+    }
+
+    /// CPU before is measured from here, however long it has been a suspect for some other reason.
+    pub fn note_stuck_since(&mut self, since: CpuSample) {
+        if self.case.is_none() && !self.is_cpu_bound && since.at > self.since.at + FIRST_BACK_OFF {
+            self.since = since;
+        }
+    }
+
     /// None while a hook runs, which may want to trace the thread itself.
     pub fn wanted_look(&self, now: Duration) -> Option<Urgency> {
         let awaits_hook = self.case.as_ref().is_some_and(|case| case.hook == Hook::Running);
@@ -159,7 +175,7 @@ impl Suspect {
     }
 
     pub fn end_look(&mut self, now: Duration) {
-        self.looking_since = None;
+        self.look_time = self.looking_since.take().map_or(self.look_time, |began| now - began);
         self.next_look = self.next_look.min(now + self.back_off.next());
     }
 }

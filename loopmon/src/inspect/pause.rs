@@ -33,7 +33,9 @@ pub enum PauseError {
         "process {0} is debugging or tracing it, and a thread can have only one tracer; detach that first"
     )]
     Traced(i32),
-    #[error("loopmon has no right to trace it; run loopmon with sudo, or give it CAP_SYS_PTRACE")]
+    #[error(
+        "loopmon has no right to trace it; run loopmon with sudo, or give it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+    )]
     NotPermitted,
     #[error("it did not stop within a second, being starved of CPU or deep in the kernel; try again")]
     DidNotStop,
