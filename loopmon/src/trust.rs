@@ -22,15 +22,23 @@ pub enum Role {
     File,
     Folder,
     Ancestor,
+    Link,
 }
 
-/// The file, and every folder on the way to it, before and after links are followed. Returns its real path.
+/// The file, and every folder and link on the way to it. Returns its real path.
 pub fn check_file(path: &Path) -> anyhow::Result<PathBuf> {
     let real = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
     check(&real, Role::File)?;
-    let given = std::path::absolute(path)?;
-    for folder in real.ancestors().skip(1).chain(given.ancestors().skip(1)) {
-        check(&folder.canonicalize()?, Role::Ancestor)?;
+    let mut ways = vec![std::path::absolute(path)?];
+    while let Some(way) = ways.pop() {
+        for (step, folder) in way.ancestors().zip(way.ancestors().skip(1)) {
+            let folder = folder.canonicalize()?;
+            check(&folder, Role::Ancestor)?;
+            if let Ok(destination) = fs::read_link(step) {
+                check(step, Role::Link)?;
+                ways.push(folder.join(destination));
+            }
+        }
     }
     Ok(real)
 }
@@ -47,7 +55,7 @@ pub fn check(path: &Path, role: Role) -> Result<(), Insecure> {
         return insecure(cause, "take it over with `chown`");
     }
     // In a sticky folder such as /tmp, others can add names but not replace ours.
-    let sheltered = role == Role::Ancestor && metadata.mode() & libc::S_ISVTX != 0;
+    let sheltered = role == Role::Link || role == Role::Ancestor && metadata.mode() & libc::S_ISVTX != 0;
     let group_writes = metadata.mode() & libc::S_IWGRP != 0 && !group_is_only_owner(path, &metadata);
     if !sheltered && (group_writes || metadata.mode() & libc::S_IWOTH != 0) {
         let cause = format!("other users can write to it (mode {:o})", metadata.mode() & 0o7777);

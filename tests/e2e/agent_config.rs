@@ -58,6 +58,11 @@ fn a_file_or_a_hook_that_another_user_controls_is_refused() {
     let config = host.write_config(&format!("[hooks]\nafter = [{hook:?}]"));
     refused("uid 65534");
 
+    std::os::unix::fs::symlink("/bin/true", host.path("link")).unwrap();
+    std::os::unix::fs::lchown(host.path("link"), Some(65533), None).unwrap();
+    host.write_config(&format!("[hooks]\nafter = [{:?}]", host.path("link")));
+    refused("uid 65533");
+
     host.write_config("");
     fs::set_permissions(&config, Permissions::from_mode(0o646)).unwrap();
     refused("can write");

@@ -143,3 +143,34 @@ fn a_retry_at_low_cpu_is_nominated_and_the_score_alone_ends_nothing() {
     assert!(verdict["verdict"] == "polling" && verdict.number("cpu_percent") < 5.0, "{verdict:#}");
     assert!(agent.stop().events("incident").is_empty() && target.is_running());
 }
+
+#[test]
+fn the_deeper_cgroup_has_a_process_whichever_watch_came_first() {
+    let host = Host::shared();
+    let cgroup = Cgroup::new("shop/api");
+    let target = host.start(fixtures::kinds());
+    cgroup.add(target.pid());
+    let wide = format!("[[watch]]\ncgroup = {:?}\naction = 'kill'\n", cgroup.folder.parent().unwrap());
+    let mut agent = host.agent(&wide);
+    host.await_watched(target.pid(), "shop");
+
+    agent.reload(&host, &format!("{wide}[[watch]]\ncgroup = {:?}", cgroup.folder));
+    host.await_watched(target.pid(), "api");
+}
+
+#[test]
+fn the_workers_of_an_attached_master_that_has_exited_are_watched_after_a_restart() {
+    let host = Host::shared();
+    let agent = host.agent("");
+    let script = r#"echo ready; read -r go; exec 3<&0; cat <&3 >/dev/null & echo "worker $!""#;
+    let mut master = Process::start(host.command("sh").args(["-c", script]));
+    let name = host.attach(&master, "").text("name").to_owned();
+    master.send("go");
+    let worker = master.expect("worker").parse().unwrap();
+    master.wait();
+    host.await_watched(worker, &name);
+
+    agent.stop();
+    let _agent = host.agent("");
+    assert_eq!(host.watch_of(worker), Some(name));
+}

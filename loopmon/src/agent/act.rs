@@ -13,6 +13,9 @@ use crate::model::{Action, Event, Policy, Tally, ThreadReport, Worker};
 use crate::process::{Process, is_gone, monotonic_now};
 use crate::respond::{self, Case, Hook, Subject};
 
+/// The longest that a look takes on a crowded host.
+const OLDEST_EVIDENCE: Duration = Duration::from_secs(35);
+
 impl Member {
     /// The look that gave `report` calls for the policy's action on this worker's incident.
     pub(super) fn act(&mut self, worker: Worker, report: &ThreadReport, core: &mut Core, watch: &mut Watch) {
@@ -97,7 +100,7 @@ impl Member {
         // An earlier look will not do: a handler may have broken the loop since, and left a healthy process.
         let is_after_grace = case.grace_end().is_none_or(|end| suspect.judged_at >= end);
         match case.action(policy) {
-            Action::Terminate if is_after_grace && !case.was_killed() => {
+            Action::Terminate if is_after_grace && case.awaits_kill(policy) => {
                 match self.objection(worker, report, policy, core) {
                     None => self.send(worker, Signal::SIGKILL, policy, core),
                     objection => self.withhold(worker, objection, core),
@@ -117,7 +120,7 @@ impl Member {
         for (&worker, suspect) in &mut self.suspects {
             let Some(case) = &suspect.case else { continue };
             let Some(grace_end) = case.grace_end().filter(|&end| end <= now) else { continue };
-            let may_kill = case.action(policy) == Action::Terminate && !case.was_killed();
+            let may_kill = case.awaits_kill(policy);
             // An exit can take long, with a core dump, and a recovery takes a second look.
             if !case.was_killed() && (self.process.live_thread().is_err() || suspect.calm_looks > 0) {
                 continue;
@@ -182,6 +185,11 @@ impl Member {
     fn send(&mut self, worker: Worker, signal: Signal, policy: &Policy, core: &mut Core) {
         let now = self.record_cpu(None).at;
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
+        // A write to the store, or the look itself, may have stalled.
+        if !core.vigil.is_unbroken_since(suspect.judged_at, now) || now - suspect.judged_at > OLDEST_EVIDENCE
+        {
+            return suspect.look_now();
+        }
         let Some(case) = &mut suspect.case else { return };
         let thread = matches!(case.action(policy), Action::Signal(_)).then_some(suspect.tid);
         match respond::send(&self.process, thread, signal) {

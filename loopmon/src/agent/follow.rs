@@ -12,7 +12,7 @@ use crate::model::{
     milliseconds,
 };
 use crate::process::monotonic_now;
-use crate::respond::{Case, Ending, Streak, fingerprint, place_of};
+use crate::respond::{Case, CpuSample, Ending, Streak, fingerprint, is_same_code, place_of};
 
 /// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
 const CALM_LOOKS_TO_RECOVER: u32 = 2;
@@ -106,7 +106,7 @@ impl Member {
 
     pub(super) fn looked(&mut self, finding: Finding, core: &mut Core, watch: &mut Watch) {
         let (pid, worker, now) = (self.process.pid(), finding.look.worker, monotonic_now());
-        let is_exiting = self.process.live_thread().is_err();
+        let (is_exiting, cpu) = (self.process.live_thread().is_err(), self.cpu.latest());
         if let Some((report, _)) = &finding.judged {
             core.count(&self.label, Tally::Look(report.judgement.verdict), 1);
         }
@@ -134,7 +134,7 @@ impl Member {
             core.outbox.event(Event::Verdict { pid, thread: Box::new(report.clone()) });
         }
         if let Some(limit) = watch.spec.policy.limit {
-            suspect.start_limits(limit, verdict, now);
+            suspect.start_limits(limit, verdict, cpu);
         }
 
         let is_loop = verdict.is_loop() || watch.spec.policy.act_on.contains(&verdict);
@@ -171,11 +171,13 @@ impl Member {
         let place = place_of(&report);
         let is_due = match &mut suspect.looping {
             _ if kind == IncidentKind::Timeout => true,
-            Some(looping) if is_same_function(&looping.place, &place) => {
+            Some(looping) if is_same_code(&looping.place, &place) => {
                 looping.streak.extend(verdict);
                 looping.streak.is_due(&watch.spec.policy, now, work, memory)
                     || suspect.ripe_order().is_some()
-                    || suspect.case.as_ref().is_some_and(|case| case.order.is_some())
+                    || suspect.case.as_ref().is_some_and(|case| {
+                        case.order.is_some() && is_same_code(&place_of(&case.incident.thread), &place)
+                    })
             }
             looping => {
                 *looping = Some(Looping { streak: Streak::begin(verdict, now, work, memory), place });
@@ -318,16 +320,19 @@ impl Member {
 }
 
 impl Suspect {
-    /// A call that was not computing when first seen may have been asleep or frozen until then, so its
-    /// limit starts from there.
-    fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: Duration) {
+    /// Until it was first seen, a call may have been asleep, starved or frozen, so only the CPU that its
+    /// process used counts. Some of the limit is always left, for a second look.
+    fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: CpuSample) {
+        let cpu = if verdict == Verdict::Busy {
+            now.process.saturating_sub(self.since.process)
+        } else {
+            Duration::ZERO
+        };
         for overdue in self.calls.values_mut().filter(|overdue| overdue.is_announced) {
-            let used = if verdict == Verdict::Busy {
-                now.saturating_sub(overdue.call.started)
-            } else {
-                Duration::ZERO
-            };
-            overdue.limit_at.get_or_insert(self.clock.total() + limit.saturating_sub(used));
+            let used = cpu.min(now.at.saturating_sub(overdue.call.started));
+            overdue
+                .limit_at
+                .get_or_insert(self.clock.total() + limit.saturating_sub(used).max(Duration::from_nanos(1)));
         }
     }
 
@@ -357,8 +362,4 @@ impl Overdue {
             arguments: self.call.arguments.clone(),
         }
     }
-}
-
-fn is_same_function(a: &Frame, b: &Frame) -> bool {
-    (&a.function, &a.module) == (&b.function, &b.module)
 }

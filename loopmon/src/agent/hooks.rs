@@ -71,13 +71,18 @@ impl Core {
 
 fn run(command: &[String], input: &str, deadline: Duration) -> Result<()> {
     // Again each time, since the file may have changed hands since the configuration was read.
-    trust::check_file(command[0].as_ref())?;
+    let program = trust::check_file(command[0].as_ref())?;
     // A file, so that a hook which never reads cannot block the writing.
     let mut stdin = File::from(memfd_create("incident", MFdFlags::MFD_CLOEXEC)?);
     stdin.write_all(input.as_bytes())?;
     stdin.rewind()?;
-    let mut hook = Command::new(&command[0]);
-    hook.args(&command[1..]).stdin(stdin).stdout(Stdio::null()).current_dir("/").process_group(0);
+    let mut hook = Command::new(program);
+    hook.arg0(&command[0])
+        .args(&command[1..])
+        .stdin(stdin)
+        .stdout(Stdio::null())
+        .current_dir("/")
+        .process_group(0);
     hook.env_remove("NOTIFY_SOCKET");
     let prepare = || {
         SigSet::empty().thread_set_mask()?;

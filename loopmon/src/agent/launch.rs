@@ -27,15 +27,23 @@ pub struct Launch {
     user: Uid,
 }
 
+pub struct Streams {
+    pub input: Stdio,
+    pub output: Stdio,
+    pub errors: Stdio,
+}
+
+impl Streams {
+    /// With `keep_stdout_clean`, the command's output goes to standard error.
+    pub fn inherited(keep_stdout_clean: bool) -> Self {
+        let output = if keep_stdout_clean { io::stderr().into() } else { Stdio::inherit() };
+        Self { input: Stdio::inherit(), output, errors: Stdio::inherit() }
+    }
+}
+
 impl Launch {
-    /// `user` is a name or a number; by default, sudo's caller. With `keep_stdout_clean`, the command's
-    /// output goes to standard error.
-    pub fn prepare(
-        command: &[OsString],
-        user: Option<&str>,
-        input: Stdio,
-        keep_stdout_clean: bool,
-    ) -> Result<Self> {
+    /// `user` is a name or a number; by default, sudo's caller.
+    pub fn prepare(command: &[OsString], user: Option<&str>, streams: Streams) -> Result<Self> {
         let name = command.first().context("no command was given")?;
         let program = which::which(name).ok().with_context(|| {
             format!("cannot run `{}`: there is no executable file of that name", name.display())
@@ -51,8 +59,9 @@ impl Launch {
             .args([LAUNCH_MODE.into(), waiting_end.as_raw_fd().to_string(), user.to_string()])
             .arg(&program)
             .args(command)
-            .stdin(input)
-            .stdout(if keep_stdout_clean { io::stderr().into() } else { Stdio::inherit() })
+            .stdin(streams.input)
+            .stdout(streams.output)
+            .stderr(streams.errors)
             .spawn()
             .context("cannot start the command")?;
         Ok(Self { child, gate: Some(gate), program, user })
@@ -60,6 +69,10 @@ impl Launch {
 
     pub fn pid(&self) -> Pid {
         Pid(self.child.id().cast_signed())
+    }
+
+    pub fn name(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     pub fn user(&self) -> Uid {

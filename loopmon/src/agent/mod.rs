@@ -35,7 +35,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use examine::{Examined, Examiner};
-pub use launch::{LAUNCH_MODE, Launch, launch_main};
+pub use launch::{LAUNCH_MODE, Launch, Streams, launch_main};
 use loopmon_symbols::Symbols;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 pub use orders::Order;
@@ -78,6 +78,7 @@ pub struct Agent {
     /// Gone, with incidents whose CPU after is still being measured.
     departed: Vec<Member>,
     is_daemon: bool,
+    ends_with_last_watch: bool,
     refused_config: Option<String>,
     started: Duration,
     next_scan: Duration,
@@ -151,6 +152,7 @@ impl Agent {
             newcomers: HashMap::new(),
             departed: Vec::new(),
             is_daemon: false,
+            ends_with_last_watch: true,
             refused_config: None,
             started,
             next_scan: Duration::ZERO,
@@ -163,10 +165,16 @@ impl Agent {
         Remote { sender: self.core.mailbox.sender(), symbols: self.core.symbols.clone() }
     }
 
-    /// Until a [`Remote`] says stop or, unless it is a daemon, its last watch ends. Then it drains and saves.
+    pub fn outlast_watches(&mut self) {
+        self.ends_with_last_watch = false;
+    }
+
+    /// Until a [`Remote`] says stop or, by default, its last watch ends. Then it drains and saves.
     pub fn run(mut self) -> Result<()> {
         let mut is_stopping = false;
-        while !(self.departed.is_empty() && (is_stopping || !self.is_daemon && self.watches.is_empty())) {
+        while !(self.departed.is_empty()
+            && (is_stopping || self.ends_with_last_watch && self.watches.is_empty()))
+        {
             let exited = self.wait()?;
             self.take_life_events();
             self.take_finished_calls();
@@ -323,6 +331,7 @@ impl Agent {
 
     fn finish(mut self, is_stopping: bool) {
         self.take_finished_calls();
+        self.pass_on_attachments();
         // A hook would be killed with the agent.
         self.core.hooks = Hooks::default();
         for (_, member) in self.members.drain() {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::suspect::Suspect;
 use super::{Agent, Remote};
-use crate::model::{Action, Hooks, Incident};
+use crate::model::{Action, Frame, Hooks, Incident};
 use crate::process::monotonic_now;
+use crate::respond::is_same_code;
 
 pub struct Order {
     pub action: Action,
@@ -23,11 +24,11 @@ impl Order {
 }
 
 impl Remote {
-    /// Returns the incident once its signal has been sent.
-    pub fn act(&self, id: u64, action: Action) -> Result<Incident> {
+    /// Returns the incident once its signal has been sent. `shown` is the loop that the operator was asked about.
+    pub fn act(&self, id: u64, action: Action, shown: Option<Frame>) -> Result<Incident> {
         ensure!(action.sends_signal(), "`{action}` does nothing; choose terminate, kill, stop or a signal");
         let (reply, outcome) = mpsc::channel();
-        self.call(move |agent| agent.order(id, Order { action, given: monotonic_now(), reply }))??;
+        self.call(move |agent| agent.order(id, shown, Order { action, given: monotonic_now(), reply }))??;
         let failure = match outcome.recv_timeout(Order::LIFETIME) {
             Ok(Ok(incident)) => return Ok(incident),
             Ok(Err(refusal)) => refusal,
@@ -39,7 +40,7 @@ impl Remote {
 }
 
 impl Agent {
-    fn order(&mut self, id: u64, order: Order) -> Result<()> {
+    fn order(&mut self, id: u64, shown: Option<Frame>, order: Order) -> Result<()> {
         let mut suspects = self.members.values_mut().flat_map(|member| member.suspects.values_mut());
         let suspect = suspects
             .find(|suspect| suspect.case.as_ref().is_some_and(|case| case.incident.id == id))
@@ -47,6 +48,9 @@ impl Agent {
         if suspect.order.as_ref().is_some_and(|earlier| order.given < earlier.given + Order::LIFETIME) {
             bail!("an order about incident {id} is already under way");
         }
+        let has_moved =
+            shown.zip(suspect.place.as_ref()).is_some_and(|(shown, now)| !is_same_code(&shown, now));
+        ensure!(!has_moved, "incident {id} has moved to other code since the question; nothing was done");
         suspect.order = Some(order);
         suspect.look_now();
         Ok(())

@@ -103,17 +103,22 @@ impl Agent {
         self.enrol(opened, watch, None)
     }
 
-    /// The closest target wins. Of equals, one that names the process beats one that it descends from.
+    /// The closest target wins. Of equals, one that names the process beats one that it descends from, and
+    /// then the milder wins, so that the order in which watches were started never decides on a signal.
     fn rightful_watch(&self, process: &Listed) -> Option<WatchId> {
         let current = self.core.probes.life.watch_of(process.pid);
         let parents = self.members.get(&process.parent).filter(|parent| !parent.process.has_exited());
         let parents = parents.map(|parent| parent.watch);
         let claims = self.watches.iter().filter_map(|(&id, watch)| {
-            let (is_named, is_parents, is_current) =
-                (watch.selector.names(process), parents == Some(id), current == Some(id));
-            let tie = if is_named { is_current } else { is_parents };
-            let claim = (watch.spec.target.closeness(), is_named, tie, std::cmp::Reverse(id));
-            (is_named || is_parents || is_current).then_some((claim, id))
+            let (depth, is_parents, is_current) =
+                (watch.selector.depth(process), parents == Some(id), current == Some(id));
+            let tie = if depth.is_some() {
+                (!watch.spec.policy.action.sends_signal(), is_current)
+            } else {
+                (false, is_parents)
+            };
+            let claim = (watch.spec.target.closeness(), depth, tie, std::cmp::Reverse(id));
+            (depth.is_some() || is_parents || is_current).then_some((claim, id))
         });
         claims.max().map(|(_, id)| id)
     }

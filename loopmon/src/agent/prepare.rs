@@ -45,6 +45,17 @@ impl Remote {
 }
 
 impl Prepared {
+    /// For another launch of the same command, whose files need not be read again. Warnings are given once.
+    pub fn again(&mut self, launched: Pid, target: Target) -> Self {
+        Self {
+            spec: WatchSpec { target, ..self.spec.clone() },
+            catalogue: self.catalogue.clone(),
+            scans: vec![(launched, self.files())],
+            warnings: std::mem::take(&mut self.warnings),
+            mistake: None,
+        }
+    }
+
     /// For a user who is there to put it right.
     pub fn strictly(mut self) -> Result<Self> {
         self.mistake.take().map_or(Ok(self), Err)

@@ -48,6 +48,7 @@ impl Agent {
         }
         self.upkeep.next_save = now + SAVE_INTERVAL;
         self.save();
+        self.pass_on_attachments();
         let dropped = self.core.probes.calls.dropped_life_events();
         let has_dropped = dropped > std::mem::replace(&mut self.upkeep.dropped_life_events, dropped);
         let is_standing = self.watches.values().any(|watch| watch.spec.target.is_standing());

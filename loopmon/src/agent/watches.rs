@@ -6,8 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use wildmatch::WildMatch;
 
 use super::watch::Watch;
-use super::{Agent, Launch, Prepared};
+use super::{Agent, Prepared};
 use crate::model::{Event, Hooks, Origin, Pid, Target, WatchId, WatchSpec};
+use crate::process::Process;
+use std::sync::Arc;
 
 const MOST_WATCHES: usize = 1000;
 
@@ -20,9 +22,10 @@ impl Agent {
     }
 
     /// The caller releases the command afterwards.
-    pub fn watch_launch(&mut self, prepared: Prepared, launch: &Launch) {
-        self.start_watch(prepared, Origin::Foreground);
-        self.with_member(launch.pid(), |member, _, _| member.await_exec());
+    pub fn watch_launch(&mut self, prepared: Prepared, launched: Pid) -> WatchId {
+        let id = self.start_watch(prepared, Origin::Foreground);
+        self.with_member(launched, |member, _, _| member.await_exec());
+        id
     }
 
     pub fn attach(&mut self, prepared: Prepared) -> Result<WatchId> {
@@ -63,6 +66,7 @@ impl Agent {
     /// For a daemon, before anything else: it goes on without watches, and keeps those that were attached.
     pub fn restore(&mut self, attached: Vec<(WatchId, Prepared)>, last_id: WatchId) {
         (self.is_daemon, self.last_watch) = (true, last_id);
+        self.outlast_watches();
         self.start_watches(
             attached.into_iter().map(|(id, prepared)| (id, Origin::Attached, prepared)).collect(),
         );
@@ -139,6 +143,10 @@ impl Agent {
         pids
     }
 
+    pub fn processes_of(&self, id: WatchId) -> Vec<Arc<Process>> {
+        self.pids_of(id).iter().map(|pid| self.members[pid].process.clone()).collect()
+    }
+
     fn end_watch(&mut self, id: WatchId) {
         self.watches.remove(&id);
         self.pids_of(id).into_iter().for_each(|pid| self.release(pid));
@@ -167,6 +175,25 @@ impl Agent {
             if self.is_daemon && self.watches.len() < count {
                 self.save_attached();
             }
+        }
+    }
+
+    /// The descendants of an attached process that has exited take its place, so that a restart finds them.
+    pub(super) fn pass_on_attachments(&mut self) {
+        let mut has_changed = false;
+        for (&id, watch) in self.watches.iter_mut().filter(|(_, watch)| watch.origin == Origin::Attached) {
+            let Target::Processes(roots) = &mut watch.spec.target else { continue };
+            if roots.iter().any(|root| !self.members.contains_key(&root.pid)) {
+                let is_member = |pid| self.members.get(&pid).is_some_and(|member| member.watch == id);
+                let members = self.members.values().filter(|member| member.watch == id);
+                let heirs = members
+                    .filter(|member| member.process.stat().is_ok_and(|stat| !is_member(Pid(stat.ppid))));
+                *roots = heirs.filter_map(|heir| heir.process.identity().ok()).collect();
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.save_attached();
         }
     }
 

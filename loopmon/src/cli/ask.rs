@@ -60,7 +60,7 @@ impl Questions {
             let Some((id, incident)) = waiting.pop_first() else { continue };
             match ask(&incident) {
                 Ok(true) => agent
-                    .act(id, Action::Terminate)
+                    .act(id, Action::Terminate, incident.thread.judgement.place)
                     .err()
                     .into_iter()
                     .for_each(|why| print::warning(&format!("{why:#}"))),

@@ -1,7 +1,9 @@
 //! `loopmon demo`: a watch of the sample service, and a client that gives it something to find.
 
+use std::num::NonZeroU16;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,7 +13,7 @@ use nix::sys::signal::Signal;
 use super::Globals;
 use super::print::{self, EventPrinter};
 use super::watch::guard_command;
-use crate::agent::{Agent, Launch};
+use crate::agent::{Agent, Launch, Streams};
 use crate::demo::client::get;
 use crate::demo::modules::MODULES;
 use crate::demo::{SERVICE_MODE, WORKERS};
@@ -30,14 +32,24 @@ pub struct Arguments {
     /// Who the sample service runs as [default: sudo's caller]
     #[arg(long)]
     user: Option<String>,
+    /// Only run the sample service, on this loopback port. /openapi.json describes it
+    #[arg(long, value_name = "PORT", conflicts_with = "user")]
+    serve: Option<NonZeroU16>,
 }
 
 pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
+    if let Some(port) = arguments.serve {
+        return Err(Command::new("/proc/self/exe")
+            .arg0("loopmon")
+            .args([SERVICE_MODE, &port.to_string()])
+            .exec()
+            .into());
+    }
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let port_folder = tempfile::tempdir()?;
     let port_file = port_folder.path().join("port");
     let command = [std::env::current_exe()?.into(), SERVICE_MODE.into(), port_file.clone().into()];
-    let launch = Launch::prepare(&command, arguments.user.as_deref(), Stdio::inherit(), globals.json)?;
+    let launch = Launch::prepare(&command, arguments.user.as_deref(), Streams::inherited(globals.json))?;
     let service = Process::open(launch.pid())?;
 
     let (ended, endings) = mpsc::channel();

@@ -47,11 +47,17 @@ impl TargetArguments {
         })
     }
 
+    pub fn is_given(&self) -> bool {
+        !self.pid.is_empty() || self.standing_target().is_ok_and(|target| target.is_some())
+    }
+
+    pub fn named(&self) -> Result<(String, Target)> {
+        self.standing_target()?
+            .map_or_else(|| processes(self.pid.clone()), |target| Ok((target.default_name(), target)))
+    }
+
     pub fn into_spec(self, functions: Vec<String>, policy: Policy) -> Result<WatchSpec> {
-        let (name, target) = match self.standing_target()? {
-            Some(target) => (target.default_name(), target),
-            None => processes(self.pid)?,
-        };
+        let (name, target) = self.named()?;
         let spec = WatchSpec { name, target, functions, policy };
         if let Err(why) = spec.check() {
             clap::Error::raw(ErrorKind::ArgumentConflict, why + "\n").exit();

@@ -18,7 +18,7 @@ use super::policy::PolicyArguments;
 use super::print::{self, EventPrinter};
 use super::target::TargetArguments;
 use super::{Globals, ask};
-use crate::agent::{Agent, Launch, Remote};
+use crate::agent::{Agent, Launch, Remote, Streams};
 use crate::model::{Action, Observer, Origin, Policy, Target, WatchSpec};
 use crate::process::Process;
 
@@ -44,19 +44,22 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let Arguments { target, function: functions, user, command, policy } = arguments;
     let policy = Policy::from(policy);
     let asks = policy.action == Action::Ask;
-    let Some(program) = command.first() else {
+    if command.is_empty() {
         let spec = target.into_spec(functions, policy)?;
         let mut agent = new_agent(asks, globals)?;
         stop_on_signal(agent.remote(), None)?;
         agent.start_watch(agent.remote().prepare(spec).strictly()?, Origin::Foreground);
         return agent.run().map(|()| ExitCode::SUCCESS);
-    };
+    }
 
-    let name = std::path::Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned();
+    let mut streams = Streams::inherited(globals.json);
     // The answers are not the command's to read.
-    let input = if asks { Stdio::null() } else { Stdio::inherit() };
+    if asks {
+        streams.input = Stdio::null();
+    }
     // Before the agent, whose raised limits and signal handlers the command must not inherit.
-    let launch = Launch::prepare(&command, user.as_deref(), input, globals.json)?;
+    let launch = Launch::prepare(&command, user.as_deref(), streams)?;
+    let name = launch.name();
     let target = Target::Processes(vec![Process::open(launch.pid())?.identity()?]);
     guard_command(new_agent(asks, globals)?, WatchSpec { name, target, functions, policy }, launch)
 }
@@ -76,7 +79,7 @@ fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {
 pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> Result<ExitCode> {
     let command = Arc::new(Process::open(launch.pid())?);
     let stop_signal = stop_on_signal(agent.remote(), Some((command.clone(), spec.policy.grace)))?;
-    agent.watch_launch(agent.remote().prepare_launch(spec, &launch)?, &launch);
+    agent.watch_launch(agent.remote().prepare_launch(spec, &launch)?, launch.pid());
     launch.release()?;
     agent.run()?;
     if !command.has_exited() {

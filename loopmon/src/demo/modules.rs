@@ -30,6 +30,10 @@ pub const MODULES: [Module; 9] = [
 ];
 
 impl Module {
+    pub fn takes_y(&self) -> bool {
+        self.finite == SQUARING
+    }
+
     /// The request for an input.
     pub fn path(&self, (x, y): (f64, f64)) -> String {
         format!("/{}?x={x}&y={y}", self.name)

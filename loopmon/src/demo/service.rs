@@ -25,7 +25,7 @@ const LONGEST_REQUEST_SECONDS: u32 = 120;
 
 /// Serves on a loopback port, which it writes to `port_file`, until SIGTERM or until the thread that
 /// started this process ends. It forks, so the process must have no other thread.
-pub fn run(port_file: &Path, workers: usize) -> anyhow::Result<()> {
+pub fn run(port: u16, port_file: Option<&Path>, workers: usize) -> anyhow::Result<()> {
     ensure!(workers > 0, "the sample service needs at least one worker");
     let stop_signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     stop_signals.thread_block()?;
@@ -35,12 +35,15 @@ pub fn run(port_file: &Path, workers: usize) -> anyhow::Result<()> {
     }
     end_with_parent(getppid(), Signal::SIGTERM)?;
 
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .with_context(|| format!("cannot listen on port {port}"))?;
     listener.set_nonblocking(true)?;
     let port = listener.local_addr()?.port();
     let mut master = Master { listener, stop: SignalFd::new(&stop_signals)?, workers: Vec::new() };
     master.fork_workers(workers)?;
-    publish(port_file, port).with_context(|| format!("cannot write the port to {}", port_file.display()))?;
+    if let Some(file) = port_file {
+        publish(file, port).with_context(|| format!("cannot write the port to {}", file.display()))?;
+    }
 
     while master.attend()? {
         master.fork_workers(workers)?;

@@ -5,11 +5,11 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use super::modules::{self, MODULES};
+use super::openapi::{SLOWEST_SECONDS, description};
 
 const LONGEST_HEAD: usize = 8192;
 /// A client that sends nothing must not keep a worker.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
-const SLOWEST_SECONDS: f64 = 60.0;
 
 const OK: &str = "200 OK";
 const BAD_REQUEST: &str = "400 Bad Request";
@@ -64,8 +64,9 @@ fn answer(head: &str) -> Result<String, Refusal> {
         let value = text.map_or(default, |text| text.replace("%2B", "+").replace("%2b", "+").parse().ok());
         value.ok_or_else(|| (BAD_REQUEST, format!("`{name}` must be a number")))
     };
-    let not_found = || (NOT_FOUND, "the endpoints are /calc1 to /calc9, and /slow".to_owned());
+    let not_found = || (NOT_FOUND, "the endpoints are /calc1 to /calc9, /slow and /openapi.json".to_owned());
     match path.strip_prefix('/').ok_or_else(not_found)? {
+        "openapi.json" => Ok(description().to_string()),
         "slow" => match number("seconds", None)? {
             seconds @ 0.0..=SLOWEST_SECONDS => Ok(modules::slow(seconds).to_string()),
             _ => Err((BAD_REQUEST, format!("`seconds` must be from 0 to {SLOWEST_SECONDS}"))),

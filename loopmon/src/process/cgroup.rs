@@ -45,6 +45,10 @@ impl Cgroup {
         Self { controllers: None, is_unified: false, path: Path::new("/").join(below), folders }
     }
 
+    pub fn levels(&self) -> usize {
+        self.path.components().count() - 1
+    }
+
     pub fn exists(&self) -> bool {
         self.folders.iter().any(|folder| folder.is_dir())
     }

@@ -40,19 +40,28 @@ impl Selector {
 
     /// By itself, and not as a descendant. Since the pid may have passed on, [`Listed::open`] comes after this.
     pub fn names(&self, process: &Listed) -> bool {
-        let memberships = || fs::read(format!("/proc/{}/cgroup", process.pid)).unwrap_or_default();
+        self.depth(process).is_some()
+    }
+
+    /// If it names the process: how far down the process's cgroup path it reaches. A glob counts for less.
+    pub fn depth(&self, process: &Listed) -> Option<usize> {
+        let memberships = || {
+            String::from_utf8_lossy(&fs::read(format!("/proc/{}/cgroup", process.pid)).unwrap_or_default())
+                .into_owned()
+        };
         match self {
-            Self::Processes(roots) => {
-                roots.iter().any(|root| (root.pid, root.started) == (process.pid, process.started))
-            }
-            Self::Exe(path) => runs(process.pid, path),
+            Self::Processes(roots) => roots
+                .iter()
+                .any(|root| (root.pid, root.started) == (process.pid, process.started))
+                .then_some(0),
+            Self::Exe(path) => runs(process.pid, path).then_some(0),
             Self::Unit(glob) => {
-                let memberships = memberships();
-                cgroup::main_path(&String::from_utf8_lossy(&memberships))
-                    .is_some_and(|path| cgroup::system_units(path).any(|unit| glob.matches(unit)))
+                let levels = cgroup::system_units(cgroup::main_path(&memberships())?)
+                    .position(|unit| glob.matches(unit))?;
+                Some(2 * levels + usize::from(!glob.to_string().contains(['*', '?'])))
             }
-            Self::Cgroup(cgroup) => cgroup.holds(&String::from_utf8_lossy(&memberships())),
-            Self::Host => true,
+            Self::Cgroup(cgroup) => cgroup.holds(&memberships()).then(|| 2 * cgroup.levels() + 1),
+            Self::Host => Some(0),
         }
     }
 

@@ -37,10 +37,8 @@ impl Process {
     /// Far cheaper than a list of all processes, but empty on a kernel without CONFIG_PROC_CHILDREN.
     pub fn children(&self) -> Vec<Pid> {
         let threads = self.threads().unwrap_or_default().into_iter();
-        let lists: Vec<u8> = threads
-            .flat_map(|thread| self.read(&format!("task/{}/children", thread.tid)))
-            .flatten()
-            .collect();
+        let lists: Vec<u8> =
+            threads.flat_map(|thread| self.read(format!("task/{}/children", thread.tid))).flatten().collect();
         String::from_utf8_lossy(&lists)
             .split_whitespace()
             .filter_map(|pid| pid.parse().ok().map(Pid))

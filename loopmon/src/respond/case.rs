@@ -139,6 +139,12 @@ impl Case {
         !self.incident.signals.is_empty()
     }
 
+    /// A reload can call off `terminate`'s second signal, but cannot add one to another action.
+    pub fn awaits_kill(&self, policy: &Policy) -> bool {
+        let was_terminated = self.incident.action == Action::Terminate.to_string();
+        was_terminated && self.action(policy) == Action::Terminate && !self.was_killed()
+    }
+
     pub fn was_killed(&self) -> bool {
         self.incident.signals.iter().any(|sent| sent.signal == Signal::SIGKILL.as_str())
     }

@@ -9,6 +9,15 @@ pub fn place_of(report: &ThreadReport) -> Frame {
     report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
 }
 
+/// Two looks at one loop can name different lines of it. Without names, nearness stands in for the function.
+pub fn is_same_code(a: &Frame, b: &Frame) -> bool {
+    const NEAR: u64 = 4096;
+    let offset = |frame: &Frame| u64::from_str_radix(frame.offset.as_ref()?.strip_prefix("0x")?, 16).ok();
+    let is_near = offset(a).zip(offset(b)).is_none_or(|(a, b)| a.abs_diff(b) < NEAR);
+    (&a.function, &a.module) == (&b.function, &b.module)
+        && (a.function.is_some() || a.module.is_none() || is_near)
+}
+
 /// Built from what does not depend on where the program is installed or loaded. Where the source is
 /// known the build does not matter either, so that a loop keeps its name across releases.
 pub fn fingerprint(place: &Frame) -> String {

@@ -1,7 +1,7 @@
 //! The reasons not to act, whatever the verdict.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use wildmatch::WildMatch;
@@ -43,8 +43,11 @@ pub fn objection(
     let path = subject.executable.map(|path| path.to_string_lossy());
     let path = path.as_deref().map(|path| path.trim_end_matches(" (deleted)"));
     let process_names = [Some(subject.name), path, path.and_then(|path| path.rsplit('/').next())];
-    let is_listed = |list| first_match(list, process_names.into_iter().flatten());
-    if let Some(glob) = is_listed(&policy.never).or_else(|| is_listed(never)) {
+    let is_listed = |glob: &&WildMatch| {
+        let forms = [(*glob).clone(), with_links_followed(glob)];
+        first_match(&forms, process_names.into_iter().flatten()).is_some()
+    };
+    if let Some(glob) = policy.never.iter().chain(never).find(is_listed) {
         return Some(format!("the process matches `{glob}` on the never list"));
     }
 
@@ -64,6 +67,17 @@ fn first_match<'a, 'b>(
     mut names: impl Iterator<Item = &'b str>,
 ) -> Option<&'a WildMatch> {
     names.find_map(|name| globs.iter().find(|glob| glob.matches(name)))
+}
+
+/// The kernel gives an executable's real path, and users write `/usr/bin/python3` or `/bin/*`.
+fn with_links_followed(glob: &WildMatch) -> WildMatch {
+    let text = glob.to_string();
+    let mut leads = Path::new(&text).ancestors().filter(|lead| lead.is_absolute());
+    let real = leads.find_map(|lead| {
+        let rest = Path::new(&text).strip_prefix(lead).ok()?;
+        Some(lead.canonicalize().ok()?.components().chain(rest.components()).collect::<PathBuf>())
+    });
+    real.map_or(glob.clone(), |real| WildMatch::new(&real.to_string_lossy()))
 }
 
 /// `app::api::handle` also goes by `api::handle` and `handle`, as it does for `--function`.
@@ -121,6 +135,20 @@ mod tests {
         };
         assert!(objection(&policy, &[], &incident, &subject(&incident.thread)).is_none());
         assert!(objection(&policy, &[], &incident, &subject(&thread)).is_some());
+    }
+
+    #[test]
+    fn a_never_entry_holds_through_a_link() {
+        let program = std::env::current_exe().unwrap();
+        let name = program.file_name().unwrap().to_string_lossy();
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink(program.parent().unwrap(), folder.path().join("bin")).unwrap();
+        for glob in ["/proc/self/exe".into(), format!("{}/bin/{}*", folder.path().display(), &name[..3])] {
+            assert!(
+                with_links_followed(&WildMatch::new(&glob)).matches(&program.to_string_lossy()),
+                "{glob}"
+            );
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ mod signal;
 
 pub use case::{Case, Ending, Hook};
 pub use cpu::{CpuHistory, CpuSample};
-pub use fingerprint::{fingerprint, place_of};
+pub use fingerprint::{fingerprint, is_same_code, place_of};
 pub use guards::{RateLimiter, Subject, objection};
 pub use patience::{Streak, WorkClock};
 pub use signal::send;

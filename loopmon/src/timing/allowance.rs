@@ -9,6 +9,8 @@ use crate::model::FunctionId;
 const SAVINGS: f64 = 15.0;
 /// A window opens once this many seconds' budget is saved.
 const WINDOW_SAVINGS: f64 = 1.0;
+/// In one review. Fewer say nothing of a function's rate.
+const FEWEST_CALLS: u64 = 3;
 
 #[derive(Debug)]
 pub struct Allowance {
@@ -49,7 +51,9 @@ impl Allowance {
             // What stays timed leaves half of the budget to pay off the debt.
             calls.sort_by_key(|&(function, count)| (count, function));
             let mut hottest = Vec::new();
-            while let Some((function, count)) = calls.pop_if(|_| used > earned / 2.0) {
+            while let Some((function, count)) =
+                calls.pop_if(|&mut (_, count)| count >= FEWEST_CALLS && used > earned / 2.0)
+            {
                 used -= cost(count);
                 hottest.push(function);
             }

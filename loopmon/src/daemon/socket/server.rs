@@ -105,7 +105,7 @@ impl Desk {
             Request::Attach(spec) => self.attach(*spec)?,
             Request::Detach(id) => json!(remote.call(move |agent| agent.detach(id))??),
             Request::Act { incident, action } => {
-                json!(remote.act(incident, settings::action(&action).map_err(anyhow::Error::msg)?)?)
+                json!(remote.act(incident, settings::action(&action).map_err(anyhow::Error::msg)?, None)?)
             }
         })
     }

@@ -38,7 +38,7 @@ impl Service {
                 ForkResult::Parent { child } => child,
                 ForkResult::Child => {
                     libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
-                    libc::_exit(run(&port_file, 1).is_err().into())
+                    libc::_exit(run(0, Some(&port_file), 1).is_err().into())
                 }
             }
         };
