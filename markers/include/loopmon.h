@@ -295,13 +295,15 @@ LOOPMON_FUNCTION_ void loopmon_end_(struct loopmon_scope_ *scope) {
                                   LOOPMON_BEGIN_0_, ~),                                             \
                   __VA_ARGS__, ~)
 
+/* An expression, so that it can also stand before a condition, with a comma. */
 #define LOOPMON_IV(variable, comparison, bound)                                                     \
-    do {                                                                                            \
+    __extension__({                                                                                 \
         if (LOOPMON_TYPE_(variable) != 0 && LOOPMON_TYPE_(bound) != 0)                              \
             LOOPMON_ASM_(LOOPMON_TEMPLATE_("variable", 3, "8@%[v1] 8@%[v2]", "%c[t1], %c[t2]")      \
                          : : LOOPMON_OPERAND_(1, variable), LOOPMON_OPERAND_(2, bound),             \
                            LOOPMON_SITE_(__LINE__, __FILE__ "\0" #variable "\0" #comparison "\0" #bound)); \
-    } while (0)
+        (void)0;                                                                                    \
+    })
 
 #endif
 #endif

@@ -1,0 +1,193 @@
+//! A node of the syntax tree, with the file that it is in.
+
+use std::ops::Range;
+
+use tree_sitter::{Node, Parser, Tree};
+
+use crate::macros::Macros;
+use crate::mask::words;
+use crate::{DEEPEST_NESTING, Error, Language};
+
+pub struct File<'a> {
+    /// What was parsed. Its offsets are those of `source`.
+    pub text: &'a [u8],
+    pub source: &'a [u8],
+    pub language: Language,
+    pub macros: &'a Macros,
+    /// The offsets of the markers that someone wrote.
+    pub by_hand: &'a [usize],
+}
+
+#[derive(Clone, Copy)]
+pub struct Syntax<'a> {
+    pub node: Node<'a>,
+    pub file: &'a File<'a>,
+}
+
+pub fn parse(text: &[u8], language: Language) -> Tree {
+    let grammar = match language {
+        Language::C => tree_sitter_c::LANGUAGE,
+        Language::Cpp => tree_sitter_cpp::LANGUAGE,
+        Language::Rust => tree_sitter_rust::LANGUAGE,
+    };
+    let mut parser = Parser::new();
+    parser.set_language(&grammar.into()).expect("the grammars match the library");
+    parser.parse(text, None).expect("nothing cancels it")
+}
+
+/// The node and all below it, in the order of the text, each with its depth.
+pub fn walk(top: Node<'_>) -> impl Iterator<Item = (Node<'_>, usize)> {
+    let (mut cursor, mut depth) = (top.walk(), 0);
+    let rest = std::iter::from_fn(move || {
+        if cursor.goto_first_child() {
+            depth += 1;
+            return Some((cursor.node(), depth));
+        }
+        while !cursor.goto_next_sibling() {
+            cursor.goto_parent().then(|| depth -= 1)?;
+        }
+        Some((cursor.node(), depth))
+    });
+    std::iter::once((top, 0)).chain(rest)
+}
+
+impl<'a> File<'a> {
+    pub fn root(&'a self, tree: &'a Tree) -> Result<Syntax<'a>, Error> {
+        match walk(tree.root_node()).find(|&(_, depth)| depth > DEEPEST_NESTING) {
+            Some((node, _)) => Err(Error::TooDeep { line: node.start_position().row + 1 }),
+            None => Ok(Syntax { node: tree.root_node(), file: self }),
+        }
+    }
+}
+
+impl<'a> Syntax<'a> {
+    fn at(self, node: Node<'a>) -> Self {
+        Self { node, ..self }
+    }
+
+    pub fn kind(self) -> &'a str {
+        self.node.kind()
+    }
+
+    pub fn is(self, kinds: &[&str]) -> bool {
+        kinds.contains(&self.kind())
+    }
+
+    pub fn is_rust(self) -> bool {
+        self.file.language == Language::Rust
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.node.byte_range()
+    }
+
+    pub fn line(self) -> usize {
+        self.node.start_position().row + 1
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        &self.file.text[self.range()]
+    }
+
+    /// On one line.
+    pub fn text(self) -> String {
+        one_line(self.bytes())
+    }
+
+    pub fn field(self, name: &str) -> Option<Self> {
+        self.node.child_by_field_name(name).map(|node| self.at(node))
+    }
+
+    /// The first of these fields that it has. The grammars differ in their names.
+    pub fn any_field(self, names: &[&str]) -> Option<Self> {
+        names.iter().find_map(|name| self.field(name))
+    }
+
+    pub fn fields(self, name: &str) -> Vec<Self> {
+        self.node.children_by_field_name(name, &mut self.node.walk()).map(|node| self.at(node)).collect()
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        self.node.named_children(&mut self.node.walk()).map(|node| self.at(node)).collect()
+    }
+
+    pub fn last_child(self) -> Option<Self> {
+        self.children().pop()
+    }
+
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.node.parent(), Node::parent).map(move |node| self.at(node))
+    }
+
+    /// With itself.
+    pub fn descendants(self) -> impl Iterator<Item = Self> {
+        walk(self.node).map(move |(node, _)| self.at(node))
+    }
+
+    /// Its first token that is no operand.
+    pub fn operator(self) -> &'a str {
+        self.node
+            .children(&mut self.node.walk())
+            .find(|child| !child.is_named())
+            .map_or("", |token| token.kind())
+    }
+
+    /// Without the parentheses, or the semicolon, around it.
+    pub fn bare(self) -> Self {
+        match (self.kind(), &self.children()[..]) {
+            ("parenthesized_expression" | "condition_clause" | "expression_statement", [inner]) => {
+                inner.bare()
+            }
+            _ => self,
+        }
+    }
+
+    /// Whether a directive cuts through these bytes, so that another configuration has other text there.
+    pub fn has_directive_in(self, range: Range<usize>) -> bool {
+        let lines = self.file.source[range].split(|&byte| byte == b'\n');
+        !self.is_rust() && lines.skip(1).any(|line| line.trim_ascii_start().starts_with(b"#"))
+    }
+
+    /// The grammar cannot expand macros, so an error on the lines of one is not the file's fault.
+    pub fn check_errors(self) -> Result<(), Error> {
+        let text = self.file.text;
+        let mut pending = vec![self];
+        while let Some(syntax) = pending.pop() {
+            let node = syntax.node;
+            let inner: Vec<_> = node.children(&mut node.walk()).filter(Node::has_error).collect();
+            let is_wide = node.end_position().row > node.start_position().row + 2 && !inner.is_empty();
+            if node.is_missing() || node.is_error() && !is_wide {
+                let start = text[..node.start_byte()].iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
+                let rest = text[node.end_byte()..].iter().take_while(|&&byte| byte != b'\n').count();
+                let lines = &text[start..node.end_byte() + rest];
+                if !words(lines).any(|(_, word)| self.may_be_macro(word)) || node.kind() == "}" {
+                    return Err(Error::Syntax {
+                        line: syntax.line(),
+                        near: one_line(lines).chars().take(60).collect(),
+                    });
+                }
+            } else {
+                pending.extend(inner.into_iter().rev().map(|node| self.at(node)));
+            }
+        }
+        Ok(())
+    }
+
+    fn may_be_macro(self, word: &[u8]) -> bool {
+        let macros = self.file.macros;
+        let is_conventional = is_shouted(word) && word.contains(&b'_') || word.starts_with(b"__");
+        let is_standard = [&b"va_arg"[..], b"offsetof"].contains(&word);
+        !self.is_rust()
+            && if macros.defines(word) { !macros.is_constant(word) } else { is_conventional || is_standard }
+    }
+}
+
+/// In capitals, as constants and macros are written.
+pub fn is_shouted(name: &[u8]) -> bool {
+    name.iter().any(u8::is_ascii_uppercase) && !name.iter().any(u8::is_ascii_lowercase)
+}
+
+pub fn one_line(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    text.split_ascii_whitespace().filter(|&piece| piece != "\\").collect::<Vec<_>>().join(" ")
+}
