@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod daemon;
 mod demo;
+mod exercise;
 mod inspect;
 mod model;
 mod probe;

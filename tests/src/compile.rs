@@ -57,7 +57,7 @@ impl Fixture {
 
     fn build_for(&self, arch: Option<&str>) -> PathBuf {
         let mut hasher = DefaultHasher::new();
-        (self, arch, *SOURCES).hash(&mut hasher);
+        (self, fs::read(&self.source).ok(), arch, *SOURCES).hash(&mut hasher);
         let folder = cache().join(format!("{:016x}", hasher.finish()));
         create_folder(&folder);
         let output = folder.join(self.source.file_stem().unwrap());

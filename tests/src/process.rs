@@ -142,6 +142,13 @@ impl Process {
         self.child.wait().unwrap()
     }
 
+    /// For a run that is long even when all is well.
+    #[track_caller]
+    pub fn finish_within(&mut self, time: std::time::Duration) -> Finished {
+        self.stdout.take(time, |_| false);
+        self.finish()
+    }
+
     /// Waits for the exit and for the end of the output.
     #[track_caller]
     pub fn finish(&mut self) -> Finished {

@@ -8,8 +8,10 @@ mod bounds;
 mod check;
 mod demo;
 mod doctor;
+mod exercise;
 mod history;
 mod incidents;
+mod instrument;
 mod manual;
 mod policy;
 mod print;
@@ -66,6 +68,10 @@ enum Command {
     Act(act::Arguments),
     /// Try each kernel feature that loopmon uses, and say what to do about those that are missing
     Doctor,
+    /// Put markers into C, C++ or Rust source
+    Instrument(instrument::Arguments),
+    /// Train and verify a service with inputs, and find those that hang it
+    Exercise(Box<exercise::Arguments>),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -114,6 +120,8 @@ pub fn main() -> ExitCode {
         Command::Top(arguments) => top::run(&arguments, &globals),
         Command::Act(arguments) => act::run(&arguments, &globals),
         Command::Doctor => doctor::run(&globals),
+        Command::Instrument(arguments) => instrument::run(&arguments, &globals),
+        Command::Exercise(arguments) => exercise::run(*arguments, &globals),
         Command::Completions(arguments) => manual::completions(&arguments),
         Command::Manual(arguments) => manual::write(&arguments),
     };

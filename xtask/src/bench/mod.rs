@@ -5,6 +5,7 @@ mod figure;
 mod footprint;
 mod hangs;
 mod idle;
+mod instrument;
 mod loops;
 mod marker_cost;
 mod pause;
@@ -47,6 +48,8 @@ enum Benchmark {
     Loops(loops::Options),
     /// The agent's cost beside 200 processes with 10,000 threads, and beside a tenth of that
     Scale,
+    /// What `instrument` marks in SQLite and two crates, and what that costs
+    Instrument,
     /// Whether the agent grows over time
     Soak(scale::Soak),
 }
@@ -72,6 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Pause => pause::run(&host),
             Benchmark::Hangs(options) => hangs::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
+            Benchmark::Instrument => instrument::run(&host),
             Benchmark::Scale => scale::run(&host),
             Benchmark::Soak(options) => scale::soak(&host, options),
         }?;

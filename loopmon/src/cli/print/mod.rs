@@ -27,7 +27,7 @@ pub use json::{Stamped, json};
 pub use status::status;
 pub use story::story;
 pub use table::Table;
-pub use thread::thread;
+pub use thread::{field, grounds, thread};
 
 pub fn error(message: &str) {
     diagnose(style::BAD, "loopmon:", message);

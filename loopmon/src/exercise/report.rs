@@ -1,0 +1,172 @@
+//! What a run found.
+
+use std::time::Duration;
+
+use loopmon_inputs::Class;
+use serde::Serialize;
+
+use super::Input;
+use super::inputs::Phase;
+use super::subject::Attempt;
+use crate::model::{Incident, milliseconds};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub seed: u64,
+    /// The most reliable first.
+    pub services: Vec<Service>,
+    pub loops: Vec<Hang>,
+    /// Why the run did not finish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Service {
+    /// Its URL, or the command.
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// It could no longer reach the threshold, so the rest was not sent.
+    pub eliminated: bool,
+    /// Learned from the training rows' times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound_ms: Option<f64>,
+    /// Inputs that were not sent, because others like them had hung.
+    pub skipped: usize,
+    pub inputs: Vec<Trial>,
+}
+
+/// One loop, with every input that reached it.
+#[derive(Serialize)]
+pub struct Hang {
+    pub fingerprint: String,
+    /// `None` if no input was waiting for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub smallest: Option<Trial>,
+    pub inputs: Vec<Trial>,
+    /// That of the smallest input.
+    pub incident: Incident,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Ended,
+    Slow,
+    Looped,
+    /// It had no answer in time, and no loop was shown.
+    TimedOut,
+    /// The connection broke, or the command crashed.
+    Failed,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Trial {
+    pub phase: Phase,
+    pub operation: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// As text, since JSON has no NaN.
+    pub input: String,
+    pub class: Class,
+    pub outcome: Fate,
+    pub time_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// A valid input was answered, or a faulty one refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    pub reproduce: String,
+}
+
+impl Report {
+    pub fn hang_of(&mut self, incident: Incident) -> &mut Hang {
+        let index = self.loops.iter().position(|hang| hang.fingerprint == incident.fingerprint);
+        let index = index.unwrap_or_else(|| {
+            self.loops.push(Hang {
+                fingerprint: incident.fingerprint.clone(),
+                smallest: None,
+                inputs: Vec::new(),
+                incident,
+            });
+            self.loops.len() - 1
+        });
+        &mut self.loops[index]
+    }
+}
+
+impl Service {
+    pub fn new(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    /// One that was eliminated stands below all that were not.
+    pub fn standing(&self) -> f64 {
+        self.score.unwrap_or(0.0) - if self.eliminated { 2.0 } else { 0.0 }
+    }
+
+    pub fn count(&self, fate: Fate) -> usize {
+        self.inputs.iter().filter(|trial| trial.outcome == fate).count()
+    }
+}
+
+impl Trial {
+    pub fn new(input: &Input, attempt: &Attempt, bound: Duration) -> Self {
+        let answer = attempt.answer.as_ref().filter(|_| attempt.hang.is_none());
+        let outcome = match answer {
+            None if attempt.hang.is_some() => Fate::Looped,
+            None => Fate::TimedOut,
+            Some(Err(_)) => Fate::Failed,
+            Some(Ok(_)) if attempt.was_overdue || attempt.time > bound => Fate::Slow,
+            Some(Ok(_)) => Fate::Ended,
+        };
+        let (error, answer) =
+            (answer.and_then(|answer| answer.as_ref().err()), answer.and_then(|answer| answer.as_ref().ok()));
+        Self {
+            phase: input.phase,
+            operation: input.operation.clone(),
+            line: input.line,
+            input: input.value.to_string(),
+            class: input.class,
+            outcome,
+            time_ms: milliseconds(attempt.time),
+            status: answer.map(|answer| answer.status),
+            error: error.cloned(),
+            passed: match input.class {
+                Class::Valid => Some(answer.is_some_and(|answer| answer.is_success)),
+                Class::Uncertain => None,
+                Class::Faulty => Some(answer.is_some_and(|answer| answer.is_refusal)),
+            },
+            fingerprint: attempt.hang.as_ref().map(|hang| hang.fingerprint.clone()),
+            reproduce: attempt.reproduce.clone(),
+        }
+    }
+
+    /// `rows.csv:3`, or `GET /orders`.
+    pub fn source(&self) -> String {
+        self.line.map_or(self.operation.clone(), |line| format!("{}:{line}", self.operation))
+    }
+
+    /// What became of it, in words.
+    pub fn result(&self) -> String {
+        let word = match self.outcome {
+            Fate::Ended => "ended",
+            Fate::Slow => "slow",
+            Fate::Looped => "looped",
+            Fate::TimedOut => "timed out",
+            Fate::Failed => "failed",
+        };
+        let detail = match (self.status, self.passed, self.class) {
+            (Some(status), Some(false), Class::Valid) => Some(format!("{status}, for a valid input")),
+            (Some(status), Some(false), _) => Some(format!("{status}, for a faulty input")),
+            (status, ..) => status.map(|status| status.to_string()).or(self.error.clone()),
+        };
+        detail.map_or(word.into(), |detail| format!("{word} ({detail})"))
+    }
+}

@@ -1,0 +1,170 @@
+//! `exercise` against real services and commands.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use loopmon_tests::{Fixture, Host, Json, Process, Signal, fixtures, python_packages};
+use serde_json::Value;
+
+const DESCRIPTION: &str =
+    "openapi: 3.0.0\nservers: [{url: /elsewhere}]\npaths:\n  /item:\n    get:\n      parameters:
+        - {name: n, in: query, required: true, schema: {type: integer, minimum: 1, maximum: 9}}\n";
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn server(name: &str) -> String {
+    fixtures::source(&format!("servers/{name}.py")).display().to_string()
+}
+
+fn outcomes(report: &Value) -> Vec<&str> {
+    report["services"][0].list("inputs").iter().map(|trial| trial.text("outcome")).collect()
+}
+
+#[test]
+fn the_demo_s_own_description_leads_to_each_of_its_nine_loops() {
+    let (host, port) = (Host::alone(), free_port());
+    let url = format!("http://127.0.0.1:{port}");
+    let mut command =
+        host.loopmon(&format!("exercise --json --junit junit.xml --url {url} --spec {url}/openapi.json --"));
+    let mut run = Process::spawn(command.arg(host.binary()).args(["demo", "--serve", &port.to_string()]));
+    let report = run.finish_within(Duration::from_secs(300)).assert_code(3).json();
+
+    let mut reached: Vec<_> =
+        report.list("loops").iter().map(|hang| hang["smallest"].text("operation")).collect();
+    reached.sort();
+    reached.dedup();
+    assert_eq!(reached, (1..=9).map(|number| format!("GET /calc{number}")).collect::<Vec<_>>());
+    assert!(report.list("loops").iter().all(|hang| hang["incident"].is_loop()));
+    assert!(outcomes(&report).contains(&"slow") && TcpStream::connect(("127.0.0.1", port)).is_err());
+    let count = "import xml.etree.ElementTree as t; print(len(t.parse('junit.xml').findall('.//failure')))";
+    let failures = Process::spawn(host.command("python3").args(["-c", count])).finish().stdout;
+    assert_eq!(
+        failures.trim().parse(),
+        Ok(outcomes(&report).iter().filter(|&&outcome| outcome == "looped").count())
+    );
+}
+
+#[test]
+fn fastapi_s_description_leads_to_the_interval_that_hangs_dateutil() {
+    let packages = python_packages(&["fastapi==0.115.6", "uvicorn==0.34.0", "python-dateutil==2.9.0.post0"]);
+    let (host, port) = (Host::alone(), free_port());
+    let url = format!("http://127.0.0.1:{port}");
+    let mut command = host.loopmon(&format!(
+        "exercise --json --random 3 --timeout 40s --url {url} --spec {url}/openapi.json --"
+    ));
+    command.args(["python3", &server("reminders"), &port.to_string()]).env("PYTHONPATH", packages);
+    let report = Process::spawn(&mut command).finish_within(Duration::from_secs(180)).assert_code(3).json();
+
+    let hang = &report["loops"][0];
+    assert_eq!(hang["smallest"]["reproduce"], format!("curl '{url}/next?interval=0'"), "{report:#}");
+    assert!(hang["incident"]["loop"].text("file").ends_with("rrule.py"), "{hang:#}");
+    assert_eq!(outcomes(&report).last(), Some(&"ended"), "the service was restarted");
+}
+
+#[test]
+fn a_real_soap_server_answers_the_valid_requests_and_refuses_the_faulty() {
+    let packages = python_packages(&["spyne==2.14.0", "lxml==5.3.0"]);
+    let (host, port) = (Host::shared(), free_port());
+    let url = format!("http://127.0.0.1:{port}/");
+    let mut command = host.loopmon(&format!("exercise --json --url {url} --spec {url}?wsdl --"));
+    command.args(["python3", &server("greeter"), &port.to_string()]).env("PYTHONPATH", packages);
+    let report = Process::spawn(&mut command).finish().assert_code(0).json();
+
+    let classes: Vec<_> =
+        report["services"][0].list("inputs").iter().map(|trial| trial.text("class")).collect();
+    assert!(
+        report["services"][0]["score"] == 1.0 && classes.contains(&"valid") && classes.contains(&"faulty"),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn several_urls_are_ranked_and_nothing_is_sent_elsewhere() {
+    let (host, port) = (Host::shared(), free_port());
+    let mut service = Process::start(host.command("python3").args([server("manners"), port.to_string()]));
+    fs::write(host.path("api.yaml"), DESCRIPTION).unwrap();
+    let urls = ["broken", "moved", "strict"].map(|manner| format!("--url http://127.0.0.1:{port}/{manner}"));
+    let mut command =
+        host.loopmon(&format!("exercise --json --spec api.yaml --threshold 0.3 {}", urls.join(" ")));
+    let report = Process::spawn(command.env("http_proxy", format!("http://127.0.0.1:{port}")))
+        .finish()
+        .assert_code(0)
+        .json();
+
+    let [strict, moved, broken] = report.list("services") else { panic!("{report:#}") };
+    assert!(strict.text("name").ends_with("strict") && strict["score"] == 1.0, "{report:#}");
+    assert!((0.3..1.0).contains(&moved.number("score")) && moved["eliminated"] == false, "{moved:#}");
+    assert!(broken["eliminated"] == true && broken.list("inputs").len() < strict.list("inputs").len());
+    service.signal(Signal::SIGTERM);
+    let log = service.finish().stderr;
+    assert!(
+        log.contains("GET /moved/item?n=10") && !log.contains("elsewhere") && !log.contains("http://"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_command_is_trained_and_verified_row_by_row() {
+    let host = Host::shared();
+    fs::copy(fixtures::source("c/unmarked.c"), host.path("unmarked.c")).unwrap();
+    host.run("instrument --write unmarked.c").assert_code(0);
+    fs::write(host.path("train.csv"), format!("X\r\n{}", "0.8\r\n0.5\r\n".repeat(15))).unwrap();
+    fs::write(host.path("verify.jsonl"), "{\"x\": 0.1}\n{\"x\": 0.2}\n").unwrap();
+    let program = Fixture::new(host.path("unmarked.c").to_str().unwrap()).build();
+
+    let mut command = host.loopmon("exercise --json --train train.csv --inputs verify.jsonl --");
+    let report = Process::spawn(command.arg(&program).arg("{x}")).finish().assert_code(3).json();
+    assert!(matches!(outcomes(&report)[30..], ["looped", "ended" | "slow"]), "{report:#}");
+    assert_eq!(report["loops"][0]["smallest"]["reproduce"], format!("{} 0.1", program.display()));
+    assert_eq!(host.bound("climb")["calls"], 31);
+}
+
+#[test]
+fn a_slow_answer_and_a_missing_one_are_no_loops_and_a_running_service_is_left_running() {
+    let (host, port) = (Host::shared(), free_port());
+    let mut service = Process::start(host.command("python3").args([server("manners"), port.to_string()]));
+    fs::write(host.path("rows.csv"), "n\n1.2\n600\n").unwrap();
+    let flags = format!(
+        "--inputs rows.csv --timeout 5s --url http://127.0.0.1:{port}/sleepy --pid {}",
+        service.pid()
+    );
+
+    assert_eq!(
+        outcomes(&host.run(&format!("exercise --json {flags}")).assert_code(0).json()),
+        ["slow", "timed_out"]
+    );
+    assert!(service.is_running());
+}
+
+#[test]
+fn a_loop_that_outlives_its_answer_is_still_reported() {
+    let (host, port) = (Host::alone(), free_port());
+    fs::write(host.path("rows.csv"), "n\n1\n").unwrap();
+    let flags = format!(
+        "--inputs rows.csv --url http://127.0.0.1:{port}/afterwards -- python3 {} {port}",
+        server("manners")
+    );
+
+    let run = host.run(&format!("exercise {flags}"));
+    assert!(
+        run.assert_code(3).stdout.contains("none was waiting") && run.stdout.contains("spin"),
+        "{run:#?}"
+    );
+}
+
+#[test]
+fn a_mistake_is_named_before_anything_is_sent() {
+    let (host, port) = (Host::shared(), free_port());
+    fs::write(host.path("rows.csv"), "n\n1\n").unwrap();
+    fs::write(host.path("api.yaml"), DESCRIPTION.replace("integer", "whole")).unwrap();
+    let run = |flags: &str| host.run(&format!("exercise --url http://127.0.0.1:{port}{flags}"));
+
+    run(" --spec api.yaml").assert_code(1).assert_says(&["api.yaml: line 7", "`whole`"]);
+    run("/{m} --inputs rows.csv").assert_code(1).assert_says(&["rows.csv: line 2", "`{m}`"]);
+    run("{n} --inputs rows.csv").assert_code(2);
+    run(" --inputs rows.csv").assert_code(1).assert_says(&["nothing listens"]);
+    run(" --inputs rows.csv -- ls /absent").assert_code(1).assert_says(&["exited as it started", "/absent"]);
+}
