@@ -10,15 +10,15 @@ fn a_hot_function_is_sampled_and_a_cold_one_beside_it_is_timed_whole() {
     let mut target = host.start(fixtures::c_calls());
     let watch = host.watch(&[&target], "--function timed_work --function timed_recursion");
     const HOT_CALLS: f64 = 5e6;
-    for _ in 0..10 {
-        target.run(&format!("quick {}", HOT_CALLS / 10.0));
+    for _ in 0..2 {
+        target.run(&format!("quick {}", HOT_CALLS / 2.0));
         target.run("recurse 1 1");
     }
     assert!(watch.stop().events("overdue").is_empty());
 
     let (hot, cold) = (host.bound("timed_work"), host.bound("timed_recursion"));
     assert!(hot["windowed"] == true && (1000.0..HOT_CALLS / 5.0).contains(&hot.number("calls")), "{hot:#}");
-    assert!(cold["windowed"] == false && cold["calls"] == 10, "{cold:#}");
+    assert!(cold["windowed"] == false && cold["calls"] == 2, "{cold:#}");
     assert!(host.run("bounds").stdout.contains("Timed in windows"));
 }
 

@@ -53,7 +53,12 @@ impl Host {
 impl Agent {
     #[track_caller]
     pub fn start(host: &Host, command: &mut Command) -> Self {
-        let mut agent = Self::spawn(command);
+        Self::when_answering(host, Process::spawn(command))
+    }
+
+    #[track_caller]
+    pub fn when_answering(host: &Host, process: Process) -> Self {
+        let mut agent = Self(Watch { process, ready: Value::Null });
         wait_until("the agent answers", || {
             assert!(agent.process.is_running(), "the agent exited");
             host.run("status").status.success()

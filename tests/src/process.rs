@@ -4,6 +4,7 @@ use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, setrlimit};
@@ -16,7 +17,7 @@ use crate::wait::holds_in_time;
 use crate::{DEADLINE, Pid, procfs};
 
 /// Inherited limits, for a runaway that escapes the drop. Unlike an alarm, they do not change a verdict.
-const CPU_SECONDS: u64 = 120;
+const CPU_TIME: Duration = Duration::from_secs(120);
 const MEMORY_BYTES: u64 = 8 << 30;
 
 /// Dropping it kills it and its descendants, and prints its output if the test is failing.
@@ -30,8 +31,13 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let bound = || {
-            setrlimit(Resource::RLIMIT_CPU, CPU_SECONDS, CPU_SECONDS)?;
+        Self::spawn_for(command, CPU_TIME)
+    }
+
+    /// With this limit on the CPU time of each of its processes.
+    pub fn spawn_for(command: &mut Command, cpu_time: Duration) -> Self {
+        let bound = move || {
+            setrlimit(Resource::RLIMIT_CPU, cpu_time.as_secs(), cpu_time.as_secs())?;
             setrlimit(Resource::RLIMIT_DATA, MEMORY_BYTES, MEMORY_BYTES)?;
             setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
             Ok(set_pdeathsig(Signal::SIGKILL)?)
@@ -144,7 +150,7 @@ impl Process {
 
     /// For a run that is long even when all is well.
     #[track_caller]
-    pub fn finish_within(&mut self, time: std::time::Duration) -> Finished {
+    pub fn finish_within(&mut self, time: Duration) -> Finished {
         self.stdout.take(time, |_| false);
         self.finish()
     }

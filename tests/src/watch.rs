@@ -58,6 +58,11 @@ impl Watch {
         Some(event)
     }
 
+    /// Every event that no wait has returned, until none has come for this long.
+    pub fn take_events(&mut self, quiet: Duration) -> Vec<Value> {
+        std::iter::from_fn(|| self.process.stdout.take(quiet, |_| true)).map(|line| parse(&line)).collect()
+    }
+
     /// The verdict that calls this thread a loop.
     #[track_caller]
     pub fn loop_verdict(&mut self, tid: Pid) -> Value {

@@ -144,7 +144,12 @@ impl<'a> Examiner<'a> {
             replica.names.place = replica.names.place.map(place);
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);
+            let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
+            evidence.chain = inspect::chain_through(thread, calls.filter_map(|call| call.descriptor));
             evidence.replica = Some(replica);
+        }
+        if let Activity::Waiting(_) = evidence.activity {
+            evidence.chain = inspect::chain_from(thread);
         }
         Examined { evidence, longest_pause }
     }

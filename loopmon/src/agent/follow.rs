@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::look::{Finding, LookId, Presence};
+use super::look::{Bystanders, Finding, LookId, Presence};
 use super::member::Member;
 use super::suspect::{Looping, Overdue, Suspect};
 use super::{Core, Watch};
@@ -11,7 +11,7 @@ use crate::model::{
     IncidentKind, Origin, Outcome, OverdueCall, Policy, Tally, ThreadReport, Trail, Verdict, Wait, Worker,
     milliseconds,
 };
-use crate::process::monotonic_now;
+use crate::process::{Process, monotonic_now};
 use crate::respond::{Case, CpuSample, Ending, Streak, fingerprint, is_same_code, place_of};
 
 /// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
@@ -109,6 +109,9 @@ impl Member {
         let (is_exiting, cpu) = (self.process.live_thread().is_err(), self.cpu.latest());
         if let Some((report, _)) = &finding.judged {
             core.count(&self.label, Tally::Look(report.judgement.verdict), 1);
+            let chain = report.judgement.chain.as_ref().filter(|chain| chain.ends_at_busy_server());
+            self.callees
+                .extend(chain.and_then(|chain| Some((worker, (now, Process::open(chain.last().pid).ok()?)))));
         }
         let Some(suspect) = self.suspect_of(&finding.look) else { return };
         suspect.end_look(now);
@@ -124,6 +127,15 @@ impl Member {
             return self.drop_spent_suspects(core);
         }
         let was_hunch = suspect.is_nominated && suspect.calls.is_empty();
+        // A napper is hard to catch awake.
+        if was_hunch
+            && !suspect.has_firm_grounds()
+            && evidence.activity == Activity::Napping
+            && verdict < Verdict::Polling
+            && suspect.spare_looks > 0
+        {
+            return suspect.spare_looks -= 1;
+        }
         suspect.is_nominated &= verdict >= Verdict::Polling;
         if !suspect.has_firm_grounds() && !suspect.is_nominated && (was_hunch || verdict != Verdict::Unknown)
         {
@@ -142,7 +154,7 @@ impl Member {
         let is_loop_case = suspect.case.as_ref().is_some_and(|case| case.incident.kind == IncidentKind::Loop);
         if is_loop || is_timeout && !is_loop_case {
             suspect.calm_looks = 0;
-            self.found_stuck(worker, report, &evidence, finding.connections, core, watch);
+            self.found_stuck(worker, report, &evidence, finding.bystanders, core, watch);
         } else {
             suspect.looping = None;
             suspect
@@ -159,7 +171,7 @@ impl Member {
         worker: Worker,
         report: ThreadReport,
         evidence: &Evidence,
-        connections: Connections,
+        bystanders: Bystanders,
         core: &mut Core,
         watch: &mut Watch,
     ) {
@@ -215,6 +227,7 @@ impl Member {
                 ends_container: placement.inner_pid == Some(1),
                 placement,
                 connections: Connections::default(),
+                callers: Vec::new(),
                 outcome: Outcome::StillLooping,
                 duration_ms: 0.0,
                 cpu: CpuRecord::default(),
@@ -228,7 +241,7 @@ impl Member {
             // The store knows an incident by its first thread, and a goroutine moves.
             case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report.clone() };
             case.incident.call = described;
-            case.incident.connections = connections;
+            (case.incident.connections, case.incident.callers) = (bystanders.connections, bystanders.callers);
             case.incident.other_threads =
                 self.process.stat().map_or(0, |stat| stat.num_threads.max(1) as u32 - 1);
             case.note_still_stuck(&self.cpu);

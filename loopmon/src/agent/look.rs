@@ -13,8 +13,8 @@ use super::look_budget::Urgency;
 use super::mailbox::{Message, Sender};
 use crate::inspect::{self, DeferredStop, Goroutine, Stack, StackError};
 use crate::model::{
-    Activity, Call, CallFrame, Connections, Evidence, Frame, Marker, MarkerEvidence, Rule, ThreadReport, Tid,
-    Verdict, Worker,
+    Activity, Call, CallFrame, Chain, Connections, Evidence, Frame, Marker, MarkerEvidence, Rule,
+    ThreadReport, Tid, Verdict, Worker,
 };
 use crate::probe::Sampler;
 use crate::process::{Modules, Process, Thread, monotonic_now};
@@ -57,9 +57,15 @@ pub struct Finding {
     /// `None` when it turned out that there was nothing to judge.
     pub judged: Option<(ThreadReport, Evidence)>,
     /// Empty unless the verdict could open an incident.
-    pub connections: Connections,
+    pub bystanders: Bystanders,
     /// The CPU time that it took.
     pub cost: Duration,
+}
+
+#[derive(Default)]
+pub struct Bystanders {
+    pub connections: Connections,
+    pub callers: Vec<Chain>,
 }
 
 impl Look {
@@ -88,14 +94,20 @@ impl Look {
             (report, evidence)
         });
         // Here, since the kernel's tables can be too long to read on the event loop.
-        let may_be_stuck = judged.as_ref().is_some_and(|(report, _)| match report.judgement.verdict {
+        let stuck = judged.as_ref().map(|(report, _)| &report.judgement).filter(|judgement| match judgement
+            .verdict
+        {
             Verdict::Busy => !self.calls.is_empty(),
             verdict => verdict >= Verdict::Polling,
         });
-        let connections =
-            may_be_stuck.then(|| self.id.process.connections().ok()).flatten().unwrap_or_default();
+        let bystanders = stuck.map_or_else(Bystanders::default, |judgement| {
+            let callers =
+                judgement.verdict.is_loop().then(|| inspect::chains_to(thread)).into_iter().flatten();
+            let callers = callers.map(|chain| chain.judged(judgement)).collect();
+            Bystanders { connections: self.id.process.connections().unwrap_or_default(), callers }
+        });
         let cost = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
-        Message::Looked(Box::new(Finding { look: self.id, judged, connections, cost: cost + replica_time }))
+        Message::Looked(Box::new(Finding { look: self.id, judged, bystanders, cost: cost + replica_time }))
     }
 
     fn gather<'a>(
@@ -146,8 +158,11 @@ impl Look {
             .evidence;
         *replica_time = evidence
             .replica
-            .as_ref()
-            .map_or(Duration::ZERO, |_| began.elapsed().div_f64(examiner.slowdown(*thread)));
+            .iter()
+            .flat_map(|replica| &replica.runs)
+            .map(|run| run.took)
+            .sum::<Duration>()
+            .div_f64(examiner.slowdown(*thread));
         Ok(Some(evidence))
     }
 

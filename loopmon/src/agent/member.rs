@@ -32,6 +32,8 @@ pub struct Member {
     pub(super) closing: Vec<Case>,
     /// When each worker was last found looping. A call that was open then is not learned from.
     pub(super) looped_at: HashMap<Worker, Duration>,
+    /// The server that each worker was last found waiting on, at work, and when.
+    pub(super) callees: HashMap<Worker, (Duration, Process)>,
     pub(super) goroutine_search: GoroutineSearch,
     pub(super) coverage: Coverage,
     pub(super) allowance: Allowance,
@@ -74,6 +76,7 @@ impl Member {
             suspects: HashMap::new(),
             closing: Vec::new(),
             looped_at: HashMap::new(),
+            callees: HashMap::new(),
             goroutine_search: GoroutineSearch::default(),
             coverage: Coverage::new(anchor),
             cpu_bound: CpuBoundThreads::default(),
@@ -164,7 +167,20 @@ impl Member {
     pub fn may_learn_from(&self, call: &FinishedCall) -> bool {
         let is_whole =
             self.coverage.has_timed(call.function, call.started) || self.coverage.is_resting(call.function);
-        is_whole && self.looped_at.get(&call.worker).is_none_or(|&looped| call.started > looped)
+        // Some other watch, or a person, may have ended it for looping.
+        let has_lost_callee = self
+            .callees
+            .get(&call.worker)
+            .is_some_and(|(seen, callee)| call.started < *seen && callee.live_thread().is_err());
+        is_whole
+            && !has_lost_callee
+            && self.looped_at.get(&call.worker).is_none_or(|&looped| call.started > looped)
+    }
+
+    /// This thread waits on a loop. So may any overdue call of its process, through a lock or an event loop.
+    pub(super) fn excuse_calls(&mut self, waiter: Tid) {
+        let workers = self.suspects.keys().copied().chain([Worker::Thread(waiter)]);
+        self.looped_at.extend(workers.map(|worker| (worker, monotonic_now())));
     }
 
     pub fn suspect_call(&mut self, call: Call, bound: Duration) {
@@ -183,6 +199,7 @@ impl Member {
         if self.phase == Phase::AwaitingExec {
             return;
         }
+        self.callees.retain(|worker, _| self.suspects.contains_key(worker));
         if self.calls > 0 {
             core.count(&self.label, Tally::Call, std::mem::take(&mut self.calls));
         }

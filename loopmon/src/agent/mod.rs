@@ -78,6 +78,7 @@ pub struct Agent {
     /// Gone, with incidents whose CPU after is still being measured.
     departed: Vec<Member>,
     is_daemon: bool,
+    tells_calls: bool,
     ends_with_last_watch: bool,
     refused_config: Option<String>,
     started: Duration,
@@ -152,6 +153,7 @@ impl Agent {
             newcomers: HashMap::new(),
             departed: Vec::new(),
             is_daemon: false,
+            tells_calls: false,
             ends_with_last_watch: true,
             refused_config: None,
             started,
@@ -163,6 +165,10 @@ impl Agent {
 
     pub fn remote(&self) -> Remote {
         Remote { sender: self.core.mailbox.sender(), symbols: self.core.symbols.clone() }
+    }
+
+    pub fn telling_calls(self, tells_calls: bool) -> Self {
+        Self { tells_calls, ..self }
     }
 
     pub fn outlast_watches(&mut self) {
@@ -212,8 +218,11 @@ impl Agent {
 
     fn take_finished_calls(&mut self) {
         let mut of_suspects = Vec::new();
-        let Core { probes, timings, .. } = &mut self.core;
+        let Core { probes, timings, outbox, .. } = &mut self.core;
         probes.calls.drain(|call| {
+            if self.tells_calls {
+                outbox.event(Event::of_call(&call, &timings.key(call.function).function));
+            }
             let mut member = self.members.get_mut(&call.pid);
             member.iter_mut().for_each(|member| member.count_call(&call));
             if member.as_ref().is_none_or(|member| member.may_learn_from(&call)) {
@@ -231,6 +240,11 @@ impl Agent {
     fn deliver(&mut self, message: Message) {
         if let Message::Looked(finding) = &message {
             self.core.looks.finish(finding.look.urgency, finding.cost, monotonic_now());
+            for link in
+                finding.bystanders.callers.iter().flat_map(|chain| &chain.links[..chain.links.len() - 1])
+            {
+                self.with_member(link.pid, |member, _, _| member.excuse_calls(link.tid));
+            }
         }
         match message {
             Message::Call(task) => task(self),
@@ -304,7 +318,7 @@ impl Agent {
             let bound = self
                 .core
                 .timings
-                .bound(call.function(), policy.bound)
+                .bound_under(call.function(), policy)
                 .min(policy.limit.unwrap_or(Duration::MAX));
             match call.started.saturating_add(bound) {
                 due if due <= now => member.suspect_call(call, bound),

@@ -22,7 +22,7 @@ pub struct Anomaly {
     baseline: Baseline,
     last: Option<(Duration, Counters)>,
     /// Anomalous readings in a row.
-    streak: u32,
+    pub streak: u32,
     /// Each thread's, at the reading before a nomination.
     turns: HashMap<Tid, u64>,
 }

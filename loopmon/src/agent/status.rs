@@ -34,6 +34,11 @@ impl Agent {
                 pids: members.iter().map(|member| member.process.pid()).collect(),
                 cpu_percent: tenths(members.iter().map(|member| member.recent_cpu_percent()).sum()),
                 anomaly_score: tenths(members.iter().map(|member| member.anomaly.score).fold(0.0, f64::max)),
+                anomalous_pids: members
+                    .iter()
+                    .filter(|member| member.anomaly.streak >= 2)
+                    .map(|member| member.process.pid())
+                    .collect(),
                 suspects: members.iter().flat_map(|member| member.describe_suspects()).collect(),
             });
         }

@@ -24,6 +24,8 @@ pub struct Suspect {
     pub is_cpu_bound: bool,
     /// By the anomaly score, until a look finds nothing.
     pub is_nominated: bool,
+    /// For a nominee whose look is inconclusive.
+    pub spare_looks: u8,
     pub clock: WorkClock,
     /// The last verdict that the user was told.
     pub verdict: Option<Verdict>,
@@ -81,6 +83,7 @@ impl Suspect {
             calls: HashMap::new(),
             is_cpu_bound: false,
             is_nominated: false,
+            spare_looks: 2,
             place: None,
             order: None,
             clock: WorkClock::default(),

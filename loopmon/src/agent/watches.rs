@@ -1,6 +1,7 @@
 //! Starts, changes and ends watches.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use wildmatch::WildMatch;
@@ -9,7 +10,6 @@ use super::watch::Watch;
 use super::{Agent, Prepared};
 use crate::model::{Event, Hooks, Origin, Pid, Target, WatchId, WatchSpec};
 use crate::process::Process;
-use std::sync::Arc;
 
 const MOST_WATCHES: usize = 1000;
 

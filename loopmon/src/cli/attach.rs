@@ -33,7 +33,7 @@ pub struct Detach {
 }
 
 pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
-    let spec = arguments.target.into_spec(arguments.function, arguments.policy.into())?;
+    let spec = arguments.target.into_spec(arguments.function, arguments.policy.into_policy(globals)?)?;
     let (watch, warnings): (WatchStatus, Vec<String>) =
         globals.ask_agent(&Request::Attach(Box::new(spec)))?;
     warnings.iter().for_each(|warning| print::warning(warning));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,11 +13,11 @@ use loopmon_instrument::{Instrumented, Language, Loop, instrument, local_include
 use serde::Serialize;
 use similar::TextDiff;
 
-use super::Globals;
 use super::print::{self, Escaped, Table, words};
+use super::{Globals, files};
 use crate::model::SCHEMA;
 
-const LARGEST_FILE: u64 = 64 << 20;
+const MOST_MEBIBYTES: u64 = 64;
 const MOST_HEADERS: usize = 500;
 
 #[derive(Args)]
@@ -109,12 +109,7 @@ fn process(path: &Path, arguments: &Arguments, report: &mut Report) -> Result<Op
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
-    let mut bytes = Vec::new();
-    ensure!(
-        File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 <= LARGEST_FILE,
-        "it is over 64 MiB"
-    );
-    Ok(bytes)
+    files::read(path, MOST_MEBIBYTES)
 }
 
 /// The files that it includes with quotes, and theirs, as far as they can be found.

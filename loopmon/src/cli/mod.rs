@@ -9,6 +9,8 @@ mod check;
 mod demo;
 mod doctor;
 mod exercise;
+mod files;
+mod flow;
 mod history;
 mod incidents;
 mod instrument;
@@ -72,6 +74,9 @@ enum Command {
     Instrument(instrument::Arguments),
     /// Train and verify a service with inputs, and find those that hang it
     Exercise(Box<exercise::Arguments>),
+    /// Bound, check and diagnose a composite service, from a file of its flows
+    #[command(subcommand)]
+    Flow(flow::Command),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -122,6 +127,7 @@ pub fn main() -> ExitCode {
         Command::Doctor => doctor::run(&globals),
         Command::Instrument(arguments) => instrument::run(&arguments, &globals),
         Command::Exercise(arguments) => exercise::run(*arguments, &globals),
+        Command::Flow(command) => flow::run(&command, &globals),
         Command::Completions(arguments) => manual::completions(&arguments),
         Command::Manual(arguments) => manual::write(&arguments),
     };

@@ -1,10 +1,13 @@
 //! The POLICY flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::Args;
 use nix::sys::signal::Signal;
 
+use super::{Globals, flow};
 use crate::model::settings::{action, bound, duration, globs, overhead, rate_limit, rule, signal, verdict};
 use crate::model::{Action, BoundRule, Policy, RateLimit, Rule, Verdict};
 
@@ -42,6 +45,9 @@ pub struct PolicyArguments {
     /// When a call is overdue [default: auto]
     #[arg(long, value_name = "auto|emti|DURATION", value_parser = bound)]
     bound: Option<BoundRule>,
+    /// A flow file, whose bounds stand in for `auto` ones until those are learned
+    #[arg(long, value_name = "FILE")]
+    flow: Option<PathBuf>,
     /// How marked variables are judged; paper also ends healthy loops [default: exit]
     #[arg(long, value_name = "exit|paper", value_parser = rule)]
     rule: Option<Rule>,
@@ -50,10 +56,15 @@ pub struct PolicyArguments {
     overhead: Option<f64>,
 }
 
-impl From<PolicyArguments> for Policy {
-    fn from(given: PolicyArguments) -> Self {
-        let default = Self::default();
-        Self {
+impl PolicyArguments {
+    pub fn into_policy(self, globals: &Globals) -> Result<Policy> {
+        let (given, default) = (self, Policy::default());
+        Ok(Policy {
+            first_bounds: given
+                .flow
+                .map(|file| flow::first_bounds(&file, globals))
+                .transpose()?
+                .unwrap_or_default(),
             action: given.action.unwrap_or(default.action),
             first_signal: given.first_signal.unwrap_or(default.first_signal),
             grace: given.grace.unwrap_or(default.grace),
@@ -66,6 +77,6 @@ impl From<PolicyArguments> for Policy {
             bound: given.bound.unwrap_or(default.bound),
             overhead: given.overhead.unwrap_or(default.overhead),
             rule: given.rule.unwrap_or(default.rule),
-        }
+        })
     }
 }

@@ -19,7 +19,7 @@ use super::print::{self, EventPrinter};
 use super::target::TargetArguments;
 use super::{Globals, ask};
 use crate::agent::{Agent, Launch, Remote, Streams};
-use crate::model::{Action, Observer, Origin, Policy, Target, WatchSpec};
+use crate::model::{Action, Observer, Origin, Target, WatchSpec};
 use crate::process::Process;
 
 #[derive(Args)]
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Who COMMAND runs as [default: sudo's caller]
     #[arg(long, conflicts_with_all = TargetArguments::FLAGS)]
     user: Option<String>,
+    /// Tell of every timed call that finishes, as `flow diagnose --stream` takes them
+    #[arg(long)]
+    calls: bool,
     /// A command to start and watch
     #[arg(last = true, group = "target")]
     command: Vec<OsString>,
@@ -41,12 +44,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
-    let Arguments { target, function: functions, user, command, policy } = arguments;
-    let policy = Policy::from(policy);
+    let Arguments { target, function: functions, user, calls, command, policy } = arguments;
+    let policy = policy.into_policy(globals)?;
     let asks = policy.action == Action::Ask;
     if command.is_empty() {
         let spec = target.into_spec(functions, policy)?;
-        let mut agent = new_agent(asks, globals)?;
+        let mut agent = new_agent(asks, globals)?.telling_calls(calls);
         stop_on_signal(agent.remote(), None)?;
         agent.start_watch(agent.remote().prepare(spec).strictly()?, Origin::Foreground);
         return agent.run().map(|()| ExitCode::SUCCESS);
@@ -61,7 +64,11 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let launch = Launch::prepare(&command, user.as_deref(), streams)?;
     let name = launch.name();
     let target = Target::Processes(vec![Process::open(launch.pid())?.identity()?]);
-    guard_command(new_agent(asks, globals)?, WatchSpec { name, target, functions, policy }, launch)
+    guard_command(
+        new_agent(asks, globals)?.telling_calls(calls),
+        WatchSpec { name, target, functions, policy },
+        launch,
+    )
 }
 
 fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {

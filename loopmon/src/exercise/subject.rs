@@ -73,6 +73,9 @@ impl Subject {
         if let Some(url) = urls.iter().find(|url| program.is_some() && url.is_listening()) {
             bail!("something already listens at {url}; stop it, or give --pid in place of the command");
         }
+        if let [url] = &urls[..] {
+            ensure!(guard.is_some() || url.is_listening(), "nothing listens at {url}");
+        }
         let client = Client::new(headers, timeout + CONFIRMATION_TIME);
         let mut subject =
             Self { urls, client, timeout, guard, program, service: None, strays: Vec::new(), is_interrupted };

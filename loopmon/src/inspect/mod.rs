@@ -13,6 +13,7 @@ mod runtime;
 mod stack;
 mod surroundings;
 mod variables;
+mod waits;
 
 pub use activity::{Observation, observe, observe_all, percent};
 pub use frames::Language;
@@ -25,3 +26,4 @@ pub use runtime::Runtime;
 pub use stack::{Stack, StackError, name_addresses};
 pub use surroundings::surroundings;
 pub use variables::VariableNamer;
+pub use waits::{chain_from, chain_through, chains_to};

@@ -9,6 +9,16 @@ use loopmon_symbols::FileOffset;
 
 use super::{Argument, FunctionId, Pid, Tid};
 
+/// `app::api::handle` also goes by `api::handle` and `handle`, as it does for `--function`.
+pub fn names_of(function: &str) -> impl Iterator<Item = &str> {
+    let tails = function.match_indices([':', '.']).map(|(at, _)| &function[at + 1..]);
+    std::iter::once(function).chain(tails)
+}
+
+pub fn goes_by(function: &str, name: &str) -> bool {
+    names_of(function).any(|form| form == name)
+}
+
 /// What runs a call. A goroutine moves between threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Worker {

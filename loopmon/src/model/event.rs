@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{Incident, OverdueCall, Pid, ThreadReport, Tid};
+use super::{FinishedCall, Incident, OverdueCall, Pid, ThreadReport, Tid, Worker, milliseconds};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -30,11 +30,29 @@ pub enum Event {
         tid: Tid,
         elapsed_ms: f64,
     },
+    /// A timed call has finished. Only on request.
+    Call {
+        pid: Pid,
+        worker: String,
+        function: String,
+        elapsed_ms: f64,
+    },
     /// The agent has read its configuration again.
     Reloaded,
     /// Under `--action ask`: should this be ended?
     Question(Box<Incident>),
     Incident(Box<Incident>),
+}
+
+impl Event {
+    pub fn of_call(call: &FinishedCall, function: &str) -> Self {
+        let worker = match call.worker {
+            Worker::Thread(tid) => tid.to_string(),
+            Worker::Goroutine(g) => format!("{}/{g:#x}", call.pid),
+        };
+        let elapsed_ms = milliseconds(call.returned.saturating_sub(call.started));
+        Self::Call { pid: call.pid, worker, function: function.into(), elapsed_ms }
+    }
 }
 
 /// Where the agent's news goes. It may block, since it has a thread of its own.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, MarkerEvidence, ReplicaEvidence};
+use super::{Chain, Frame, MarkerEvidence, ReplicaEvidence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -19,6 +19,9 @@ pub struct Evidence {
     pub markers: Option<MarkerEvidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaEvidence>,
+    /// Whom it waits on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Chain>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +51,15 @@ pub struct Wait {
 
 impl Evidence {
     pub fn of(activity: Activity) -> Self {
-        Self { activity, stack: Vec::new(), thread_name: None, hint: None, markers: None, replica: None }
+        Self {
+            activity,
+            stack: Vec::new(),
+            thread_name: None,
+            hint: None,
+            markers: None,
+            replica: None,
+            chain: None,
+        }
     }
 
     /// Small enough to store with an incident: enough hits for two rounds of the longest cycle.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Number, Pid, ThreadReport};
+use super::{Chain, Identity, Number, Pid, ThreadReport};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -47,6 +47,9 @@ pub struct Incident {
     pub ends_container: bool,
     #[serde(flatten)]
     pub connections: Connections,
+    /// The threads that were waiting on this one, directly or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Chain>,
     pub outcome: Outcome,
     /// From the opening to the outcome, or to the last news of a loop that goes on.
     pub duration_ms: f64,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Tid};
+use super::{Chain, Number, Tid};
 
 /// Ordered mildest first, so the gravest of several is their maximum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -63,6 +63,9 @@ pub struct Judgement {
     /// How to get the program's own names for the frames.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// Whom it waits on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Chain>,
 }
 
 impl Judgement {
@@ -76,6 +79,7 @@ impl Judgement {
             stack: Vec::new(),
             eta_seconds: None,
             hint: None,
+            chain: None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The plain data that passes between stages.
 
 mod call;
+mod chain;
 mod check;
 mod counters;
 mod event;
@@ -18,6 +19,7 @@ mod status;
 mod watch;
 
 pub use call::*;
+pub use chain::*;
 pub use check::*;
 pub use counters::*;
 pub use event::*;

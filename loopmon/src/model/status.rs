@@ -39,6 +39,8 @@ pub struct WatchStatus {
     pub cpu_percent: f64,
     /// The highest of its processes'.
     pub anomaly_score: f64,
+    /// Those whose score has been high for two readings or more.
+    pub anomalous_pids: Vec<Pid>,
     pub suspects: Vec<SuspectStatus>,
 }
 

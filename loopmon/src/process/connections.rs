@@ -1,8 +1,10 @@
-//! A process's established TCP connections, in its own network namespace.
+//! The TCP sockets of a process's own network namespace.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
 
 use super::{Process, Thread};
 use crate::model::{Connection, Connections};
@@ -11,22 +13,37 @@ const MOST_LISTED: usize = 32;
 /// Bound the work for a process, or a namespace, that has very many.
 const MOST_DESCRIPTORS: usize = 1 << 16;
 const MOST_ROWS: usize = 1 << 18;
-const ESTABLISHED: &str = "01";
+const ESTABLISHED: u8 = 1;
+const LISTENING: u8 = 10;
+
+pub struct TcpSocket {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    state: u8,
+    /// 0 until it is accepted.
+    pub inode: u64,
+}
+
+impl TcpSocket {
+    pub fn is_listening(&self) -> bool {
+        self.state == LISTENING
+    }
+}
+
+pub struct Namespace {
+    pub id: u64,
+    pub file: File,
+}
 
 impl Process {
     pub fn connections(&self) -> io::Result<Connections> {
         let thread = self.live_thread()?;
-        let mut sockets = thread.socket_inodes()?;
-        let mut listed = Vec::new();
-        // A kernel without IPv6 has no second table.
-        for table in ["net/tcp", "net/tcp6"].into_iter().flat_map(|name| self.open_file(thread.path(name))) {
-            let mut rows = BufReader::new(table).lines().map_while(Result::ok).take(MOST_ROWS);
-            while !sockets.is_empty()
-                && let Some(row) = rows.next()
-            {
-                let own = parse_row(&row).filter(|(inode, _)| sockets.remove(inode));
-                listed.extend(own.map(|(_, connection)| connection));
-            }
+        let (mut own, mut all, mut listed) = (thread.socket_inodes()?, thread.tcp_sockets(), Vec::new());
+        while !own.is_empty()
+            && let Some(TcpSocket { local, remote, state, inode }) = all.next()
+        {
+            listed
+                .extend((own.remove(&inode) && state == ESTABLISHED).then_some(Connection { local, remote }));
         }
         listed.sort_unstable();
         let unlisted = listed.len().saturating_sub(MOST_LISTED);
@@ -36,6 +53,20 @@ impl Process {
 }
 
 impl Thread<'_> {
+    pub fn network_namespace(&self) -> io::Result<Namespace> {
+        let file = self.process.open_file(self.path("ns/net"))?;
+        Ok(Namespace { id: file.metadata()?.ino(), file })
+    }
+
+    /// Of its network namespace. A kernel without IPv6 has no second table.
+    pub fn tcp_sockets(&self) -> impl Iterator<Item = TcpSocket> {
+        let tables =
+            ["net/tcp", "net/tcp6"].into_iter().flat_map(|name| self.process.open_file(self.path(name)));
+        tables
+            .flat_map(|table| BufReader::new(table).lines().map_while(Result::ok).take(MOST_ROWS))
+            .filter_map(|row| parse_row(&row))
+    }
+
     fn socket_inodes(&self) -> io::Result<HashSet<u64>> {
         let inode = |entry: rustix::fs::DirEntry| {
             let name = self.descriptor_name(entry.file_name().to_str().ok()?.parse().ok()?).ok()?;
@@ -46,14 +77,13 @@ impl Thread<'_> {
     }
 }
 
-/// An established connection, and its socket's inode.
-fn parse_row(row: &str) -> Option<(u64, Connection)> {
-    let [_, local, remote, ESTABLISHED, _, _, _, _, _, inode, ..] =
-        row.split_whitespace().collect::<Vec<_>>()[..]
+fn parse_row(row: &str) -> Option<TcpSocket> {
+    let [_, local, remote, state, _, _, _, _, _, inode, ..] = row.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;
     };
-    Some((inode.parse().ok()?, Connection { local: parse_address(local)?, remote: parse_address(remote)? }))
+    let (state, inode) = (u8::from_str_radix(state, 16).ok()?, inode.parse().ok()?);
+    Some(TcpSocket { local: parse_address(local)?, remote: parse_address(remote)?, state, inode })
 }
 
 /// The kernel prints an address as 32-bit words, in the host's byte order.

@@ -1,5 +1,6 @@
 //! What `/proc` says of open files. None of it asks the file's driver or server, which could act or block.
 
+use std::fs::DirEntry;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -12,11 +13,13 @@ use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags, statx};
 use super::Thread;
 use crate::model::Pid;
 
+/// A file system's device, and a file's number there.
+pub type InodeId = (u32, u32, u64);
+
 /// What the kernel remembers of a file.
 #[derive(Clone, Copy, Debug)]
 pub struct Inode {
-    /// Its file system's device, and its number there.
-    pub id: (u32, u32, u64),
+    pub id: InodeId,
     pub kind: FileType,
     /// The major and minor number, if it is a device.
     pub device: (u32, u32),
@@ -68,6 +71,12 @@ impl Thread<'_> {
             flags: OFlags::from_bits_retain(u32::from_str_radix(field("flags:")?, 8).ok()?),
             mount: field("mnt_id:")?.parse().ok()?,
         })
+    }
+
+    /// If the descriptor is a pidfd.
+    pub fn process_behind(&self, number: i32) -> Option<Pid> {
+        let text = self.read_text(&format!("fdinfo/{number}")).ok()?;
+        text.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok().map(Pid)
     }
 
     /// The type of a mount's file system, as `ext4`.
@@ -128,21 +137,43 @@ fn network_groups(groups: &str) -> impl Iterator<Item = &str> {
         .filter(|line| line.split(':').nth(1).is_some_and(|controllers| controllers.contains("net_")))
 }
 
+/// One descriptor of some process.
+pub struct OpenFile {
+    pub pid: Pid,
+    link: DirEntry,
+}
+
+impl OpenFile {
+    pub fn inode(&self) -> io::Result<Inode> {
+        Inode::at(CWD, self.link.path())
+    }
+
+    /// A link's own mode is the descriptor's access.
+    pub fn is_writable(&self) -> bool {
+        const OWNER_MAY_WRITE: u32 = 0o200;
+        self.link.metadata().is_ok_and(|link| link.mode() & OWNER_MAY_WRITE != 0)
+    }
+}
+
+/// Of every process but loopmon.
+pub fn open_files() -> impl Iterator<Item = OpenFile> {
+    let pids = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = pids.filter_map(|process| process.file_name().to_str()?.parse().ok().map(Pid));
+    pids.filter(|&pid| pid != super::own_pid()).flat_map(|pid| {
+        std::fs::read_dir(format!("/proc/{pid}/fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(move |link| OpenFile { pid, link })
+    })
+}
+
 /// Whether a process other than `reader` has a file open to write. If time runs out, one may have.
 pub fn has_writer(file: &Inode, reader: Pid, deadline: Instant) -> bool {
-    const OWNER_MAY_WRITE: u32 = 0o200;
-    let others = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter(|process| {
-        let pid = process.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
-        pid.is_some_and(|pid| pid != reader.0 && pid.cast_unsigned() != std::process::id())
-    });
-    // A link's own mode is the descriptor's access.
-    others
-        .flat_map(|process| std::fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten())
-        .any(|link| {
-            let is_this_file = || Inode::at(CWD, link.path()).is_ok_and(|other| other.id == file.id);
-            Instant::now() > deadline
-                || link.metadata().is_ok_and(|link| link.mode() & OWNER_MAY_WRITE != 0) && is_this_file()
-        })
+    open_files().filter(|other| other.pid != reader).any(|other| {
+        Instant::now() > deadline
+            || other.is_writable() && other.inode().is_ok_and(|other| other.id == file.id)
+    })
 }
 
 #[cfg(test)]

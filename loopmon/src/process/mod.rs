@@ -21,8 +21,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use connections::TcpSocket;
 pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
-pub use descriptors::{Inode, has_writer};
+pub use descriptors::{Inode, InodeId, has_writer, open_files};
 pub use limits::MemoryUse;
 pub use maps::{Mapping, Maps};
 pub use memory::{Memory, PAGE};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use super::{fingerprint, place_of};
-use crate::model::{Incident, Policy, RateLimit, ThreadReport};
+use crate::model::{ChainEnd, Incident, Policy, RateLimit, ThreadReport, names_of};
 
 /// The process that would be signalled, as it is now.
 #[derive(Clone, Debug)]
@@ -53,10 +53,13 @@ pub fn objection(
 
     let fingerprint = fingerprint(&place_of(subject.thread));
     let judgement = &subject.thread.judgement;
+    if let Some(chain) = judgement.chain.as_ref().filter(|chain| chain.end == ChainEnd::Running) {
+        return Some(format!("it is only a caller: {}", chain.summary));
+    }
     let functions = (judgement.place.iter().chain(&judgement.stack))
         .filter_map(|frame| frame.function.as_deref())
         .chain(subject.open_functions.iter().map(String::as_str))
-        .flat_map(with_shorter_forms);
+        .flat_map(names_of);
     let loop_names =
         functions.chain([&subject.thread.name, &fingerprint, &incident.fingerprint].map(String::as_str));
     first_match(&policy.ignore, loop_names).map(|glob| format!("it is ignored, by `{glob}`"))
@@ -78,12 +81,6 @@ fn with_links_followed(glob: &WildMatch) -> WildMatch {
         Some(lead.canonicalize().ok()?.components().chain(rest.components()).collect::<PathBuf>())
     });
     real.map_or(glob.clone(), |real| WildMatch::new(&real.to_string_lossy()))
-}
-
-/// `app::api::handle` also goes by `api::handle` and `handle`, as it does for `--function`.
-fn with_shorter_forms(function: &str) -> impl Iterator<Item = &str> {
-    let tails = function.match_indices([':', '.']).map(|(at, _)| &function[at + 1..]);
-    std::iter::once(function).chain(tails)
 }
 
 /// Stops a restart storm, in which each new worker takes the same input and loops in its turn.
@@ -154,8 +151,8 @@ mod tests {
     #[test]
     fn a_function_goes_by_its_trailing_segments() {
         let globs = [WildMatch::new("handle")];
-        assert!(first_match(&globs, with_shorter_forms("app::api::handle")).is_some());
-        assert!(first_match(&globs, with_shorter_forms("main.handle")).is_some());
-        assert!(first_match(&globs, with_shorter_forms("app::mishandle")).is_none());
+        assert!(first_match(&globs, names_of("app::api::handle")).is_some());
+        assert!(first_match(&globs, names_of("main.handle")).is_some());
+        assert!(first_match(&globs, names_of("app::mishandle")).is_none());
     }
 }

@@ -30,12 +30,16 @@ pub fn emti(statistics: &CallStatistics) -> Option<Emti> {
     })
 }
 
+pub fn is_trained(statistics: &CallStatistics) -> bool {
+    statistics.calls() >= TRAINING_CALLS
+}
+
 pub fn bound(statistics: &CallStatistics, rule: BoundRule) -> Duration {
     let emti_high = || emti(statistics).map_or(UNTRAINED, |emti| emti.high);
     match rule {
         BoundRule::Fixed(bound) => bound,
         BoundRule::Emti => emti_high(),
-        BoundRule::Auto if statistics.calls() < TRAINING_CALLS => UNTRAINED,
+        BoundRule::Auto if !is_trained(statistics) => UNTRAINED,
         // EMTI bounds the mean, not a call: nearly half of all healthy calls exceed it.
         BoundRule::Auto => emti_high().max(statistics.quantile(QUANTILE) * MARGIN).max(FLOOR),
     }

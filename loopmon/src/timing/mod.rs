@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 pub use allowance::{Allowance, Change};
 pub use anomaly::{ANOMALOUS, Baseline};
-pub use bound::{bound, emti};
+pub use bound::{bound, emti, is_trained};
 
-use crate::model::{BoundRule, CallStatistics, FunctionId, FunctionKey};
+use crate::model::{BoundRule, CallStatistics, FunctionId, FunctionKey, Policy, names_of};
 
 /// After this long without a rest, a function no longer counts as timed in windows.
 const WINDOWED_FOR: Duration = Duration::from_secs(600);
@@ -66,6 +66,15 @@ impl Timings {
 
     pub fn bound(&self, id: FunctionId, rule: BoundRule) -> Duration {
         bound(&self.functions[id.0 as usize].all, rule)
+    }
+
+    pub fn bound_under(&self, id: FunctionId, policy: &Policy) -> Duration {
+        let Function { key, all, .. } = &self.functions[id.0 as usize];
+        let first = names_of(&key.function).find_map(|name| policy.first_bounds.get(name));
+        first
+            .filter(|_| policy.bound == BoundRule::Auto && !is_trained(all))
+            .copied()
+            .unwrap_or_else(|| self.bound(id, policy.bound))
     }
 
     /// What was learned since [`Self::mark_saved`].

@@ -11,6 +11,7 @@ use std::{io, thread};
 
 use loopmon_symbols::Symbols;
 
+use super::callees::Callees;
 use super::targets::Target;
 use crate::agent::{Examined, Examiner};
 use crate::inspect::{self, Observation, StackError};
@@ -29,6 +30,7 @@ const BUG: &str = "loopmon met a bug of its own; please report the message on it
 /// Which target, and which of its threads.
 type Place = (usize, usize);
 
+#[derive(Clone)]
 struct Finding {
     place: Place,
     evidence: Evidence,
@@ -43,7 +45,12 @@ struct Job<'a> {
     observed: Observation,
 }
 
-pub fn all(targets: Vec<Target>, deadline: Instant) -> io::Result<Vec<ProcessEvidence>> {
+/// With `judges_callees`, the running thread at the end of a chain of waits is examined too.
+pub fn all(
+    targets: Vec<Target>,
+    judges_callees: bool,
+    deadline: Instant,
+) -> io::Result<Vec<ProcessEvidence>> {
     let (subjects, mut gathered): (Vec<_>, Vec<_>) = targets
         .into_iter()
         .map(|Target { process, evidence }| {
@@ -54,7 +61,9 @@ pub fn all(targets: Vec<Target>, deadline: Instant) -> io::Result<Vec<ProcessEvi
     let (sender, findings) = mpsc::channel();
     let time_left = move || deadline.saturating_duration_since(Instant::now());
     let looks_end = deadline - OVERRUN.min(time_left() / 5);
-    thread::Builder::new().name("check".into()).spawn(move || work(&subjects, looks_end, sender))?;
+    thread::Builder::new()
+        .name("check".into())
+        .spawn(move || work(&subjects, judges_callees, looks_end, sender))?;
 
     while let Ok(Finding { place, evidence, cpu_percent, longest_pause }) = findings.recv_timeout(time_left())
     {
@@ -67,7 +76,12 @@ pub fn all(targets: Vec<Target>, deadline: Instant) -> io::Result<Vec<ProcessEvi
     Ok(gathered)
 }
 
-fn work(subjects: &[Option<(Process, Vec<Tid>)>], deadline: Instant, findings: mpsc::Sender<Finding>) {
+fn work(
+    subjects: &[Option<(Process, Vec<Tid>)>],
+    judges_callees: bool,
+    deadline: Instant,
+    findings: mpsc::Sender<Finding>,
+) {
     let threads: Vec<Vec<Thread>> = subjects
         .iter()
         .map(|subject| subject.iter().flat_map(|(process, tids)| tids.iter().map(|&tid| process.thread(tid))))
@@ -78,14 +92,27 @@ fn work(subjects: &[Option<(Process, Vec<Tid>)>], deadline: Instant, findings: m
     let symbols = Symbols::default();
     let examiners: Vec<_> = subjects.iter().map(|_| OnceLock::new()).collect();
     let workers = thread::available_parallelism().map_or(0, usize::from).clamp(2, MOST_LOOKS_AT_ONCE);
-    let next = AtomicUsize::new(0);
+    let (next, callees) = (AtomicUsize::new(0), Callees::new(&symbols, &threads));
     let take_jobs = |findings: mpsc::Sender<Finding>| {
         while Instant::now() < deadline {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(job) = jobs.get(index) else { break };
             let examiner = examiners[job.place.0]
                 .get_or_init(|| Examiner::new(job.thread.process, &symbols).map_err(Activity::from));
-            let _ = findings.send(job.run(examiner, share_of_time(&jobs[index..], workers, deadline)));
+            let finding = job.run(examiner, share_of_time(&jobs[index..], workers, deadline));
+            let _ = findings.send(finding.clone());
+            if let Some(chain) = finding
+                .evidence
+                .chain
+                .as_ref()
+                .filter(|_| judges_callees)
+                .and_then(|chain| callees.judge(chain, deadline))
+            {
+                let _ = findings.send(Finding {
+                    evidence: Evidence { chain: Some(chain), ..finding.evidence },
+                    ..finding
+                });
+            }
         }
     };
     thread::scope(|scope| {
@@ -145,6 +172,8 @@ fn plan(processes: Vec<Vec<Job>>) -> Vec<Job> {
     for jobs in [&mut running, &mut napping] {
         jobs.sort_by(|a, b| b.observed.cpu_percent.total_cmp(&a.observed.cpu_percent));
     }
+    // A pool's idle threads wait on a lock, and must not crowd out the one that waits on another service.
+    idle.sort_by_key(|job| matches!(&job.observed.activity, Activity::Waiting(wait) if wait.system_call.as_deref() == Some("futex")));
     idle.truncate(MOST_IDLE_STACKS);
     running.into_iter().chain(napping).chain(idle).collect()
 }

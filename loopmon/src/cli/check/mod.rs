@@ -1,5 +1,6 @@
 //! `loopmon check`.
 
+mod callees;
 mod cpu_bound;
 mod gather;
 mod report;
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Answer within this time
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_timeout)]
     timeout: Duration,
+    /// Do not pause another process, even if a target is waiting on it
+    #[arg(long)]
+    alone: bool,
     /// Write the evidence to this file
     #[arg(long, value_name = "FILE", conflicts_with = "evidence")]
     save: Option<PathBuf>,
@@ -81,21 +85,20 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
 fn look(arguments: &Arguments) -> Result<Gathered> {
     let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
     targets::allow_many_open_files();
+    let gather = |targets| gather::all(targets, !arguments.alone, deadline);
     Ok(match (arguments.process, arguments.service.standing_target()?) {
         (Some(pid), _) => {
             let target = targets::one(Pid(pid), arguments.tid.map(Tid))?;
             let descendants = cpu_bound::Survey::of_descendants(Pid(pid), deadline);
-            let mut evidence = gather::all(vec![target], deadline)?.remove(0);
+            let mut evidence = gather(vec![target])?.remove(0);
             evidence.cpu_bound_descendants = descendants.finish();
             Gathered::One(evidence)
         }
         (None, None) if !arguments.service.pid.is_empty() => {
-            Gathered::Several(gather::all(targets::families(&arguments.service.pid)?, deadline)?)
+            Gathered::Several(gather(targets::families(&arguments.service.pid)?)?)
         }
-        (None, None | Some(Target::Host)) => {
-            Gathered::Several(gather::all(targets::cpu_bound(deadline)?, deadline)?)
-        }
-        (None, Some(service)) => Gathered::Several(gather::all(targets::named_by(&service)?, deadline)?),
+        (None, None | Some(Target::Host)) => Gathered::Several(gather(targets::cpu_bound(deadline)?)?),
+        (None, Some(service)) => Gathered::Several(gather(targets::named_by(&service)?)?),
     })
 }
 

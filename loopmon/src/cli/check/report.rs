@@ -1,8 +1,11 @@
 //! Judges every thread of what was gathered.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
-use crate::model::{ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict};
+use crate::model::{
+    ChainEnd, ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
+};
 use crate::verdict;
 
 const UNEXAMINED: &str =
@@ -11,6 +14,17 @@ const UNEXAMINED: &str =
 /// Gravest first.
 pub fn of_all(processes: &[ProcessEvidence]) -> Vec<ProcessReport> {
     let mut reports: Vec<_> = processes.iter().map(of_process).collect();
+    let threads = reports.iter().flat_map(|report| &report.threads);
+    let judgements: HashMap<_, _> = threads.map(|thread| (thread.tid, thread.judgement.clone())).collect();
+    for chain in reports
+        .iter_mut()
+        .flat_map(|report| &mut report.threads)
+        .flat_map(|thread| &mut thread.judgement.chain)
+    {
+        if let Some(callee) = judgements.get(&chain.last().tid).filter(|_| chain.end == ChainEnd::Running) {
+            *chain = chain.clone().judged(callee);
+        }
+    }
     reports.sort_by_key(|report| Reverse(report.verdict));
     reports
 }
@@ -19,7 +33,14 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
     let mut threads: Vec<_> = process.threads.iter().map(of_thread).collect();
     threads.sort_by(|a, b| {
         let cpu = |thread: &ThreadReport| thread.cpu_percent.unwrap_or(0.0);
-        let rank = |thread: &ThreadReport| (thread.judgement.verdict, !thread.judgement.stack.is_empty());
+        let rank = |thread: &ThreadReport| {
+            let judgement = &thread.judgement;
+            (
+                judgement.verdict,
+                judgement.chain.as_ref().map(|chain| chain.rank().0),
+                !judgement.stack.is_empty(),
+            )
+        };
         rank(b).cmp(&rank(a)).then(cpu(b).total_cmp(&cpu(a)))
     });
     ProcessReport {

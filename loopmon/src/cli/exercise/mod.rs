@@ -4,7 +4,6 @@ mod arguments;
 mod show;
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -16,12 +15,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use loopmon_inputs::{Operation, Row, describe, read_rows};
 use wildmatch::WildMatch;
 
-use super::Globals;
 use super::print::{self, Escaped};
+use super::{Globals, files};
 use crate::exercise::{Exercise, Guard, Inputs, Program, Report, Subject, Url, Words, junit};
 use crate::model::{BoundRule, Policy, SCHEMA, settings};
 
-const LARGEST_FILE: u64 = 32 << 20;
+const MOST_MEBIBYTES: u64 = 32;
 const LOOP_FOUND: u8 = 3;
 /// With no training rows to learn from, most of a hang's time would be the wait for the first look.
 const UNTRAINED_BOUND: Duration = Duration::from_millis(250);
@@ -42,7 +41,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let served =
         served.map(|url| url.parse::<Url>().map_err(anyhow::Error::msg).context("--spec")).transpose()?;
     if let Some(file) = arguments.spec.as_deref().filter(|_| served.is_none()).map(Path::new) {
-        inputs.operations = operations(&read(file)?, file.parent(), &arguments)?;
+        inputs.operations = operations(&files::read(file, MOST_MEBIBYTES)?, file.parent(), &arguments)?;
     }
     arguments.url.iter().try_for_each(|url| inputs.for_url(Some(url)).map(drop))?;
     let create = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
@@ -122,20 +121,10 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
     Subject::new(arguments.url.clone(), arguments.header.clone(), arguments.timeout, guard, program)
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let (name, mut bytes) = (path.display(), Vec::new());
-    let size = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    ensure!(
-        size.with_context(|| format!("cannot read {name}"))? as u64 <= LARGEST_FILE,
-        "{name} is over 32 MiB"
-    );
-    Ok(bytes)
-}
-
 fn rows(path: Option<&Path>, arguments: &Arguments) -> Result<(String, Vec<Row>)> {
     let Some(path) = path else { return Ok(Default::default()) };
     let name = path.display().to_string();
-    Ok((name.clone(), read_rows(&read(path)?, arguments.commas).context(name)?))
+    Ok((name.clone(), read_rows(&files::read(path, MOST_MEBIBYTES)?, arguments.commas).context(name)?))
 }
 
 fn operations(bytes: &[u8], folder: Option<&Path>, arguments: &Arguments) -> Result<Vec<Operation>> {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::style::{self, FAINT, STRONG};
 use super::thread::field;
 use super::{Escaped, thread, words};
-use crate::model::{ProcessReport, ThreadReport, Verdict};
+use crate::model::{ChainEnd, ProcessReport, ThreadReport, Verdict};
 
 const MOST_THREADS_IN_FULL: usize = 4;
 const MOST_FRAMES: usize = 12;
@@ -19,7 +19,8 @@ pub fn check(out: &mut impl Write, reports: &[ProcessReport]) -> io::Result<()> 
     let mut was_brief = true;
     for (index, report) in reports.iter().enumerate() {
         // Among several, a process in which nothing happens gets one line.
-        let is_brief = reports.len() > 1 && report.verdict == Verdict::Blocked;
+        let is_brief =
+            reports.len() > 1 && report.verdict == Verdict::Blocked && !report.threads.iter().any(is_held_up);
         if index > 0 && !(is_brief && was_brief) {
             writeln!(out)?;
         }
@@ -51,7 +52,7 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
     // The threads stand gravest first. One without a stack has only its reason to show.
     let matters = |thread: &&ThreadReport| {
         let judgement = &thread.judgement;
-        judgement.verdict > Verdict::Blocked && !judgement.stack.is_empty()
+        judgement.verdict > Verdict::Blocked && !judgement.stack.is_empty() || judgement.chain.is_some()
     };
     let in_full = report.threads.iter().take_while(matters).count().clamp(1, MOST_THREADS_IN_FULL);
     let (shown, others) = report.threads.split_at(in_full.min(report.threads.len()));
@@ -111,4 +112,8 @@ fn gist(thread: &ThreadReport) -> &str {
         .split_once(" on ")
         .filter(|_| thread.judgement.verdict == Verdict::Blocked)
         .map_or(reason, |(gist, _)| gist)
+}
+
+fn is_held_up(thread: &ThreadReport) -> bool {
+    thread.judgement.chain.as_ref().is_some_and(|chain| chain.end != ChainEnd::Waiting)
 }

@@ -55,6 +55,12 @@ pub fn lines(time: SystemTime, event: &Event) -> String {
     {
         lines += &format!("{:indent$}{}\n", "", Escaped(&details), indent = clock.len() + LABEL_WIDTH + 2);
     }
+    if let Event::Incident(incident) = event
+        && let Some(chain) = incident.callers.first()
+    {
+        lines +=
+            &format!("{:indent$}{}\n", "", Escaped(&chain.summary), indent = clock.len() + LABEL_WIDTH + 2);
+    }
     lines
 }
 
@@ -93,6 +99,9 @@ fn headline(event: &Event) -> (Style, String, String) {
             "cleared".into(),
             format!("{}: finished after {}", who(*pid, *tid), words::millis(*elapsed_ms)),
         ),
+        Event::Call { pid, function, elapsed_ms, .. } => {
+            (FAINT, "call".into(), format!("pid {pid}: {function} took {}", words::millis(*elapsed_ms)))
+        }
         Event::Reloaded => (STRONG, "reloaded".into(), "the new configuration is in force".into()),
         Event::Question(incident) => (DOUBTFUL, "question".into(), question(incident)),
         Event::Incident(incident) => (style::outcome(incident.outcome), "incident".into(), outcome(incident)),
@@ -122,6 +131,7 @@ fn details(judgement: &Judgement) -> Option<String> {
     let variable = judgement.variables.iter().min_by_key(|variable| variable.pattern == Pattern::Constant);
     let parts = [
         variable.map(words::variable),
+        judgement.chain.as_ref().map(|chain| chain.summary.clone()),
         (!judgement.unless.is_empty()).then(|| format!("unless {}", judgement.unless.join(", or "))),
         judgement.eta_seconds.map(words::time_to_finish),
     ];

@@ -27,6 +27,7 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     field(out, "pod", pod)?;
     field(out, "call", incident.call.iter().flat_map(|call| [words::call(call), lateness(call)]))?;
     grounds(out, &thread.judgement)?;
+    field(out, "callers", incident.callers.iter().map(|chain| &chain.summary))?;
     writeln!(out)?;
 
     field(out, "action", [action(incident)].into_iter().chain(collateral(incident)))?;

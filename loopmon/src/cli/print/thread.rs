@@ -21,6 +21,7 @@ pub fn thread(out: &mut impl Write, thread: &ThreadReport) -> io::Result<()> {
 pub fn grounds(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> {
     field(out, "loop", judgement.place.iter().map(words::frame))?;
     field(out, "reason", [&judgement.reason])?;
+    field(out, "waits", judgement.chain.iter().flat_map(words::chain))?;
     field(out, "variables", judgement.variables.iter().map(words::variable))?;
     field(out, "unless", &judgement.unless)?;
     field(out, "progress", judgement.eta_seconds.map(words::time_to_finish))?;

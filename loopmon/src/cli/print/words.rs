@@ -1,6 +1,8 @@
 //! The phrases that several views share. They are not escaped yet.
 
-use crate::model::{Frame, IncidentKind, Number, Outcome, OverdueCall, Pattern, Variable, Verdict};
+use crate::model::{
+    Chain, Frame, IncidentKind, Link, Number, Outcome, OverdueCall, Pattern, Variable, Verdict,
+};
 
 const SHOWN_VALUES: usize = 6;
 
@@ -127,4 +129,19 @@ pub fn variable(variable: &Variable) -> String {
 
 pub fn time_to_finish(seconds: f64) -> String {
     format!("about {} to go", millis(seconds * 1e3))
+}
+
+/// Its summary, and a line for each wait.
+pub fn chain(chain: &Chain) -> Vec<String> {
+    let wait = |link: &Link| {
+        let doubt = if link.is_guess { " (one of several)" } else { "" };
+        Some(format!(
+            "  pid {} thread {} ({}), through {}{doubt}",
+            link.pid,
+            link.tid,
+            link.command,
+            link.through.as_ref()?
+        ))
+    };
+    std::iter::once(chain.summary.clone()).chain(chain.links.iter().filter_map(wait)).collect()
 }

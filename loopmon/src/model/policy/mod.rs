@@ -2,6 +2,7 @@
 
 pub mod settings;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct Policy {
     pub limit: Option<Duration>,
     pub rate_limit: RateLimit,
     pub bound: BoundRule,
+    /// By function, what stands in for an `auto` bound until it has been learned.
+    pub first_bounds: BTreeMap<String, Duration>,
     pub rule: Rule,
     /// What the probes may cost one process, in percent of one core. Infinite for no limit.
     pub overhead: f64,
@@ -98,6 +101,7 @@ impl Default for Policy {
             limit: None,
             rate_limit: RateLimit { actions: 20, window: Duration::from_secs(300) },
             bound: BoundRule::Auto,
+            first_bounds: BTreeMap::new(),
             rule: Rule::Exit,
             overhead: 1.0,
         }

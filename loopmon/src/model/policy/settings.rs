@@ -16,7 +16,7 @@ use crate::model::Verdict;
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 impl Policy {
-    pub const SETTINGS: [&str; 12] = [
+    pub const SETTINGS: [&str; 13] = [
         "action",
         "first_signal",
         "grace",
@@ -27,6 +27,7 @@ impl Policy {
         "limit",
         "rate_limit",
         "bound",
+        "first_bounds",
         "rule",
         "overhead",
     ];
@@ -51,6 +52,14 @@ impl Policy {
             "limit" => self.limit = Some(duration(one()?)?),
             "rate_limit" => self.rate_limit = rate_limit(one()?)?,
             "bound" => self.bound = bound(one()?)?,
+            "first_bounds" => {
+                let pair = |text: &String| {
+                    let (function, time) =
+                        text.rsplit_once('=').ok_or("expected a list such as [\"handle=2s\"]")?;
+                    Ok::<_, String>((function.trim().to_owned(), duration(time.trim())?))
+                };
+                self.first_bounds = values.iter().map(pair).collect::<Result<_, _>>()?;
+            }
             "rule" => self.rule = rule(one()?)?,
             "overhead" => self.overhead = overhead(one()?)?,
             _ => return Err("there is no such setting".into()),
@@ -82,6 +91,13 @@ impl Serialize for Policy {
         });
         if let Some(limit) = self.limit {
             settings["limit"] = Value::from(time(limit));
+        }
+        if !self.first_bounds.is_empty() {
+            settings["first_bounds"] = self
+                .first_bounds
+                .iter()
+                .map(|(function, &bound)| format!("{function}={}", time(bound)))
+                .collect();
         }
         settings.serialize(serializer)
     }

@@ -1,0 +1,165 @@
+//! Who on the host holds each socket and pipe, and which sockets are joined.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::fs::FileType;
+
+use super::awaited::Holder;
+use super::unix_peers::{UnixPeers, unix_peers};
+use crate::model::Pid;
+use crate::process::{InodeId, Process, TcpSocket, Thread, open_files};
+
+const SURVEY_TIME: Duration = Duration::from_millis(500);
+/// When an outage makes every call wait, surveys take one part in this many of a core.
+const PARTS_OF_A_CORE: u32 = 20;
+const MOST_NAMESPACES: usize = 64;
+
+/// The other end of what a thread waits for.
+#[derive(Default)]
+pub struct Peer {
+    pub holders: Vec<Holder>,
+    /// For people.
+    pub through: String,
+    /// It made the connection.
+    pub is_client: bool,
+    /// Its address, if no socket of this host has that.
+    pub elsewhere: Option<SocketAddr>,
+}
+
+pub struct Survey {
+    sockets: HashMap<u64, Vec<Pid>>,
+    /// By the inode, and whether the end is for writing.
+    pipes: HashMap<(InodeId, bool), Vec<Pid>>,
+    /// A process of each.
+    namespaces: Mutex<Option<HashMap<u64, Pid>>>,
+    networks: Mutex<HashMap<u64, Arc<Network>>>,
+}
+
+#[derive(Default)]
+struct Network {
+    tcp: Vec<TcpSocket>,
+    unix: UnixPeers,
+}
+
+impl Peer {
+    pub fn held_by(holders: Vec<Holder>, through: impl Into<String>) -> Self {
+        Self { holders, through: through.into(), ..Self::default() }
+    }
+}
+
+impl Survey {
+    pub fn recent() -> Arc<Self> {
+        static LAST: Mutex<Option<(Instant, Arc<Survey>)>> = Mutex::new(None);
+        let mut last = LAST.lock().expect("nothing panics under this lock");
+        last.take_if(|(expiry, _)| *expiry < Instant::now());
+        let take = || {
+            let (began, survey) = (Instant::now(), Self::take());
+            (began + PARTS_OF_A_CORE * began.elapsed(), Arc::new(survey))
+        };
+        last.get_or_insert_with(take).1.clone()
+    }
+
+    fn take() -> Self {
+        let (mut sockets, mut pipes) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let deadline = Instant::now() + SURVEY_TIME;
+        for file in open_files().take_while(|_| Instant::now() < deadline) {
+            let holders = match file.inode() {
+                Ok(inode) if inode.kind == FileType::Socket => sockets.entry(inode.id.2).or_default(),
+                Ok(inode) if inode.kind == FileType::Fifo => {
+                    pipes.entry((inode.id, file.is_writable())).or_default()
+                }
+                _ => continue,
+            };
+            holders.extend(Some(file.pid).filter(|pid| holders.last() != Some(pid)));
+        }
+        Self { sockets, pipes, namespaces: Mutex::default(), networks: Mutex::default() }
+    }
+
+    pub fn pipe_peer(&self, inode: InodeId, writes: bool) -> Peer {
+        Peer::held_by(holders(self.pipes.get(&(inode, !writes))), "a pipe")
+    }
+
+    pub fn socket_peer(&self, thread: Thread, inode: u64) -> Peer {
+        let own = self.network(thread);
+        if let Some(peer) = own.unix.get(&inode) {
+            return Peer {
+                is_client: peer.is_client,
+                ..Peer::held_by(holders(self.sockets.get(&peer.inode)), "a Unix socket")
+            };
+        }
+        let Some(socket) = own.tcp.iter().find(|socket| socket.inode == inode && !socket.is_listening())
+        else {
+            return Peer::default();
+        };
+        let is_client = own.listeners(socket.local).next().is_some();
+        let others = (!socket.remote.ip().is_loopback()).then(|| self.other_networks()).into_iter().flatten();
+        let found = std::iter::once(own.clone()).chain(others).find_map(|network| {
+            let twin =
+                network.tcp.iter().find(|twin| (twin.local, twin.remote) == (socket.remote, socket.local))?;
+            // Until it is accepted it has no inode, and is its listener's.
+            let inodes =
+                if twin.inode == 0 { network.listeners(twin.local).collect() } else { vec![twin.inode] };
+            Some(inodes.iter().flat_map(|inode| holders(self.sockets.get(inode))).collect())
+        });
+        let elsewhere = Some(socket.remote).filter(|remote| found.is_none() && !remote.ip().is_loopback());
+        Peer {
+            is_client,
+            elsewhere,
+            ..Peer::held_by(found.unwrap_or_default(), format!("TCP to {}", socket.remote))
+        }
+    }
+
+    fn network(&self, thread: Thread) -> Arc<Network> {
+        let Ok(namespace) = thread.network_namespace() else { return Arc::default() };
+        let read = || Network {
+            tcp: thread.tcp_sockets().collect(),
+            unix: unix_peers(&namespace.file).unwrap_or_default(),
+        };
+        self.networks
+            .lock()
+            .expect("nothing panics under this lock")
+            .entry(namespace.id)
+            .or_insert_with(|| read().into())
+            .clone()
+    }
+
+    /// Of the host's containers.
+    fn other_networks(&self) -> impl Iterator<Item = Arc<Network>> {
+        let list = || {
+            let pids: std::collections::HashSet<Pid> = self.sockets.values().flatten().copied().collect();
+            let id_of =
+                |pid| Some((Process::open(pid).ok()?.live_thread().ok()?.network_namespace().ok()?.id, pid));
+            pids.into_iter().filter_map(id_of).collect()
+        };
+        let pids: Vec<Pid> = self
+            .namespaces
+            .lock()
+            .expect("nothing panics under this lock")
+            .get_or_insert_with(list)
+            .values()
+            .copied()
+            .collect();
+        pids.into_iter()
+            .take(MOST_NAMESPACES)
+            .filter_map(|pid| Some(self.network(Process::open(pid).ok()?.live_thread().ok()?)))
+    }
+}
+
+impl Network {
+    fn listeners(&self, address: SocketAddr) -> impl Iterator<Item = u64> {
+        let serves = move |own: SocketAddr| {
+            own.port() == address.port() && (own.ip().is_unspecified() || own.ip() == address.ip())
+        };
+        self.tcp
+            .iter()
+            .filter(move |socket| socket.is_listening() && serves(socket.local))
+            .map(|socket| socket.inode)
+    }
+}
+
+fn holders(pids: Option<&Vec<Pid>>) -> Vec<Holder> {
+    pids.into_iter().flatten().map(|&pid| Holder { pid, tid: None }).collect()
+}
