@@ -6,6 +6,7 @@
 mod call;
 mod condition;
 mod countable;
+mod errors;
 mod existing;
 mod loops;
 mod macros;
@@ -99,7 +100,7 @@ pub fn instrument(source: &[u8], language: Language, headers: &[Vec<u8>]) -> Res
         let root = file.root(&tree)?;
         // Other combinations of `#if` branches need not make sense.
         if number == 0 {
-            root.check_errors()?;
+            errors::check(root)?;
         }
         survey.add(root);
     }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use tree_sitter::{Node, Parser, Tree};
 
 use crate::macros::Macros;
-use crate::mask::words;
 use crate::{DEEPEST_NESTING, Error, Language};
 
 pub struct File<'a> {
@@ -146,39 +145,6 @@ impl<'a> Syntax<'a> {
     pub fn has_directive_in(self, range: Range<usize>) -> bool {
         let lines = self.file.source[range].split(|&byte| byte == b'\n');
         !self.is_rust() && lines.skip(1).any(|line| line.trim_ascii_start().starts_with(b"#"))
-    }
-
-    /// The grammar cannot expand macros, so an error on the lines of one is not the file's fault.
-    pub fn check_errors(self) -> Result<(), Error> {
-        let text = self.file.text;
-        let mut pending = vec![self];
-        while let Some(syntax) = pending.pop() {
-            let node = syntax.node;
-            let inner: Vec<_> = node.children(&mut node.walk()).filter(Node::has_error).collect();
-            let is_wide = node.end_position().row > node.start_position().row + 2 && !inner.is_empty();
-            if node.is_missing() || node.is_error() && !is_wide {
-                let start = text[..node.start_byte()].iter().rposition(|&byte| byte == b'\n').unwrap_or(0);
-                let rest = text[node.end_byte()..].iter().take_while(|&&byte| byte != b'\n').count();
-                let lines = &text[start..node.end_byte() + rest];
-                if !words(lines).any(|(_, word)| self.may_be_macro(word)) || node.kind() == "}" {
-                    return Err(Error::Syntax {
-                        line: syntax.line(),
-                        near: one_line(lines).chars().take(60).collect(),
-                    });
-                }
-            } else {
-                pending.extend(inner.into_iter().rev().map(|node| self.at(node)));
-            }
-        }
-        Ok(())
-    }
-
-    fn may_be_macro(self, word: &[u8]) -> bool {
-        let macros = self.file.macros;
-        let is_conventional = is_shouted(word) && word.contains(&b'_') || word.starts_with(b"__");
-        let is_standard = [&b"va_arg"[..], b"offsetof"].contains(&word);
-        !self.is_rust()
-            && if macros.defines(word) { !macros.is_constant(word) } else { is_conventional || is_standard }
     }
 }
 
