@@ -105,14 +105,14 @@ impl Chain {
     }
 
     /// Higher for one that better explains a wait.
-    pub fn rank(&self) -> (u8, std::cmp::Reverse<usize>) {
+    pub fn rank(&self) -> (u8, bool, std::cmp::Reverse<usize>) {
         let kind = match self.end {
             ChainEnd::Waiting => 0,
             ChainEnd::Elsewhere { .. } => 1,
             ChainEnd::Cycle => 2,
             ChainEnd::Running | ChainEnd::Judged { .. } => 3,
         };
-        (kind, std::cmp::Reverse(self.links.len()))
+        (kind, !self.is_guess(), std::cmp::Reverse(self.links.len()))
     }
 }
 

@@ -17,6 +17,9 @@ const LONGEST_CHAIN: usize = 12;
 const MOST_CALLERS: usize = 16;
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
+const PIPE: &str = "a pipe";
+const EXIT: &str = "the exit of a child";
+
 struct Search {
     survey: Arc<Survey>,
     deadline: Instant,
@@ -59,7 +62,14 @@ pub fn chains_to(goal: Thread) -> Vec<Chain> {
         }
         chains.extend(found);
     }
-    chains.sort_by_key(|chain| std::cmp::Reverse(chain.links.len()));
+    // Whoever started a service waits on its output or its exit, and matters less than a client.
+    let is_by_owner = |chain: &Chain| {
+        chain.links.iter().any(|link| [Some(PIPE), Some(EXIT)].contains(&link.through.as_deref()))
+    };
+    chains.sort_by_key(|chain| {
+        (is_by_owner(chain), std::cmp::Reverse(chain.links.len()), chain.summary.clone())
+    });
+    chains.dedup_by(|a, b| a.summary == b.summary && a.links[0].pid == b.links[0].pid);
     chains.truncate(MOST_CALLERS);
     chains
 }
@@ -96,7 +106,7 @@ impl Search {
         match *awaited {
             Awaited::Socket(inode) => self.survey.socket_peer(thread, inode),
             Awaited::Pipe { inode, writes } => self.survey.pipe_peer(inode, writes),
-            Awaited::Child(pid) => Peer::held_by(vec![Holder { pid, tid: None }], "the exit of a child"),
+            Awaited::Child(pid) => Peer::held_by(vec![Holder { pid, tid: None }], EXIT),
             Awaited::Thread(tid, how) => {
                 Peer::held_by(vec![Holder { pid: thread.process.pid(), tid: Some(tid) }], how)
             }
@@ -105,27 +115,44 @@ impl Search {
 
     /// The most telling way on from the last thread of the path.
     fn onward(&mut self, thread: Thread, awaited: &[Awaited]) -> Option<Chain> {
-        let mut peers: Vec<Peer> = awaited.iter().map(|awaited| self.peer(thread, awaited)).collect();
-        // An event loop also listens to its own pipes and to its clients, which it is not waiting for.
-        if awaited.len() > 1 {
-            peers.retain(|peer| !peer.is_client);
-            peers
-                .iter_mut()
-                .for_each(|peer| peer.holders.retain(|holder| holder.pid != thread.process.pid()));
-        }
-        let is_one_of_several = awaited.len() > 1 || peers.iter().any(|peer| peer.holders.len() > 1);
+        let is_event_loop = awaited.len() > 1;
         let mut ways = Vec::new();
-        for peer in peers {
+        for awaited in awaited {
+            let mut peer = self.peer(thread, awaited);
+            // An event loop also listens to its clients, its input and itself, and is not waiting for those.
+            if is_event_loop {
+                let children = matches!(awaited, Awaited::Pipe { .. }).then(|| thread.process.children());
+                peer.holders.retain(|holder| {
+                    !peer.is_client
+                        && holder.pid != thread.process.pid()
+                        && children.as_ref().is_none_or(|children| children.contains(&holder.pid))
+                });
+                peer.elsewhere.take_if(|_| peer.is_client);
+            }
             ways.extend(
                 peer.elsewhere.map(|address| Chain::new(self.path.clone(), ChainEnd::Elsewhere { address })),
             );
-            for holder in peer.holders {
-                if let Some(process) = (Instant::now() < self.deadline).then(|| open(holder.pid)).flatten() {
-                    ways.extend(self.enter(&process, holder.tid, &peer.through, is_one_of_several));
-                }
+            for holder in &peer.holders {
+                let Some(process) = (Instant::now() < self.deadline).then(|| open(holder.pid)).flatten()
+                else {
+                    continue;
+                };
+                let way = self.enter(&process, holder.tid, &peer.through, is_event_loop);
+                ways.extend(way.and_then(|way| self.with_doubt(way, &peer.holders)));
             }
         }
         ways.into_iter().rev().max_by_key(Chain::rank)
+    }
+
+    /// Where several hold the other end, it is a guess unless the chain leads through them all, as through a
+    /// parent and the child that it waits for.
+    fn with_doubt(&self, mut way: Chain, holders: &[Holder]) -> Option<Chain> {
+        let onward = &mut way.links[self.path.len()..];
+        if holders.iter().all(|holder| onward.iter().any(|link| link.pid == holder.pid)) {
+            return Some(way);
+        }
+        onward[0].is_guess = true;
+        (way.end != ChainEnd::Cycle).then(|| Chain::new(way.links, way.end))
     }
 
     /// Any of a process's threads may be the one that owes the answer.

@@ -79,7 +79,7 @@ impl Survey {
     }
 
     pub fn pipe_peer(&self, inode: InodeId, writes: bool) -> Peer {
-        Peer::held_by(holders(self.pipes.get(&(inode, !writes))), "a pipe")
+        Peer::held_by(holders(self.pipes.get(&(inode, !writes))), super::PIPE)
     }
 
     pub fn socket_peer(&self, thread: Thread, inode: u64) -> Peer {
