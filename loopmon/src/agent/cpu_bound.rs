@@ -47,6 +47,10 @@ impl CpuBoundThreads {
         Some(share)
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.share < PROCESS_SHARE && self.process_windows == 0
+    }
+
     pub fn has_stirred(&self) -> bool {
         self.process_windows > 0 || self.threads.values().any(|reading| reading.windows > 0)
     }

@@ -17,7 +17,7 @@ use crate::model::{
     ThreadReport, Tid, Verdict, Worker,
 };
 use crate::probe::Sampler;
-use crate::process::{Modules, Process, Thread, monotonic_now};
+use crate::process::{Modules, Process, Thread, cpu_time_of, monotonic_now, own_pid};
 use crate::verdict;
 
 const MOST_MARKERS: usize = 256;
@@ -71,7 +71,9 @@ pub struct Bystanders {
 impl Look {
     pub fn run(self, sender: &Sender) -> Message {
         let mut thread = self.id.process.thread(self.tid);
-        let times_before = thread.run_times();
+        // The whole agent's, since pauses have threads of their own. Looks that overlap are charged twice.
+        let own_cpu_time = || cpu_time_of(own_pid()).unwrap_or_default();
+        let (times_before, cpu_before) = (thread.run_times(), own_cpu_time());
         let mut replica_time = Duration::ZERO;
         // A look that never reported would hold its suspect, and its share of the budget, for good.
         let gathered = catch_unwind(AssertUnwindSafe(|| self.gather(&mut thread, sender, &mut replica_time)))
@@ -106,7 +108,7 @@ impl Look {
             let callers = callers.map(|chain| chain.judged(judgement)).collect();
             Bystanders { connections: self.id.process.connections().unwrap_or_default(), callers }
         });
-        let cost = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
+        let cost = own_cpu_time().saturating_sub(cpu_before);
         Message::Looked(Box::new(Finding { look: self.id, judged, bystanders, cost: cost + replica_time }))
     }
 

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 const MOST_LOOKS_AT_ONCE: usize = 32;
+/// Enough for a second look at a napper that the first did not catch awake.
+const HUNCH_CREDIT: Duration = Duration::from_secs(240);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -38,8 +40,9 @@ pub struct LookBudget {
 
 impl LookBudget {
     pub fn admits(&self, urgency: Urgency, now: Duration) -> bool {
+        let credit = if urgency == Urgency::Hunch { HUNCH_CREDIT } else { Duration::ZERO };
         self.running < urgency.terms().0
-            && (urgency == Urgency::Urgent || now >= self.paid_at[account(urgency)])
+            && (urgency == Urgency::Urgent || now + credit >= self.paid_at[account(urgency)])
     }
 
     pub fn start(&mut self) {

@@ -42,6 +42,7 @@ pub struct Member {
     /// Finished, and not yet in the totals.
     calls: u64,
     is_urgent: bool,
+    skips_sample: bool,
     cpu_bound: CpuBoundThreads,
     phase: Phase,
 }
@@ -71,6 +72,7 @@ impl Member {
             next_review: Duration::ZERO,
             anomaly: Anomaly::default(),
             calls: 0,
+            skips_sample: false,
             is_urgent: watch.is_prompt(),
             cpu: CpuHistory::default(),
             suspects: HashMap::new(),
@@ -161,6 +163,7 @@ impl Member {
 
     pub fn count_call(&mut self, call: &FinishedCall) {
         self.calls += 1;
+        self.anomaly.has_finished_calls = true;
         self.allowance.note_call(call.function);
     }
 
@@ -193,8 +196,14 @@ impl Member {
         suspect.add_call(call, bound);
     }
 
-    /// About three times a second.
-    pub(super) fn sample(&mut self, host: HostCpu, core: &mut Core, watch: &mut Watch) {
+    /// About three times a second. In a crowd, a process that uses next to no CPU skips every other time.
+    pub(super) fn sample(&mut self, host: HostCpu, is_crowd: bool, core: &mut Core, watch: &mut Watch) {
+        let is_quiet =
+            is_crowd && self.suspects.is_empty() && self.closing.is_empty() && self.cpu_bound.is_quiet();
+        self.skips_sample = is_quiet && !self.skips_sample;
+        if self.skips_sample {
+            return;
+        }
         let now = self.record_cpu(Some(host));
         if self.phase == Phase::AwaitingExec {
             return;
@@ -203,7 +212,7 @@ impl Member {
         if self.calls > 0 {
             core.count(&self.label, Tally::Call, std::mem::take(&mut self.calls));
         }
-        if watch.is_prompt() || self.cpu_bound.has_stirred() {
+        if (watch.is_prompt() || self.cpu_bound.has_stirred()) && (!is_quiet || self.anomaly.is_due(now.at)) {
             self.coverage.rescan(now.process, &self.process, core, watch);
         }
         self.score_anomaly(now, core);

@@ -62,6 +62,8 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(10);
 /// Samples are taken at every third scan, and cost no wake-up of their own.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(290);
+/// Of processes.
+const CROWD: usize = 64;
 /// Until it has been measured.
 const USUAL_CALL_COST: Duration = Duration::from_micros(10);
 /// The epoll token of everything but a pidfd, whose token is its pid.
@@ -288,10 +290,11 @@ impl Agent {
         if host.is_some() {
             self.next_sample = now + SAMPLE_INTERVAL;
         }
+        let is_crowd = self.members.len() > CROWD;
         for member in self.members.values_mut().filter(|member| host.is_some() || member.has_business()) {
             let watch = self.watches.get_mut(&member.watch).expect("a member has a watch");
             if let Some(host) = host {
-                member.sample(host, &mut self.core, watch);
+                member.sample(host, is_crowd, &mut self.core, watch);
             }
             member.advance(&mut self.core, watch);
         }

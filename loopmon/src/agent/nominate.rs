@@ -19,6 +19,8 @@ const MOST_NOMINEES: usize = 2;
 #[derive(Default)]
 pub struct Anomaly {
     pub score: f64,
+    /// Since the last reading. Work that gets done explains a rise.
+    pub has_finished_calls: bool,
     baseline: Baseline,
     last: Option<(Duration, Counters)>,
     /// Anomalous readings in a row.
@@ -27,16 +29,22 @@ pub struct Anomaly {
     turns: HashMap<Tid, u64>,
 }
 
+impl Anomaly {
+    pub fn is_due(&self, now: Duration) -> bool {
+        self.last.is_none_or(|(then, _)| now >= then + INTERVAL)
+    }
+}
+
 impl Member {
     pub(super) fn score_anomaly(&mut self, now: CpuSample, core: &mut Core) {
         let anomaly = &mut self.anomaly;
-        if anomaly.last.is_some_and(|(then, _)| now.at < then + INTERVAL) {
+        if !anomaly.is_due(now.at) {
             return;
         }
         // Nothing else changes in a process that has not run.
         let unchanged =
             anomaly.last.map(|(_, counters)| counters).filter(|last| last.cpu_time == now.process);
-        let Some(counters) = unchanged.or_else(|| self.process.counters().ok()) else { return };
+        let Some(counters) = unchanged.or_else(|| self.process.counters(now.process).ok()) else { return };
         let Some((then, before)) = anomaly.last.replace((now.at, counters)) else { return };
         anomaly.score = anomaly.baseline.score(&before, &counters, now.at - then);
         anomaly.streak = if anomaly.score >= ANOMALOUS { anomaly.streak + 1 } else { 0 };
@@ -44,7 +52,8 @@ impl Member {
         // At the 2nd, 8th and 32nd reading, and so on, from the turns since the reading before.
         let nominates_at = |streak: u32| streak.is_power_of_two() && streak.ilog2() % 2 == 1;
         let earlier = std::mem::take(&mut anomaly.turns);
-        let is_explained = self.suspects.values().any(Suspect::has_firm_grounds);
+        let is_serving = std::mem::take(&mut anomaly.has_finished_calls) || self.allowance.is_resting();
+        let is_explained = is_serving || self.suspects.values().any(Suspect::has_firm_grounds);
         if is_explained || !nominates_at(anomaly.streak) && !nominates_at(anomaly.streak + 1) {
             return;
         }

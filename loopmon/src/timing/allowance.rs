@@ -36,6 +36,10 @@ impl Allowance {
         *self.calls.entry(function).or_default() += 1;
     }
 
+    pub fn is_resting(&self) -> bool {
+        self.is_resting
+    }
+
     pub fn is_idle(&self) -> bool {
         self.calls.is_empty() && !self.is_resting
     }
