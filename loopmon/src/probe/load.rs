@@ -46,6 +46,13 @@ pub fn load() -> Result<Probes> {
     }
     let multi = Uprobes::load_programs(OBJECT, &mut ebpf).context(REFUSED)?;
 
+    // Reading the kernel's BTF took 15 MB, which the allocator would keep.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
     let calls = CallTable::new(
         take(&mut ebpf, "OPEN_CALLS")?,

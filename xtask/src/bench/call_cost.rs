@@ -62,14 +62,14 @@ fn call_ns(target: &mut Process) -> Vec<f64> {
     (0..BATCHES).map(batch).collect()
 }
 
-fn start_bpftrace(program: &str, target: &Process) -> Process {
+pub fn start_bpftrace(program: &str, target: &Process) -> Process {
     // BEGIN runs before the probes are attached, but an interval's output is only read after.
     let script = format!(
         "uprobe:{program}:timed_work {{ @start[tid] = nsecs; }}
          uretprobe:{program}:timed_work /@start[tid]/ {{
              @ns = hist(nsecs - @start[tid]); @calls = count(); delete(@start[tid]);
          }}
-         interval:ms:200 {{ printf(\"ready\\n\"); }}"
+         interval:ms:10 /!@told/ {{ @told = 1; printf(\"ready\\n\"); }}"
     );
     Process::start(Command::new("bpftrace").args([
         "-B",

@@ -22,6 +22,10 @@ impl Figure {
         f64::midpoint(self.sorted[(count - 1) / 2], self.sorted[count / 2])
     }
 
+    pub fn quantile(&self, share: f64) -> f64 {
+        self.sorted[((self.sorted.len() - 1) as f64 * share).round() as usize]
+    }
+
     pub fn print(&self, label: &str) {
         println!("{}", self.line(label));
     }

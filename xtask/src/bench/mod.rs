@@ -1,5 +1,6 @@
 //! The benchmarks, a file each. docs/benchmarks.md describes them.
 
+mod accuracy;
 mod call_cost;
 mod figure;
 mod footprint;
@@ -9,7 +10,9 @@ mod instrument;
 mod loops;
 mod marker_cost;
 mod pause;
+mod rivals;
 mod scale;
+mod throughput;
 mod verdict_latency;
 
 use std::path::Path;
@@ -50,6 +53,14 @@ enum Benchmark {
     Scale,
     /// What `instrument` marks in SQLite and two crates, and what that costs
     Instrument,
+    /// Hangs caught and healthy requests killed, beside timeouts and the dissertation's rule
+    Accuracy(accuracy::Options),
+    /// Draw a service's CPU over time, with loopmon and without
+    Chart(accuracy::Chart),
+    /// Speed beside bpftrace, gdb and py-spy
+    Rivals,
+    /// The throughput that a loaded HTTP service loses
+    Throughput,
     /// Whether the agent grows over time
     Soak(scale::Soak),
 }
@@ -76,6 +87,10 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Hangs(options) => hangs::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
             Benchmark::Instrument => instrument::run(&host),
+            Benchmark::Accuracy(options) => accuracy::run(&host, options),
+            Benchmark::Chart(options) => accuracy::chart(&host, options),
+            Benchmark::Rivals => rivals::run(&host),
+            Benchmark::Throughput => throughput::run(&host),
             Benchmark::Scale => scale::run(&host),
             Benchmark::Soak(options) => scale::soak(&host, options),
         }?;
