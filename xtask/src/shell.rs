@@ -50,7 +50,11 @@ pub fn loopmon(build: Build) -> Result<PathBuf> {
     if let Some(path) = env::var_os("LOOPMON_BIN") {
         return Ok(std::path::absolute(path)?);
     }
-    run(cargo().args(["build", "--locked", "--bin", "loopmon", "--profile", build.profile()]))?;
+    // A test among the targets gives the dependencies the features that `cargo test` will, so each is built once.
+    let with_tests = matches!(build, Build::Debug).then_some("--test=history");
+    run(cargo()
+        .args(["build", "--locked", "--bin", "loopmon", "--profile", build.profile()])
+        .args(with_tests))?;
     Ok(build.binary())
 }
 
