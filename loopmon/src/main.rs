@@ -5,6 +5,7 @@ mod cli;
 mod daemon;
 mod demo;
 mod exercise;
+mod files;
 mod inspect;
 mod model;
 mod probe;

@@ -53,6 +53,22 @@ fn check_follows_a_child_a_pipe_and_a_connection_that_is_not_yet_accepted() {
 }
 
 #[test]
+fn check_does_not_pause_a_process_that_is_only_a_guess() {
+    let host = Host::shared();
+    let (mut pricing, address) = service(&host, "pricing", "tcp");
+    let script = "import select, socket, sys
+server = socket.create_connection(('127.0.0.1', int(sys.argv[1])))
+server.send(b'calc 6\\n')
+print('ready', flush=True)
+select.select([server, sys.stdin], [], [])";
+    let caller = Process::start(host.command("python3").args(["-c", script, &address]));
+    pricing.expect("serving");
+
+    let chain = chain_of(&host, &caller, "");
+    assert!(chain.text("summary").ends_with("may be waiting on pricing, which is running"), "{chain:#}");
+}
+
+#[test]
 fn mutual_invocation_is_a_cycle() {
     let host = Host::shared();
     let [(mut gateway, back), (mut orders, forth)] =

@@ -168,3 +168,13 @@ fn a_mistake_is_named_before_anything_is_sent() {
     run(" --inputs rows.csv").assert_code(1).assert_says(&["nothing listens"]);
     run(" --inputs rows.csv -- ls /absent").assert_code(1).assert_says(&["exited as it started", "/absent"]);
 }
+
+#[test]
+fn a_command_gets_the_limit_on_open_files_that_loopmon_was_given() {
+    let host = Host::shared();
+    fs::write(host.path("inputs.csv"), "file\nlimit\n").unwrap();
+    let mut command = host.command("prlimit");
+    command.arg("--nofile=500:").arg(host.binary()).args(["exercise", "--inputs", "inputs.csv", "--"]);
+    Process::spawn(command.args(["sh", "-c", "ulimit -Sn >$0", "{file}"])).finish().assert_code(0);
+    assert_eq!(fs::read_to_string(host.path("limit")).unwrap(), "500\n");
+}

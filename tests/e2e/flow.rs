@@ -110,3 +110,13 @@ fn flows_come_back_from_several_levels_of_wsdl_files_and_are_drawn() {
         );
     }
 }
+
+#[test]
+fn a_failure_keeps_its_exit_code_when_nobody_reads_the_output() {
+    let host = host_with(&format!("{FLOWS}[properties]\npaid = 'Order -> AF {{bill}}'"));
+    for (command, code) in [("flow check flows.toml", 3), ("instrument --json missing.c", 1)] {
+        let (_, unread) = std::io::pipe().unwrap();
+        let finished = host.loopmon(command).stdout(unread).output().unwrap();
+        assert_eq!(finished.status.code(), Some(code), "{command}");
+    }
+}

@@ -1,5 +1,5 @@
-//! The kill path. Every signal to a watched process starts here, straight after a look that found it
-//! stuck, and goes through the guards.
+//! The kill path. Every signal that a verdict leads to starts here, straight after a look that found the
+//! process stuck, and goes through the guards.
 
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ impl Member {
         {
             return self.withhold(worker, Some(objection), core);
         }
-        if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut()) {
+        if let Some(Suspect { case: Some(case), .. }) = self.suspects.get_mut(&worker) {
             case.order = order;
         }
         self.send(worker, signal, policy, core);
@@ -86,7 +86,7 @@ impl Member {
 
     fn ask(&mut self, worker: Worker, policy: &Policy, core: &mut Core) {
         self.withhold(worker, None, core);
-        if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut())
+        if let Some(Suspect { case: Some(case), .. }) = self.suspects.get_mut(&worker)
             && case.is_time_to_ask(policy, monotonic_now())
         {
             core.outbox.event(Event::Question(Box::new(case.incident.clone())));
@@ -133,7 +133,7 @@ impl Member {
         }
         for worker in outlasting {
             self.record_cpu(None);
-            if let Some(case) = self.suspects.get_mut(&worker).and_then(|suspect| suspect.case.as_mut()) {
+            if let Some(Suspect { case: Some(case), .. }) = self.suspects.get_mut(&worker) {
                 case.outlast_grace(&self.cpu);
             }
         }
@@ -141,8 +141,7 @@ impl Member {
 
     /// One action on a whole process serves all its looping threads.
     pub(super) fn case_that_signalled(&self, policy: &Policy) -> Option<&Case> {
-        let mut cases = self.suspects.values().flat_map(|suspect| &suspect.case);
-        cases.find(|case| case.was_signalled() && !matches!(case.action(policy), Action::Signal(_)))
+        self.cases().find(|case| case.was_signalled() && !matches!(case.action(policy), Action::Signal(_)))
     }
 
     fn case_of(&self, worker: Worker) -> Option<&Case> {

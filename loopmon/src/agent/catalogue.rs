@@ -65,6 +65,6 @@ impl Catalogue {
 impl Surveyed {
     pub fn name(&self) -> String {
         let name = self.module.path.file_name().unwrap_or_default().to_string_lossy();
-        name.trim_end_matches(" (deleted)").to_owned()
+        crate::process::without_deleted(&name).to_owned()
     }
 }

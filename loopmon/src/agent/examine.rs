@@ -37,6 +37,10 @@ pub struct Examined {
 }
 
 impl<'a> Examiner<'a> {
+    /// The reason that is given for a look that panicked.
+    pub const BUG: &'static str =
+        "loopmon met a bug of its own; please report the message on its standard error";
+
     pub fn new(process: &'a Process, symbols: &'a Symbols) -> Result<Self, StackError> {
         Ok(Self {
             process,

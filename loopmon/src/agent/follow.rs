@@ -4,22 +4,21 @@ use std::time::{Duration, SystemTime};
 
 use super::look::{Bystanders, Finding, LookId, Presence};
 use super::member::Member;
-use super::suspect::{Looping, Overdue, Suspect};
+use super::suspect::{Looping, Suspect};
 use super::{Core, Watch};
 use crate::model::{
     Action, Activity, Call, Connections, CpuRecord, Event, Evidence, FinishedCall, Frame, Incident,
-    IncidentKind, Origin, Outcome, OverdueCall, Policy, Tally, ThreadReport, Trail, Verdict, Wait, Worker,
-    milliseconds,
+    IncidentKind, Origin, Outcome, Policy, Tally, ThreadReport, Trail, Verdict, Worker, milliseconds,
 };
 use crate::process::{Process, monotonic_now};
-use crate::respond::{Case, CpuSample, Ending, Streak, fingerprint, is_same_code, place_of};
-
-/// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
-const CALM_LOOKS_TO_RECOVER: u32 = 2;
-/// For looks that saw a loop, and could not confirm it.
-const NEAR_MISSES_TO_RECOVER: u32 = 5;
+use crate::respond::{Case, Ending, Streak, fingerprint, is_same_code, place_of};
 
 impl Member {
+    /// Its open incidents.
+    pub(super) fn cases(&self) -> impl Iterator<Item = &Case> {
+        self.suspects.values().flat_map(|suspect| &suspect.case)
+    }
+
     pub fn is_overdue(&self, call: &FinishedCall) -> bool {
         self.overdue(call).is_some()
     }
@@ -237,6 +236,8 @@ impl Member {
         if !case.was_signalled() {
             if case.incident.kind != kind {
                 case.explain_as_loop(fingerprint(&place_of(&report)));
+            } else if !is_same_code(&place_of(&case.incident.thread), &place_of(&report)) {
+                case.incident.fingerprint = fingerprint(&place_of(&report));
             }
             // The store knows an incident by its first thread, and a goroutine moves.
             case.incident.thread = ThreadReport { tid: case.incident.thread.tid, ..report.clone() };
@@ -289,7 +290,7 @@ impl Member {
     /// A program that exits with success has got out of its loop, unless a call shows otherwise.
     pub(super) fn recover_untimed_loops(&mut self, core: &mut Core) {
         let untimed = self.suspects.iter().filter(|(_, suspect)| suspect.stuck_call.is_none());
-        let is_signalled = self.suspects.values().flat_map(|suspect| &suspect.case).any(Case::was_signalled);
+        let is_signalled = self.cases().any(Case::was_signalled);
         for worker in untimed.filter(|_| !is_signalled).map(|(&worker, _)| worker).collect::<Vec<_>>() {
             self.conclude(worker, Ending::LeftLoop, core);
         }
@@ -309,7 +310,7 @@ impl Member {
 
     pub(super) fn tell_settled(&mut self, now: Duration, core: &mut Core) {
         let is_settled = |case: &Case| case.settles_at().is_some_and(|at| at <= now);
-        if self.suspects.values().flat_map(|suspect| &suspect.case).chain(&self.closing).any(is_settled) {
+        if self.cases().chain(&self.closing).any(is_settled) {
             self.record_cpu(None);
             let open = self.suspects.values_mut().flat_map(|suspect| &mut suspect.case);
             for case in open.chain(&mut self.closing).filter(|case| is_settled(case)) {
@@ -322,57 +323,13 @@ impl Member {
 
     /// The watch is ending: whatever the user has not heard of yet is told as it stands.
     pub(super) fn leave(mut self, core: &mut Core) {
+        let _ = core.epoll.delete(self.process.pidfd());
         self.record_cpu(None);
         for mut case in self.suspects.into_values().flat_map(|suspect| suspect.case).chain(self.closing) {
             if !case.incident.due || case.grace_end().is_some() || case.settles_at().is_some() {
                 case.settle(&self.cpu);
                 core.tell(&mut case.incident, &self.label);
             }
-        }
-    }
-}
-
-impl Suspect {
-    /// Until it was first seen, a call may have been asleep, starved or frozen, so only the CPU that its
-    /// process used counts. Some of the limit is always left, for a second look.
-    fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: CpuSample) {
-        let cpu = if verdict == Verdict::Busy {
-            now.process.saturating_sub(self.since.process)
-        } else {
-            Duration::ZERO
-        };
-        for overdue in self.calls.values_mut().filter(|overdue| overdue.is_announced) {
-            let used = cpu.min(now.at.saturating_sub(overdue.call.started));
-            overdue
-                .limit_at
-                .get_or_insert(self.clock.total() + limit.saturating_sub(used).max(Duration::from_nanos(1)));
-        }
-    }
-
-    fn has_recovered(&mut self, verdict: Verdict, evidence: &Evidence) -> bool {
-        let is_suspended = matches!(
-            evidence.activity,
-            Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. })
-        );
-        if is_suspended || verdict == Verdict::Unknown {
-            self.calm_looks = 0;
-            return false;
-        }
-        self.calm_looks += 1;
-        self.look_now();
-        let mut runs = evidence.replica.iter().flat_map(|replica| &replica.runs);
-        let is_near_miss = verdict == Verdict::Busy && runs.any(|run| run.shape().is_some());
-        self.calm_looks >= if is_near_miss { NEAR_MISSES_TO_RECOVER } else { CALM_LOOKS_TO_RECOVER }
-    }
-}
-
-impl Overdue {
-    fn describe(&self, core: &Core) -> OverdueCall {
-        OverdueCall {
-            function: core.timings.key(self.call.function()).function.clone(),
-            elapsed_ms: milliseconds(monotonic_now().saturating_sub(self.call.started)),
-            bound_ms: milliseconds(self.bound),
-            arguments: self.call.arguments.clone(),
         }
     }
 }

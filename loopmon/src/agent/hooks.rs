@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::Core;
 use super::mailbox::Message;
-use crate::model::{Action, Incident, Pid, SCHEMA};
-use crate::process::Process;
+use crate::model::{Action, Incident, Pid, Stamped};
+use crate::process::{Process, restore_open_file_limit};
 use crate::trust;
 
 /// Past this, a hook is skipped, so that a storm of incidents starts no storm of commands.
@@ -51,9 +51,8 @@ impl Core {
                 .warning(format!("the {name} hook of incident {id} was skipped: {MOST_AT_ONCE} are running"));
             return false;
         }
-        let mut input = json!(incident);
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        (input["schema"], input["time"], input["hook"]) = (SCHEMA.into(), time.into(), name.into());
+        let mut input = json!(Stamped::new(SystemTime::now(), incident));
+        input["hook"] = name.into();
         if let Moment::Before(action) = moment {
             input["planned_action"] = action.to_string().into();
         }
@@ -86,6 +85,7 @@ fn run(command: &[String], input: &str, deadline: Duration) -> Result<()> {
     hook.env_remove("NOTIFY_SOCKET");
     let prepare = || {
         SigSet::empty().thread_set_mask()?;
+        restore_open_file_limit()?;
         Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)
     };
     // SAFETY: the closure only makes system calls, which is allowed between fork and exec.

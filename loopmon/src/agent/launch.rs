@@ -54,7 +54,9 @@ impl Launch {
         };
         let (waiting_end, gate) = io::pipe()?;
         fcntl(&waiting_end, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let child = Command::new("/proc/self/exe")
+        let mut launcher = Command::new("/proc/self/exe");
+        // SAFETY: the closure only makes a system call, which is allowed between fork and exec.
+        let child = unsafe { launcher.pre_exec(crate::process::restore_open_file_limit) }
             .arg0("loopmon")
             .args([LAUNCH_MODE.into(), waiting_end.as_raw_fd().to_string(), user.to_string()])
             .arg(&program)

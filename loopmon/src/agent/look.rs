@@ -21,7 +21,6 @@ use crate::process::{Modules, Process, Thread, cpu_time_of, monotonic_now, own_p
 use crate::verdict;
 
 const MOST_MARKERS: usize = 256;
-const BUG: &str = "loopmon met a bug of its own; please report the message on its standard error";
 
 /// Says which look a message is about.
 #[derive(Clone)]
@@ -77,7 +76,7 @@ impl Look {
         let mut replica_time = Duration::ZERO;
         // A look that never reported would hold its suspect, and its share of the budget, for good.
         let gathered = catch_unwind(AssertUnwindSafe(|| self.gather(&mut thread, sender, &mut replica_time)))
-            .unwrap_or_else(|_| Ok(Some(Evidence::of(Activity::Unreadable(BUG.into())))));
+            .unwrap_or_else(|_| Ok(Some(Evidence::of(Activity::Unreadable(Examiner::BUG.into())))));
         let evidence = gathered.unwrap_or_else(|error| match error {
             StackError::Gone => Some(self.all_gone(sender)),
             error => Some(Evidence::of(Activity::Unreadable(error.to_string()))),

@@ -142,7 +142,6 @@ impl Agent {
     /// Stops watching a process that may live on.
     pub(super) fn release(&mut self, pid: Pid) {
         if let Some(member) = self.members.remove(&pid) {
-            let _ = self.core.epoll.delete(member.process.pidfd());
             self.core.probes.life.forget(pid);
             member.leave(&mut self.core);
         }

@@ -2,7 +2,7 @@
 
 use super::Agent;
 use super::suspect::Suspect;
-use crate::model::{Incident, Outcome, Worker};
+use crate::model::{Incident, Origin, Outcome, Worker};
 use crate::process::{Listed, realm};
 use crate::respond::Case;
 
@@ -21,8 +21,9 @@ impl Agent {
                 incident.outcome =
                     if incident.signals.is_empty() { Outcome::EndedByOther } else { Outcome::Ended };
                 incident.cpu.cpu_after_percent = Some(0.0);
+                let watch = self.watches.values().find(|watch| watch.spec.name == incident.watch);
                 let label =
-                    self.members.get(&incident.pid).map_or("attached".into(), |member| member.label.clone());
+                    watch.map_or(Origin::Attached, |watch| watch.origin).label(&incident.watch).to_owned();
                 self.core.tell(&mut incident, &label);
                 continue;
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Agent;
 use super::member::Member;
+use crate::model::tenths;
 use crate::model::{SCHEMA, Status, SuspectStatus, Totals, WatchStatus, milliseconds};
 use crate::process::{monotonic_now, own_pid};
 
@@ -19,8 +20,7 @@ impl Agent {
         for (&id, watch) in &self.watches {
             let (spec, mut members) = (watch.spec.clone(), by_watch.remove(&id).unwrap_or_default());
             members.sort_by_key(|member| member.process.pid());
-            let cases =
-                members.iter().flat_map(|member| member.suspects.values()).flat_map(|suspect| &suspect.case);
+            let cases = members.iter().flat_map(|member| member.cases());
             questions.extend(
                 cases.filter(|case| case.awaits_answer(&spec.policy)).map(|case| case.incident.clone()),
             );
@@ -91,9 +91,4 @@ impl Member {
         described.sort_by_key(|suspect| suspect.tid);
         described
     }
-}
-
-/// Adding zero turns the sum of nothing, -0, into 0.
-fn tenths(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0 + 0.0
 }

@@ -5,15 +5,21 @@ use std::time::Duration;
 
 use loopmon_common::CallKey;
 
+use super::Core;
 use super::look_budget::Urgency;
 use super::orders::Order;
-use crate::model::{Call, Frame, Tid, Verdict};
+use crate::model::{Activity, Call, Evidence, Frame, OverdueCall, Tid, Verdict, Wait, milliseconds};
+use crate::process::monotonic_now;
 use crate::respond::{Case, CpuSample, Hook, Streak, WorkClock};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(32);
 /// A deep recursion has a record for every frame.
 const MOST_CALLS: usize = 4096;
+/// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
+const CALM_LOOKS_TO_RECOVER: u32 = 2;
+/// For looks that saw a loop, and could not confirm it.
+const NEAR_MISSES_TO_RECOVER: u32 = 5;
 
 pub struct Suspect {
     /// The thread on which it was last seen.
@@ -180,5 +186,48 @@ impl Suspect {
     pub fn end_look(&mut self, now: Duration) {
         self.look_time = self.looking_since.take().map_or(self.look_time, |began| now - began);
         self.next_look = self.next_look.min(now + self.back_off.next());
+    }
+
+    /// Until it was first seen, a call may have been asleep, starved or frozen, so only the CPU that its
+    /// process used counts. Some of the limit is always left, for a second look.
+    pub fn start_limits(&mut self, limit: Duration, verdict: Verdict, now: CpuSample) {
+        let cpu = if verdict == Verdict::Busy {
+            now.process.saturating_sub(self.since.process)
+        } else {
+            Duration::ZERO
+        };
+        for overdue in self.calls.values_mut().filter(|overdue| overdue.is_announced) {
+            let used = cpu.min(now.at.saturating_sub(overdue.call.started));
+            overdue
+                .limit_at
+                .get_or_insert(self.clock.total() + limit.saturating_sub(used).max(Duration::from_nanos(1)));
+        }
+    }
+
+    pub fn has_recovered(&mut self, verdict: Verdict, evidence: &Evidence) -> bool {
+        let is_suspended = matches!(
+            evidence.activity,
+            Activity::Stopped | Activity::Waiting(Wait { system_call: None, .. })
+        );
+        if is_suspended || verdict == Verdict::Unknown {
+            self.calm_looks = 0;
+            return false;
+        }
+        self.calm_looks += 1;
+        self.look_now();
+        let mut runs = evidence.replica.iter().flat_map(|replica| &replica.runs);
+        let is_near_miss = verdict == Verdict::Busy && runs.any(|run| run.shape().is_some());
+        self.calm_looks >= if is_near_miss { NEAR_MISSES_TO_RECOVER } else { CALM_LOOKS_TO_RECOVER }
+    }
+}
+
+impl Overdue {
+    pub(super) fn describe(&self, core: &Core) -> OverdueCall {
+        OverdueCall {
+            function: core.timings.key(self.call.function()).function.clone(),
+            elapsed_ms: milliseconds(monotonic_now().saturating_sub(self.call.started)),
+            bound_ms: milliseconds(self.bound),
+            arguments: self.call.arguments.clone(),
+        }
     }
 }

@@ -66,7 +66,7 @@ impl Agent {
     }
 
     pub(super) fn save(&mut self) {
-        self.core.recorder.save_statistics(self.core.timings.unsaved());
+        self.core.recorder.save_statistics(self.core.timings.unsaved(monotonic_now()));
         self.core.timings.mark_saved();
         self.core.pass_on_store_warnings();
         let calls = self.core.probes.calls.dropped_calls();

@@ -17,7 +17,7 @@ impl Member {
         self.next_review = now + REVIEW_INTERVAL;
         match self.allowance.review(now, watch.spec.policy.overhead, core.call_cost) {
             Some(Change::Rest(functions)) => {
-                functions.iter().for_each(|&function| core.timings.note_rest(function));
+                functions.iter().for_each(|&function| core.timings.note_rest(function, now));
                 // Their returns will go unseen. A stuck one stays a suspect by its CPU.
                 for suspect in self.suspects.values_mut() {
                     suspect.calls.retain(|_, overdue| !functions.contains(&overdue.call.function()));

@@ -7,8 +7,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Globals;
-use super::print::{self, Escaped, Stamped};
+use super::print::{self, Escaped};
 use crate::daemon::socket::Request;
+use crate::model::Stamped;
 use crate::model::{Action, Incident, settings};
 
 #[derive(Args)]

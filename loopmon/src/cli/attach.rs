@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
         globals.ask_agent(&Request::Attach(Box::new(spec)))?;
     warnings.iter().for_each(|warning| print::warning(warning));
     if globals.json {
-        print::json(&print::Stamped::new(std::time::SystemTime::now(), &watch))?;
+        print::json(&crate::model::Stamped::new(std::time::SystemTime::now(), &watch))?;
     } else {
         let WatchStatus { id, name, policy, .. } = &watch;
         let processes = words::count(watch.pids.len(), "process", "processes");

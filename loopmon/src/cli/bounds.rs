@@ -2,12 +2,12 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::print::{self, Table, words};
 use super::{Globals, history};
+use crate::model::exact_milliseconds;
 use crate::model::{BoundRule, CallStatistics, FunctionKey, SCHEMA};
 use crate::timing;
 
@@ -35,7 +35,6 @@ struct Bound {
 
 impl Bound {
     fn new((key, statistics): (FunctionKey, CallStatistics)) -> Self {
-        let millis = |duration: Duration| duration.as_nanos() as f64 / 1e6;
         let emti = timing::emti(&statistics);
         Self {
             schema: SCHEMA,
@@ -44,11 +43,11 @@ impl Bound {
             build: key.build,
             windowed: statistics.is_windowed,
             calls: statistics.calls(),
-            mean_ms: millis(statistics.mean()),
-            stddev_ms: millis(statistics.stddev()),
-            emti_low_ms: emti.map(|emti| millis(emti.low)),
-            emti_high_ms: emti.map(|emti| millis(emti.high)),
-            bound_ms: millis(timing::bound(&statistics, BoundRule::Auto)),
+            mean_ms: exact_milliseconds(statistics.mean()),
+            stddev_ms: exact_milliseconds(statistics.stddev()),
+            emti_low_ms: emti.map(|emti| exact_milliseconds(emti.low)),
+            emti_high_ms: emti.map(|emti| exact_milliseconds(emti.high)),
+            bound_ms: exact_milliseconds(timing::bound(&statistics, BoundRule::Auto)),
         }
     }
 }

@@ -1,19 +1,18 @@
 //! `loopmon doctor`. Each feature is tried, on loopmon itself or on a child of its own.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use loopmon_symbols::Symbols;
-use nix::sys::resource::{Resource, setrlimit};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Globals;
 use super::print::style::{BAD, DOUBTFUL, GOOD};
 use super::print::{self, Escaped, words};
+use super::{Globals, SPIN_MODE};
 use crate::agent::Examiner;
 use crate::daemon::socket::Request;
 use crate::inspect::{self, Stack};
@@ -23,8 +22,6 @@ use crate::process::{Modules, Process};
 use crate::store::Reader;
 use crate::verdict;
 
-pub const SPIN_MODE: &str = "__spin";
-const LONGEST_SPIN_SECONDS: u64 = 30;
 const LOOK_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Serialize)]
@@ -76,25 +73,27 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
     let is_well = findings.0.iter().all(|finding| finding.ok || !finding.required);
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let (kernel, architecture) = (kernel.trim(), std::env::consts::ARCH);
-    if globals.json {
+    print::unless_unread(if globals.json {
         print::json(
             &json!({"schema": SCHEMA, "ok": is_well, "kernel": kernel, "architecture": architecture, "checks": findings.0}),
-        )?;
+        )
     } else {
-        let mut out = anstream::stdout().lock();
-        writeln!(out, "Linux {kernel} on {architecture}\n")?;
-        for Finding { name, ok, required, detail } in &findings.0 {
-            let (colour, word) = if *ok {
-                (GOOD, "ok")
-            } else if *required {
-                (BAD, "missing")
-            } else {
-                (DOUBTFUL, "note")
-            };
-            writeln!(out, "{colour}{word:8}{colour:#}{name:14}{}", Escaped(detail))?;
-        }
-    }
+        show(&format!("Linux {kernel} on {architecture}"), &findings)
+    })?;
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn show(title: &str, findings: &Findings) -> io::Result<()> {
+    let mut out = anstream::stdout().lock();
+    writeln!(out, "{title}\n")?;
+    findings.0.iter().try_for_each(|Finding { name, ok, required, detail }| {
+        let (colour, word) = match (ok, required) {
+            (true, _) => (GOOD, "ok"),
+            (false, true) => (BAD, "missing"),
+            (false, false) => (DOUBTFUL, "note"),
+        };
+        writeln!(out, "{colour}{word:8}{colour:#}{name:14}{}", Escaped(detail))
+    })
 }
 
 fn try_probes(probes: &Probes, findings: &mut Findings) {
@@ -122,7 +121,7 @@ fn try_looking(findings: &mut Findings) -> Result<()> {
     let mut child =
         Command::new("/proc/self/exe").arg0("loopmon").arg(SPIN_MODE).stdout(Stdio::piped()).spawn()?;
     // It closes its output once it is about to spin.
-    std::io::copy(&mut child.stdout.take().expect("it was piped"), &mut std::io::sink())?;
+    io::copy(&mut child.stdout.take().expect("it was piped"), &mut io::sink())?;
     let spinner = Process::open(Pid(child.id().cast_signed()))
         .context("pidfds need Linux 5.3, and /proc must be mounted");
     let looked = spinner.and_then(|spinner| look_at(&spinner, findings));
@@ -166,16 +165,4 @@ fn judge(spinner: &Process, symbols: &Symbols) -> Result<String> {
         judgement.verdict,
         words::millis(milliseconds(began.elapsed()))
     ))
-}
-
-/// The hidden mode: a loop for the doctor to find.
-pub fn spin() -> ExitCode {
-    let is_bounded = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL).is_ok()
-        && setrlimit(Resource::RLIMIT_CPU, LONGEST_SPIN_SECONDS, LONGEST_SPIN_SECONDS).is_ok();
-    let _ = nix::unistd::close(libc::STDOUT_FILENO);
-    let mut x = 6_u64;
-    while is_bounded && x != 3 {
-        x = std::hint::black_box((x * x + 2) % 10);
-    }
-    ExitCode::FAILURE
 }

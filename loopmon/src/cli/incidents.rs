@@ -10,9 +10,10 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::print::{self, Stamped, Table, words};
+use super::print::{self, Table, words};
 use super::{Globals, history, summary};
 use crate::model::Incident;
+use crate::model::Stamped;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -13,8 +13,9 @@ use loopmon_instrument::{Instrumented, Language, Loop, instrument, local_include
 use serde::Serialize;
 use similar::TextDiff;
 
+use super::Globals;
 use super::print::{self, Escaped, Table, words};
-use super::{Globals, files};
+use crate::files;
 use crate::model::SCHEMA;
 
 const MOST_MEBIBYTES: u64 = 64;
@@ -59,7 +60,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
             Report { schema: SCHEMA, file, changed: false, loops: Vec::new(), diff: None, error: None };
         match process(path, arguments, &mut report) {
             Ok(diff) if globals.json => report.diff = diff.map(|diff| String::from_utf8_lossy(&diff).into()),
-            Ok(diff) => io::stdout().write_all(&diff.unwrap_or_default())?,
+            Ok(diff) => print::unless_unread(io::stdout().write_all(&diff.unwrap_or_default()))?,
             Err(error) => {
                 print::error(&format!("{} is left alone: {error:#}", report.file));
                 report.error = Some(format!("{error:#}"));
@@ -68,9 +69,9 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
         reports.push(report);
     }
     if globals.json {
-        print::json(&reports)?;
+        print::unless_unread(print::json(&reports))?;
     } else if arguments.list {
-        list(&reports)?;
+        print::unless_unread(list(&reports))?;
     }
     if !arguments.remove {
         summarise(&reports, arguments.write);

@@ -9,7 +9,6 @@ mod check;
 mod demo;
 mod doctor;
 mod exercise;
-mod files;
 mod flow;
 mod history;
 mod incidents;
@@ -17,6 +16,7 @@ mod instrument;
 mod manual;
 mod policy;
 mod print;
+mod spin;
 mod status;
 mod summary;
 mod target;
@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-pub use doctor::{SPIN_MODE, spin};
+pub use spin::{SPIN_MODE, spin};
 
 use crate::daemon::socket::{self, Request};
 

@@ -66,7 +66,7 @@ impl TargetArguments {
     }
 }
 
-/// They go by the name of the first.
+/// They go by the name of the lowest pid.
 fn processes(mut pids: Vec<i32>) -> Result<(String, Target)> {
     pids.sort_unstable();
     pids.dedup();

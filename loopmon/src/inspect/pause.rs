@@ -176,16 +176,10 @@ fn wait_for_stop(tracee: Pid, is_unpreemptible: bool) -> Result<(Paused, Registe
         return Err(PauseError::NotRunning);
     }
     let mut registers = Registers::read(tracee)?;
-    if registers.finished_call().is_some_and(was_cut_off) {
+    if registers.was_cut_off() {
         registers.restart_call(tracee)?;
     }
     Ok((paused, registers, still_running))
-}
-
-/// The thread can go to sleep between the last check and the interrupt. Most calls then restart by
-/// themselves, but `epoll_wait` and a few others fail. `close` has done its work even so.
-fn was_cut_off((call, result): (i64, i64)) -> bool {
-    result == -i64::from(libc::EINTR) && call != libc::SYS_close
 }
 
 /// With `WNOWAIT`, because a signal whose stop was reaped is lost if the tracer then dies. nix's

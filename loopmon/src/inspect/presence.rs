@@ -3,7 +3,7 @@
 
 use loopmon_symbols::without_signature;
 
-use super::arch::CONVENTION;
+use super::arch::{CONVENTION, RED_ZONE};
 use super::stack::Stack;
 use crate::model::{Call, CallFrame};
 use crate::process::Modules;
@@ -71,7 +71,7 @@ impl<F: Fn(u64) -> bool> Search<'_, F> {
 
     fn scope(&self, guard: u64) -> Option<bool> {
         // The bytes below the stack pointer that a leaf function may use.
-        let red_zone = if self.convention == Convention::Pushed { 128 } else { 0 };
+        let red_zone = if self.convention == Convention::Pushed { RED_ZONE } else { 0 };
         if guard < self.stack.sample.sp.saturating_sub(red_zone) {
             return Some(false);
         }

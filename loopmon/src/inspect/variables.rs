@@ -6,13 +6,12 @@ use loopmon_replica::{Operand, Test};
 use loopmon_symbols::{Module, Register, Storage, Symbols, VariableName};
 
 use super::Stack;
+use super::arch::RED_ZONE;
 use crate::model::{Finding, Names, TestNames};
 use crate::process::Modules;
 
 /// The report is hostile, and every value in it costs a look-up.
 const MOST_VALUES: usize = 12;
-/// A function that calls none may keep its variables this far below the stack pointer.
-const RED_ZONE: u64 = 128;
 
 /// `stack` is the thread's at any moment of the loop: the frames of its holder and above stand still.
 pub struct VariableNamer<'a> {

@@ -49,6 +49,15 @@ pub enum ChainEnd {
     },
 }
 
+/// Values of `through`.
+impl Link {
+    pub const EXIT: &str = "the exit of a child";
+    pub const PIPE: &str = "a pipe";
+    /// An address follows.
+    pub const TCP: &str = "TCP to";
+    pub const UNIX_SOCKET: &str = "a Unix socket";
+}
+
 impl Chain {
     pub fn new(links: Vec<Link>, end: ChainEnd) -> Self {
         let mut summary = links[0].command.clone();
@@ -97,7 +106,7 @@ impl Chain {
                 .last()
                 .through
                 .as_ref()
-                .is_some_and(|way| way.starts_with("TCP") || way.ends_with("socket"))
+                .is_some_and(|way| way.starts_with(Link::TCP) || way == Link::UNIX_SOCKET)
     }
 
     pub fn is_guess(&self) -> bool {

@@ -14,6 +14,7 @@ mod number;
 mod policy;
 mod replica;
 pub mod rfc3339;
+mod stamped;
 mod statistics;
 mod status;
 mod watch;
@@ -31,6 +32,7 @@ pub use marked::*;
 pub use number::*;
 pub use policy::*;
 pub use replica::*;
+pub use stamped::*;
 pub use statistics::*;
 pub use status::*;
 pub use watch::*;
@@ -41,4 +43,14 @@ pub const SCHEMA: u32 = 1;
 /// To the microsecond, as the JSON has it.
 pub fn milliseconds(duration: std::time::Duration) -> f64 {
     duration.as_micros() as f64 / 1e3
+}
+
+/// For bounds, which can be far below a microsecond.
+pub fn exact_milliseconds(duration: std::time::Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e6
+}
+
+/// For a percentage. It is never `-0`.
+pub fn tenths(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0 + 0.0
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail, ensure};
 use aya::maps::{Map, MapError};
 use aya::programs::RawTracePoint;
 use aya::{Ebpf, EbpfLoader};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::{CallTable, Life, Plain, Sampler, Uprobes, btf};
 
@@ -27,9 +26,7 @@ pub struct Probes {
 
 pub fn load() -> Result<Probes> {
     check_host()?;
-    // Each attached probe is a descriptor.
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    crate::process::allow_many_open_files()?;
 
     let layout = Plain(btf::kernel_layout()?);
     let mut ebpf =

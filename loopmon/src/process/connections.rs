@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 
-use super::{Process, Thread};
+use super::{Named, Process, Thread};
 use crate::model::{Connection, Connections};
 
 const MOST_LISTED: usize = 32;
@@ -68,12 +68,8 @@ impl Thread<'_> {
     }
 
     fn socket_inodes(&self) -> io::Result<HashSet<u64>> {
-        let inode = |entry: rustix::fs::DirEntry| {
-            let name = self.descriptor_name(entry.file_name().to_str().ok()?.parse().ok()?).ok()?;
-            name.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
-        };
-        let folder = rustix::fs::Dir::new(self.process.open_file(self.path("fd"))?)?;
-        Ok(folder.map_while(Result::ok).take(MOST_DESCRIPTORS).filter_map(inode).collect())
+        let inode = |number| if let Named::Socket(inode) = self.named(number)? { Some(inode) } else { None };
+        Ok(self.descriptors()?.take(MOST_DESCRIPTORS).filter_map(inode).collect())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs::DirEntry;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use loopmon_replica::ReadyEvent;
@@ -12,6 +12,9 @@ use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags, statx};
 
 use super::Thread;
 use crate::model::Pid;
+
+/// The listing of an epoll set holds up the process's own `epoll_wait`, so it has to be short.
+const MOST_DESCRIPTORS_WITH_EPOLL: usize = 1024;
 
 /// A file system's device, and a file's number there.
 pub type InodeId = (u32, u32, u64);
@@ -31,7 +34,7 @@ impl Inode {
         Self::at(file, "")
     }
 
-    fn at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Self> {
+    pub(super) fn at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Self> {
         // A plain `stat` would wait for a stalled NFS or FUSE server.
         let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
         let file =
@@ -42,6 +45,30 @@ impl Inode {
             device: (file.stx_rdev_major, file.stx_rdev_minor),
             size: file.stx_size,
         })
+    }
+}
+
+/// What the name of a descriptor's link tells. Reading that never reaches a file system.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Named {
+    Socket(u64),
+    Pipe(u64),
+    Pidfd,
+    /// Of any kind of file.
+    Path(PathBuf),
+}
+
+impl Named {
+    fn parse(name: PathBuf) -> Option<Self> {
+        if name.is_absolute() {
+            return Some(Self::Path(name));
+        }
+        match name.to_str()?.strip_suffix(']')?.split_once(":[")? {
+            ("socket", inode) => inode.parse().ok().map(Self::Socket),
+            ("pipe", inode) => inode.parse().ok().map(Self::Pipe),
+            ("anon_inode", "pidfd") | ("pidfd", _) => Some(Self::Pidfd),
+            _ => None,
+        }
     }
 }
 
@@ -56,6 +83,10 @@ impl Thread<'_> {
     /// For people: a path, or what kind of thing it is.
     pub fn describe_descriptor(&self, number: i32) -> Option<String> {
         Some(self.descriptor_name(number).ok()?.to_string_lossy().into_owned())
+    }
+
+    pub fn named(&self, number: i32) -> Option<Named> {
+        Named::parse(self.descriptor_name(number).ok()?)
     }
 
     pub fn inode(&self, number: i32) -> io::Result<Inode> {
@@ -73,7 +104,7 @@ impl Thread<'_> {
         })
     }
 
-    /// If the descriptor is a pidfd.
+    /// The descriptor must be a pidfd.
     pub fn process_behind(&self, number: i32) -> Option<Pid> {
         let text = self.read_text(&format!("fdinfo/{number}")).ok()?;
         text.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok().map(Pid)
@@ -95,8 +126,9 @@ impl Thread<'_> {
             .is_ok_and(|groups| network_groups(&groups).eq(network_groups(&own_text("cgroup"))))
     }
 
-    /// What an epoll set watches, with the events that it asks for. The set is locked while it is listed.
-    pub fn epoll_entries(&self, epoll: i32) -> io::Result<Vec<ReadyEvent>> {
+    /// What an epoll set watches, with the events that it asks for. `None` if the list may be long.
+    pub fn epoll_entries(&self, epoll: i32) -> Option<Vec<ReadyEvent>> {
+        self.descriptors().ok()?.nth(MOST_DESCRIPTORS_WITH_EPOLL).is_none().then_some(())?;
         let entry = |line: &str| {
             let ["tfd:", descriptor, "events:", events, "data:", data, ..] =
                 line.split_whitespace().collect::<Vec<_>>()[..]
@@ -106,7 +138,9 @@ impl Thread<'_> {
             let (events, data) = (u32::from_str_radix(events, 16).ok()?, u64::from_str_radix(data, 16).ok()?);
             Some(ReadyEvent { descriptor: descriptor.parse().ok()?, events, data })
         };
-        Ok(self.read_text(&format!("fdinfo/{epoll}"))?.lines().filter_map(entry).collect())
+        let entries: Vec<_> =
+            self.read_text(&format!("fdinfo/{epoll}")).ok()?.lines().filter_map(entry).collect();
+        Some(entries).filter(|entries| entries.len() <= MOST_DESCRIPTORS_WITH_EPOLL)
     }
 
     pub fn descriptors(&self) -> io::Result<impl Iterator<Item = i32> + use<>> {
@@ -144,7 +178,11 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn inode(&self) -> io::Result<Inode> {
+    pub fn named(&self) -> Option<Named> {
+        Named::parse(std::fs::read_link(self.link.path()).ok()?)
+    }
+
+    fn inode(&self) -> io::Result<Inode> {
         Inode::at(CWD, self.link.path())
     }
 
@@ -179,6 +217,19 @@ pub fn has_writer(file: &Inode, reader: Pid, deadline: Instant) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_links_name_tells_its_kind() {
+        for (name, kind) in [
+            ("socket:[7]", Some(Named::Socket(7))),
+            ("pipe:[8]", Some(Named::Pipe(8))),
+            ("anon_inode:[pidfd]", Some(Named::Pidfd)),
+            ("anon_inode:[eventpoll]", None),
+            ("/tmp/socket:[7]", Some(Named::Path("/tmp/socket:[7]".into()))),
+        ] {
+            assert_eq!(Named::parse(name.into()), kind);
+        }
+    }
 
     #[test]
     fn only_the_network_controllers_count_toward_a_network_class() {

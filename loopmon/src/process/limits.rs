@@ -1,12 +1,17 @@
-//! How much memory a process holds, and how much more it can take.
+//! Limits: how much more memory a process can take, and how many files loopmon may open.
 
 use std::io;
 use std::path::Path;
+use std::sync::OnceLock;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::process::{LimitValue, Limits, StatM};
 use procfs::{Current, FromBufRead, FromRead, Meminfo};
 
 use super::Process;
+
+/// The soft and hard limits that loopmon was given, once it has raised them.
+static GIVEN_OPEN_FILES: OnceLock<(u64, u64)> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryUse {
@@ -59,4 +64,16 @@ fn cgroup_room(memberships: &str) -> Option<u64> {
         Path::new(path.trim_start_matches('/')).ancestors().filter_map(room).min()
     });
     rooms.min()
+}
+
+/// Each process takes two descriptors, and each file of its code and each probe one more.
+pub fn allow_many_open_files() -> io::Result<()> {
+    let limits = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let &(_, most) = GIVEN_OPEN_FILES.get_or_init(|| limits);
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
+}
+
+/// For a child, between fork and exec: a program that uses `select` relies on the lower limit.
+pub fn restore_open_file_limit() -> io::Result<()> {
+    GIVEN_OPEN_FILES.get().map_or(Ok(()), |&(soft, hard)| Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?))
 }

@@ -42,7 +42,7 @@ impl Mapping {
     /// The file's name without its folder.
     pub fn module_name(&self) -> Option<String> {
         let name = self.name.file_name()?.to_string_lossy();
-        Some(name.trim_end_matches(" (deleted)").to_owned())
+        Some(super::without_deleted(&name).to_owned())
     }
 }
 

@@ -23,15 +23,15 @@ use std::time::Duration;
 
 pub use connections::TcpSocket;
 pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
-pub use descriptors::{Inode, InodeId, has_writer, open_files};
-pub use limits::MemoryUse;
+pub use descriptors::{Inode, Named, has_writer, open_files};
+pub use limits::{MemoryUse, allow_many_open_files, restore_open_file_limit};
 pub use maps::{Mapping, Maps};
 pub use memory::{Memory, PAGE};
 pub use modules::{ModuleId, Modules};
 use procfs::process::{Stat, StatFlags, Status};
 use procfs::{FromBufRead, FromRead};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
 pub use select::{Selector, check_vacant};
@@ -39,6 +39,9 @@ pub use thread::{RunTimes, SystemCall, Thread, ThreadState};
 pub use tree::{Listed, all_processes, descendants};
 
 use crate::model::{Identity, Pid, Tid};
+
+/// A process can point its command line at any amount of its memory.
+const LONGEST_COMMAND_LINE: u64 = 16 << 10;
 
 /// One process, and never a later one with the same pid.
 #[derive(Debug)]
@@ -109,15 +112,16 @@ impl Process {
     }
 
     pub fn arguments(&self) -> Vec<String> {
-        let line = self.read("cmdline").unwrap_or_default();
+        let mut line = Vec::new();
+        let _ =
+            self.open_file("cmdline").and_then(|file| file.take(LONGEST_COMMAND_LINE).read_to_end(&mut line));
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
     }
 
     /// Whether its program is the very file that loopmon runs from.
     pub fn runs_own_executable(&self) -> bool {
-        let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
-        let own = rustix::fs::stat("/proc/self/exe").map(identity);
-        own.is_ok() && own == rustix::fs::statat(&self.directory, "exe", AtFlags::empty()).map(identity)
+        let own = Inode::at(CWD, "/proc/self/exe");
+        own.is_ok_and(|own| Inode::at(&self.directory, "exe").is_ok_and(|file| file.id == own.id))
     }
 
     /// This loopmon, or a confined helper of any. A replica loops because its target does.
@@ -218,6 +222,11 @@ pub fn realm() -> &'static str {
 /// The process or thread that an operation was about no longer exists.
 pub fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT))
+}
+
+/// `/proc` marks the path of a file that has since been removed or replaced.
+pub fn without_deleted(path: &str) -> &str {
+    path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
 fn parse_status(bytes: Vec<u8>) -> io::Result<Status> {

@@ -80,8 +80,7 @@ impl Selector {
 /// replaced since. A link is followed each time, because a deployment may move it.
 fn runs(pid: Pid, path: &Path) -> bool {
     let Ok(program) = fs::read_link(format!("/proc/{pid}/exe")) else { return false };
-    let program =
-        program.to_str().and_then(|text| text.strip_suffix(" (deleted)")).map_or(&*program, Path::new);
+    let program = program.to_str().map(super::without_deleted).map_or(&*program, Path::new);
     program == path || path.canonicalize().is_ok_and(|real| real == program)
 }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::model::CpuPoint;
+use crate::model::tenths;
 use crate::process::HostCpu;
 
 /// About half a minute.
@@ -61,10 +62,6 @@ impl CpuHistory {
         };
         samples.filter_map(point).collect()
     }
-}
-
-fn tenths(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0
 }
 
 #[cfg(test)]

@@ -41,7 +41,7 @@ pub fn objection(
     }
 
     let path = subject.executable.map(|path| path.to_string_lossy());
-    let path = path.as_deref().map(|path| path.trim_end_matches(" (deleted)"));
+    let path = path.as_deref().map(crate::process::without_deleted);
     let process_names = [Some(subject.name), path, path.and_then(|path| path.rsplit('/').next())];
     let is_listed = |glob: &&WildMatch| {
         let forms = [(*glob).clone(), with_links_followed(glob)];

@@ -5,7 +5,7 @@ mod anomaly;
 mod bound;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use allowance::{Allowance, Change};
 pub use anomaly::{ANOMALOUS, Baseline};
@@ -30,7 +30,7 @@ struct Function {
     /// Kept apart because other watches add to the same stored statistics.
     unsaved: CallStatistics,
     /// When a process last rested it.
-    rested: Option<Instant>,
+    rested: Option<Duration>,
 }
 
 impl Timings {
@@ -60,8 +60,8 @@ impl Timings {
         function.unsaved.record(duration);
     }
 
-    pub fn note_rest(&mut self, id: FunctionId) {
-        self.functions[id.0 as usize].rested = Some(Instant::now());
+    pub fn note_rest(&mut self, id: FunctionId, now: Duration) {
+        self.functions[id.0 as usize].rested = Some(now);
     }
 
     pub fn bound(&self, id: FunctionId, rule: BoundRule) -> Duration {
@@ -78,11 +78,11 @@ impl Timings {
     }
 
     /// What was learned since [`Self::mark_saved`].
-    pub fn unsaved(&self) -> Vec<(FunctionKey, CallStatistics)> {
+    pub fn unsaved(&self, now: Duration) -> Vec<(FunctionKey, CallStatistics)> {
         let called = self.functions.iter().filter(|function| function.unsaved.calls() > 0);
         let unsaved = |function: &Function| {
             let mut unsaved = function.unsaved.clone();
-            unsaved.is_windowed = function.rested.is_some_and(|at| at.elapsed() < WINDOWED_FOR);
+            unsaved.is_windowed = function.rested.is_some_and(|at| now < at + WINDOWED_FOR);
             (function.key.clone(), unsaved)
         };
         called.map(unsaved).collect()
@@ -121,11 +121,11 @@ mod tests {
         let call = Duration::from_millis(7);
         let mut timings = Timings::default();
         let id = timings.register(key("a"), Some([call].into_iter().collect()));
-        assert_eq!(timings.unsaved(), []);
+        assert_eq!(timings.unsaved(Duration::ZERO), []);
         timings.record(id, call);
-        assert_eq!(timings.unsaved(), [(key("a"), [call].into_iter().collect())]);
+        assert_eq!(timings.unsaved(Duration::ZERO), [(key("a"), [call].into_iter().collect())]);
         timings.mark_saved();
-        assert_eq!(timings.unsaved(), []);
+        assert_eq!(timings.unsaved(Duration::ZERO), []);
         assert_eq!(timings.bound(id, BoundRule::Emti), call);
     }
 }

@@ -28,15 +28,18 @@ impl<'a> Callees<'a> {
     }
 
     pub fn judge(&self, chain: &Chain, deadline: Instant) -> Option<Chain> {
-        let callee = Some(chain.last())
-            .filter(|last| chain.end == ChainEnd::Running && !self.targets.contains(&last.tid))?;
+        // Nobody named this process, so a guess is not enough to pause it.
+        let is_callee = chain.end == ChainEnd::Running && !chain.is_guess();
+        let callee = Some(chain.last()).filter(|last| is_callee && !self.targets.contains(&last.tid))?;
         let mut judged = self.judged.lock().ok()?;
         let judgement = judged.entry(callee.tid).or_insert_with(|| self.look_at(callee, deadline));
         Some(chain.clone().judged(judgement.as_ref()?))
     }
 
     fn look_at(&self, callee: &Link, deadline: Instant) -> Option<Judgement> {
-        let process = Process::open(callee.pid).ok().filter(|_| !is_ancestor(callee.pid))?;
+        let process = Process::open(callee.pid)
+            .ok()
+            .filter(|_| Instant::now() < deadline && !is_ancestor(callee.pid))?;
         let thread = process.thread(callee.tid);
         let activity = inspect::observe(thread).ok().filter(|activity| *activity == Activity::Running)?;
         let examined = Examiner::new(&process, self.symbols).ok()?.examine(thread, activity, deadline);

@@ -25,7 +25,6 @@ const SHORTEST_LOOK: Duration = Duration::from_millis(500);
 const OVERRUN: Duration = Duration::from_millis(150);
 /// Of the waiting threads of processes in which nothing runs.
 const MOST_IDLE_STACKS: usize = 16;
-const BUG: &str = "loopmon met a bug of its own; please report the message on its standard error";
 
 /// Which target, and which of its threads.
 type Place = (usize, usize);
@@ -193,7 +192,7 @@ impl Job<'_> {
         let Examined { mut evidence, longest_pause } = match examiner {
             Ok(examiner) => {
                 catch_unwind(AssertUnwindSafe(|| examiner.examine(self.thread, activity.clone(), deadline)))
-                    .unwrap_or_else(|_| failed(Activity::Unreadable(BUG.into())))
+                    .unwrap_or_else(|_| failed(Activity::Unreadable(Examiner::BUG.into())))
             }
             Err(why) => failed(why.clone()),
         };

@@ -7,7 +7,6 @@ mod report;
 mod saved;
 mod targets;
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -75,16 +74,13 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
         (false, _) => print::check(&mut anstream::stdout().lock(), &reports),
     };
     saved?;
-    match printed {
-        // `check | head` must not turn a loop into a success.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(exit_code(&reports)),
-    }
+    print::unless_unread(printed)?;
+    Ok(exit_code(&reports))
 }
 
 fn look(arguments: &Arguments) -> Result<Gathered> {
     let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
-    targets::allow_many_open_files();
+    crate::process::allow_many_open_files()?;
     let gather = |targets| gather::all(targets, !arguments.alone, deadline);
     Ok(match (arguments.process, arguments.service.standing_target()?) {
         (Some(pid), _) => {

@@ -1,7 +1,7 @@
 //! Evidence in a file: what `--save` writes, and what `--evidence` reads.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Write};
+use std::fs::OpenOptions;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::panic;
 use std::path::Path;
@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::report;
+use crate::files;
 use crate::model::{Pid, ProcessEvidence, ProcessReport, SCHEMA, ThreadEvidence};
 
 /// A thread that was examined takes some kilobytes, and an incident with marked variables under a megabyte.
-const LARGEST_FILE_MIB: u64 = 32;
+const MOST_MEBIBYTES: u64 = 32;
 const EXPECTED: &str =
     "give what `loopmon check --save` wrote, or what `loopmon incidents ID --json` printed";
 
@@ -45,7 +46,10 @@ pub fn write(file: &Path, gathered: &Gathered) -> Result<()> {
 }
 
 pub fn judge_again(file: &Path) -> Result<(Gathered, Vec<ProcessReport>)> {
-    let bytes = contents(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let bytes = match file.to_str() {
+        Some("-") => files::read_from(io::stdin(), "the standard input".as_ref(), MOST_MEBIBYTES),
+        _ => files::read(file, MOST_MEBIBYTES),
+    }?;
     // A byte order mark overrides the encoding: PowerShell redirects output as UTF-16.
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let judged = parse(&text).and_then(|gathered| {
@@ -55,15 +59,6 @@ pub fn judge_again(file: &Path) -> Result<(Gathered, Vec<ProcessReport>)> {
         Ok((gathered, reports))
     });
     judged.with_context(|| format!("cannot judge {}", file.display()))
-}
-
-fn contents(file: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if file == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let mut bytes = Vec::new();
-    let length = source.take((LARGEST_FILE_MIB << 20) + 1).read_to_end(&mut bytes)?;
-    ensure!(length as u64 <= LARGEST_FILE_MIB << 20, "it is over {LARGEST_FILE_MIB} MiB; {EXPECTED}");
-    Ok(bytes)
 }
 
 fn parse(text: &str) -> Result<Gathered> {

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::cpu_bound;
 use crate::inspect::StackError;
@@ -16,13 +15,6 @@ pub struct Target {
     pub process: Option<Process>,
     /// What stands if nothing more is learned in time.
     pub evidence: ProcessEvidence,
-}
-
-/// Each process holds two descriptors, and one more for each file of its code.
-pub fn allow_many_open_files() {
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
 }
 
 pub fn one(pid: Pid, tid: Option<Tid>) -> Result<Target> {

@@ -15,9 +15,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use loopmon_inputs::{Operation, Row, describe, read_rows};
 use wildmatch::WildMatch;
 
+use super::Globals;
 use super::print::{self, Escaped};
-use super::{Globals, files};
 use crate::exercise::{Exercise, Guard, Inputs, Program, Report, Subject, Url, Words, junit};
+use crate::files;
 use crate::model::{BoundRule, Policy, SCHEMA, settings};
 
 const MOST_MEBIBYTES: u64 = 32;
@@ -81,7 +82,11 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
         let words = Words { evidence: show::evidence, escape: |text| Escaped(text).to_string() };
         junit(file, &report, &words).context("cannot write the JUnit file")?;
     }
-    if globals.json { print::json(&report) } else { show::report(&report, arguments.all) }?;
+    print::unless_unread(if globals.json {
+        print::json(&report)
+    } else {
+        show::report(&report, arguments.all)
+    })?;
     Ok(match &report {
         Report { loops, .. } if !loops.is_empty() => ExitCode::from(LOOP_FOUND),
         Report { error: Some(_), .. } => ExitCode::FAILURE,

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::cli::print::{self, Table, words};
 use crate::cli::{Globals, history};
+use crate::model::exact_milliseconds;
 use crate::model::{BoundRule, SCHEMA, goes_by};
 use crate::timing;
 
@@ -59,7 +60,7 @@ pub fn run(model: &Model, name: &str, globals: &Globals) -> Result<()> {
         let path: Vec<_> = root
             .critical_path
             .iter()
-            .map(|(step, time)| json!({"step": **step, "ms": millis(*time)}))
+            .map(|(step, time)| json!({"step": **step, "ms": exact_milliseconds(*time)}))
             .collect();
         let calls: BTreeMap<_, _> = flows.iter().map(|(name, part)| (&**name, breakdown(part))).collect();
         let mut answer = breakdown(&root);
@@ -82,7 +83,7 @@ pub fn run(model: &Model, name: &str, globals: &Globals) -> Result<()> {
     let path: Vec<_> = root
         .critical_path
         .iter()
-        .map(|(step, time)| format!("{step} ({})", words::millis(millis(*time))))
+        .map(|(step, time)| format!("{step} ({})", words::millis(exact_milliseconds(*time))))
         .collect();
     let hanging: Vec<_> = root.hangs_with.iter().map(ToString::to_string).collect();
     for (title, items) in [("\nCritical path", path), ("It hangs if one of these does", hanging)] {
@@ -94,9 +95,9 @@ pub fn run(model: &Model, name: &str, globals: &Globals) -> Result<()> {
 }
 
 fn breakdown(part: &Part) -> Value {
-    let mut json = json!({"label": part.label, "bound_ms": null});
+    let mut json = json!({"label": part.label});
     match &part.bound {
-        Bound::Time(time) => json["bound_ms"] = millis(*time).into(),
+        Bound::Time(time) => json["bound_ms"] = exact_milliseconds(*time).into(),
         missing => json["unbounded"] = describe(missing).into(),
     }
     if let Some(source) = part.source {
@@ -121,14 +122,10 @@ fn add_rows(table: &mut Table<3>, part: &Part, prefix: &str, depth: usize) {
 
 fn describe(bound: &Bound) -> String {
     match bound {
-        Bound::Time(time) => words::millis(millis(*time)),
+        Bound::Time(time) => words::millis(exact_milliseconds(*time)),
         Bound::Unknown(steps) => {
             format!("no time is known for `{}`", Vec::from_iter(steps.iter().cloned()).join("`, `"))
         }
         Bound::Unbounded(why) => why.clone(),
     }
-}
-
-fn millis(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e6
 }

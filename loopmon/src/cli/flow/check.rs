@@ -21,11 +21,11 @@ pub fn run(file: &Path, older: Option<&Path>, globals: &Globals) -> Result<ExitC
     findings.extend(older.iter().flat_map(|older| check_replacement(&model, older)));
     let first = |outcome| findings.iter().find(|finding| finding.outcome == outcome);
     let (failed, unchecked) = (first(Outcome::Fails), first(Outcome::Unchecked));
-    if globals.json {
-        print::json(&json!({"schema": SCHEMA, "ok": failed.or(unchecked).is_none(), "checks": findings}))?;
+    print::unless_unread(if globals.json {
+        print::json(&json!({"schema": SCHEMA, "ok": failed.or(unchecked).is_none(), "checks": findings}))
     } else {
-        findings.iter().try_for_each(|finding| show(&mut anstream::stdout(), finding))?;
-    }
+        findings.iter().try_for_each(|finding| show(&mut anstream::stdout(), finding))
+    })?;
     match (failed, unchecked) {
         (Some(_), _) => Ok(ExitCode::from(CHECK_FAILED)),
         (None, Some(finding)) => anyhow::bail!("`{}` could not be checked: {}", finding.name, finding.detail),

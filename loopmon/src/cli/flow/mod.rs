@@ -14,7 +14,8 @@ pub use bounds::first_bounds;
 use clap::Subcommand;
 use loopmon_flow::Model;
 
-use super::{Globals, files};
+use super::Globals;
+use crate::files;
 
 #[derive(Subcommand)]
 pub enum Command {

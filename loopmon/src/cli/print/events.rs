@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use anstyle::Style;
 
 use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
-use super::{Escaped, Stamped, words};
+use super::{Escaped, words};
+use crate::model::Stamped;
 use crate::model::{Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Tid};
 
 const SHOWN_NAMES: usize = 3;

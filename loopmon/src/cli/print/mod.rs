@@ -17,17 +17,22 @@ mod tests;
 mod thread;
 pub mod words;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anstyle::Style;
 pub use check::check;
 pub use escape::Escaped;
 pub use events::{EventPrinter, summary};
-pub use json::{Stamped, json};
+pub use json::json;
 pub use status::status;
 pub use story::story;
 pub use table::Table;
 pub use thread::{field, grounds, thread};
+
+/// For output that comes before an exit code: `check | head` must not turn a loop into a success.
+pub fn unless_unread(printed: io::Result<()>) -> io::Result<()> {
+    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
 
 pub fn error(message: &str) {
     diagnose(style::BAD, "loopmon:", message);

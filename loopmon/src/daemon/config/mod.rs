@@ -4,21 +4,19 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::Read;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use nix::unistd::{Gid, Group};
 use wildmatch::WildMatch;
 
 use self::table::{Mistake, Setting, Table};
 use crate::model::{Hooks, Policy, Target, WatchSpec, settings};
-use crate::trust;
+use crate::{files, trust};
 
-const LARGEST_FILE: u64 = 1 << 20;
+const MOST_MEBIBYTES: u64 = 1;
 const LONGEST_NAME: usize = 64;
 const TARGETS: [&str; 4] = ["exe", "unit", "cgroup", "host"];
 
@@ -45,13 +43,7 @@ pub fn read(path: &Path) -> Result<Config> {
     if path == Path::new("/dev/null") {
         return Ok(Config::default());
     }
-    let mut bytes = Vec::new();
-    let read = File::open(trust::check_file(path)?)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    ensure!(
-        read.with_context(|| format!("cannot read {name}"))? as u64 <= LARGEST_FILE,
-        "{name} is over 1 MiB"
-    );
+    let bytes = files::read(&trust::check_file(path)?, MOST_MEBIBYTES)?;
     // A byte order mark overrides the encoding.
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     parse(&text).map_err(|mistake| anyhow!("{name}, line {}: {}", mistake.line(&text), mistake.message))

@@ -55,6 +55,11 @@ impl Registers {
         None
     }
 
+    /// Never known either.
+    pub fn was_cut_off(&self) -> bool {
+        false
+    }
+
     /// Where Go keeps its `g`.
     pub fn goroutine(&self) -> u64 {
         self.0[GOROUTINE]

@@ -55,6 +55,14 @@ impl Registers {
         (number >= 0).then_some((number, self.0.rax.cast_signed()))
     }
 
+    /// The thread can go to sleep between the last check and the interrupt. Most calls then restart by
+    /// themselves, but `epoll_wait` and a few others fail. `close` has done its work even so.
+    pub fn was_cut_off(&self) -> bool {
+        const CLOSE_32: i64 = 6;
+        let close = if self.0.cs == CODE_SEGMENT_64 { libc::SYS_close } else { CLOSE_32 };
+        self.finished_call().is_some_and(|(call, result)| result == -i64::from(libc::EINTR) && call != close)
+    }
+
     /// Where Go keeps its `g`.
     pub fn goroutine(&self) -> u64 {
         self.0.r14

@@ -20,8 +20,6 @@ use crate::model::DescriptorFacts;
 use crate::process::{Inode, Thread, has_writer};
 
 const MOST_FILES: usize = 16;
-/// The listing of an epoll set holds up the target's own `epoll_wait`, so it has to be short.
-const MOST_DESCRIPTORS_WITH_EPOLL: usize = 1024;
 const NULL_DEVICE: (u32, u32) = (1, 3);
 /// On the others a read can act, block, or answer according to who reads.
 const ORDINARY_FILE_SYSTEMS: [&str; 10] =
@@ -123,10 +121,8 @@ impl<'a> Descriptors<'a> {
 
     /// Worked out from the set's listing, since a real `epoll_wait` would take the target's events.
     pub fn ready_events(&self, epoll: i32) -> Option<Vec<ReadyEvent>> {
-        self.thread.descriptors().ok()?.nth(MOST_DESCRIPTORS_WITH_EPOLL).is_none().then_some(())?;
-        let entries = self.thread.epoll_entries(epoll).ok();
         let mut events = Vec::new();
-        for entry in entries.filter(|entries| entries.len() <= MOST_DESCRIPTORS_WITH_EPOLL)? {
+        for entry in self.thread.epoll_entries(epoll)? {
             let file = self.borrow_to_poll(entry.descriptor, &self.thread.inode(entry.descriptor).ok()?)?;
             let ready = u32::from(readiness(&file).bits()) & entry.events;
             let is_edge_triggered = entry.events & libc::EPOLLET as u32 != 0;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use loopmon_replica::{Cpu, MOST_PAGES};
 
+use crate::inspect::arch::RED_ZONE;
 use crate::process::{Mapping, Maps, Memory, Modules, PAGE};
 
 const PAGE_BYTES: usize = PAGE as usize;
@@ -23,7 +24,6 @@ const BATCH: usize = 64;
 const SMALL_PROCESS_PAGES: usize = 192;
 const SMALL_PROCESS_SPAN: u64 = 64 << 20;
 const STACK_PAGES: u64 = 3;
-const RED_ZONE: u64 = 128;
 const STACK_POINTER: usize = 4;
 /// How far pointers are followed to pages that no replica has used, and how much of each object is searched.
 const CHASE_DEPTH: u32 = 3;

@@ -4,16 +4,16 @@ use rustix::fs::{FileType, OFlags};
 use syscalls::Sysno;
 
 use crate::model::{Pid, Tid};
-use crate::process::{InodeId, SystemCall, Thread};
+use crate::process::{Named, SystemCall, Thread};
 
-/// Of one `poll`, `select` or epoll set.
+/// Of one `poll` or `select`.
 const MOST_DESCRIPTORS: usize = 1024;
 
 pub enum Awaited {
     Socket(u64),
     /// `writes` is true of the waiter's end.
     Pipe {
-        inode: InodeId,
+        name: Named,
         writes: bool,
     },
     Child(Pid),
@@ -29,14 +29,11 @@ pub struct Holder {
 
 impl Awaited {
     pub fn descriptor(thread: Thread, number: i32) -> Option<Self> {
-        let inode = thread.inode(number).ok()?;
-        match inode.kind {
-            FileType::Socket => Some(Self::Socket(inode.id.2)),
-            FileType::Fifo => Some(Self::Pipe {
-                inode: inode.id,
-                writes: thread.opening(number)?.flags.contains(OFlags::WRONLY),
-            }),
-            _ => thread.process_behind(number).map(Self::Child),
+        match thread.named(number)? {
+            Named::Socket(inode) => Some(Self::Socket(inode)),
+            Named::Pidfd => thread.process_behind(number).map(Self::Child),
+            Named::Path(_) if thread.inode(number).ok()?.kind != FileType::Fifo => None,
+            name => Some(Self::Pipe { name, writes: thread.opening(number)?.flags.contains(OFlags::WRONLY) }),
         }
     }
 }
@@ -75,7 +72,7 @@ pub fn of(thread: Thread) -> Vec<Awaited> {
         }
         "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
             let entries = thread.epoll_entries(first as i32).unwrap_or_default();
-            entries.iter().take(MOST_DESCRIPTORS).map(|entry| entry.descriptor).collect()
+            entries.iter().map(|entry| entry.descriptor).collect()
         }
         "wait4" => return child(first),
         "waitid" if first as u32 == libc::P_PIDFD => vec![second as i32],

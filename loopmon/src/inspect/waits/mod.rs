@@ -17,9 +17,6 @@ const LONGEST_CHAIN: usize = 12;
 const MOST_CALLERS: usize = 16;
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
-const PIPE: &str = "a pipe";
-const EXIT: &str = "the exit of a child";
-
 struct Search {
     survey: Arc<Survey>,
     deadline: Instant,
@@ -50,8 +47,11 @@ pub fn chains_to(goal: Thread) -> Vec<Chain> {
         pending.pop().filter(|_| Instant::now() < search.deadline && chains.len() < MOST_CALLERS)
     {
         let Some(process) = tried.insert(pid).then(|| open(pid)).flatten() else { continue };
-        let waiting =
-            process.threads().unwrap_or_default().into_iter().filter(|thread| thread.tid != goal.tid);
+        let (threads, deadline) = (process.threads().unwrap_or_default(), search.deadline);
+        let waiting = threads
+            .into_iter()
+            .take_while(|_| Instant::now() < deadline)
+            .filter(|thread| thread.tid != goal.tid);
         let found = waiting.filter_map(|thread| {
             search.visited.clear();
             search.follow(thread, &awaited::of(thread)).filter(|chain| chain.end == ChainEnd::Running)
@@ -64,7 +64,7 @@ pub fn chains_to(goal: Thread) -> Vec<Chain> {
     }
     // Whoever started a service waits on its output or its exit, and matters less than a client.
     let is_by_owner = |chain: &Chain| {
-        chain.links.iter().any(|link| [Some(PIPE), Some(EXIT)].contains(&link.through.as_deref()))
+        chain.links.iter().any(|link| [Some(Link::PIPE), Some(Link::EXIT)].contains(&link.through.as_deref()))
     };
     chains.sort_by_key(|chain| {
         (is_by_owner(chain), std::cmp::Reverse(chain.links.len()), chain.summary.clone())
@@ -104,9 +104,9 @@ impl Search {
 
     fn peer(&self, thread: Thread, awaited: &Awaited) -> Peer {
         match *awaited {
-            Awaited::Socket(inode) => self.survey.socket_peer(thread, inode),
-            Awaited::Pipe { inode, writes } => self.survey.pipe_peer(inode, writes),
-            Awaited::Child(pid) => Peer::held_by(vec![Holder { pid, tid: None }], EXIT),
+            Awaited::Socket(inode) => self.survey.socket_peer(thread, inode, self.deadline),
+            Awaited::Pipe { ref name, writes } => self.survey.pipe_peer(name, writes),
+            Awaited::Child(pid) => Peer::held_by(vec![Holder { pid, tid: None }], Link::EXIT),
             Awaited::Thread(tid, how) => {
                 Peer::held_by(vec![Holder { pid: thread.process.pid(), tid: Some(tid) }], how)
             }
@@ -117,7 +117,8 @@ impl Search {
     fn onward(&mut self, thread: Thread, awaited: &[Awaited]) -> Option<Chain> {
         let is_event_loop = awaited.len() > 1;
         let mut ways = Vec::new();
-        for awaited in awaited {
+        let deadline = self.deadline;
+        for awaited in awaited.iter().take_while(|_| Instant::now() < deadline) {
             let mut peer = self.peer(thread, awaited);
             // An event loop also listens to its clients, its input and itself, and is not waiting for those.
             if is_event_loop {

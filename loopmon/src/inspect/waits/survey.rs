@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
-
-use rustix::fs::FileType;
 
 use super::awaited::Holder;
 use super::unix_peers::{UnixPeers, unix_peers};
-use crate::model::Pid;
-use crate::process::{InodeId, Process, TcpSocket, Thread, open_files};
+use crate::model::{Link, Pid};
+use crate::process::{Named, Process, TcpSocket, Thread, open_files};
 
 const SURVEY_TIME: Duration = Duration::from_millis(500);
 /// When an outage makes every call wait, surveys take one part in this many of a core.
@@ -31,8 +29,10 @@ pub struct Peer {
 
 pub struct Survey {
     sockets: HashMap<u64, Vec<Pid>>,
-    /// By the inode, and whether the end is for writing.
-    pipes: HashMap<(InodeId, bool), Vec<Pid>>,
+    /// Any path may be a named pipe's. The flag is whether the end is for writing.
+    pipes: HashMap<(Named, bool), Vec<Pid>>,
+    /// It is kept for longer, the more it has cost.
+    expiry: Mutex<Instant>,
     /// A process of each.
     namespaces: Mutex<Option<HashMap<u64, Pid>>>,
     networks: Mutex<HashMap<u64, Arc<Network>>>,
@@ -52,42 +52,45 @@ impl Peer {
 
 impl Survey {
     pub fn recent() -> Arc<Self> {
-        static LAST: Mutex<Option<(Instant, Arc<Survey>)>> = Mutex::new(None);
-        let mut last = LAST.lock().expect("nothing panics under this lock");
-        last.take_if(|(expiry, _)| *expiry < Instant::now());
-        let take = || {
-            let (began, survey) = (Instant::now(), Self::take());
-            (began + PARTS_OF_A_CORE * began.elapsed(), Arc::new(survey))
-        };
-        last.get_or_insert_with(take).1.clone()
+        static LAST: Mutex<Option<Arc<Survey>>> = Mutex::new(None);
+        let mut last = lock(&LAST);
+        last.take_if(|survey| *lock(&survey.expiry) < Instant::now());
+        last.get_or_insert_with(|| Self::take().into()).clone()
     }
 
     fn take() -> Self {
         let (mut sockets, mut pipes) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        let deadline = Instant::now() + SURVEY_TIME;
-        for file in open_files().take_while(|_| Instant::now() < deadline) {
-            let holders = match file.inode() {
-                Ok(inode) if inode.kind == FileType::Socket => sockets.entry(inode.id.2).or_default(),
-                Ok(inode) if inode.kind == FileType::Fifo => {
-                    pipes.entry((inode.id, file.is_writable())).or_default()
+        let began = Instant::now();
+        for file in open_files().take_while(|_| began.elapsed() < SURVEY_TIME) {
+            let holders = match file.named() {
+                Some(Named::Socket(inode)) => sockets.entry(inode).or_default(),
+                Some(name @ (Named::Pipe(_) | Named::Path(_))) => {
+                    pipes.entry((name, file.is_writable())).or_default()
                 }
-                _ => continue,
+                Some(Named::Pidfd) | None => continue,
             };
             holders.extend(Some(file.pid).filter(|pid| holders.last() != Some(pid)));
         }
-        Self { sockets, pipes, namespaces: Mutex::default(), networks: Mutex::default() }
+        let expiry = Mutex::new(began + PARTS_OF_A_CORE * began.elapsed());
+        Self { sockets, pipes, expiry, namespaces: Mutex::default(), networks: Mutex::default() }
     }
 
-    pub fn pipe_peer(&self, inode: InodeId, writes: bool) -> Peer {
-        Peer::held_by(holders(self.pipes.get(&(inode, !writes))), super::PIPE)
+    fn charged<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (began, result) = (Instant::now(), work());
+        *lock(&self.expiry) += PARTS_OF_A_CORE * began.elapsed();
+        result
     }
 
-    pub fn socket_peer(&self, thread: Thread, inode: u64) -> Peer {
+    pub fn pipe_peer(&self, name: &Named, writes: bool) -> Peer {
+        Peer::held_by(holders(self.pipes.get(&(name.clone(), !writes))), Link::PIPE)
+    }
+
+    pub fn socket_peer(&self, thread: Thread, inode: u64, deadline: Instant) -> Peer {
         let own = self.network(thread);
         if let Some(peer) = own.unix.get(&inode) {
             return Peer {
                 is_client: peer.is_client,
-                ..Peer::held_by(holders(self.sockets.get(&peer.inode)), "a Unix socket")
+                ..Peer::held_by(holders(self.sockets.get(&peer.inode)), Link::UNIX_SOCKET)
             };
         }
         let Some(socket) = own.tcp.iter().find(|socket| socket.inode == inode && !socket.is_listening())
@@ -96,6 +99,7 @@ impl Survey {
         };
         let is_client = own.listeners(socket.local).next().is_some();
         let others = (!socket.remote.ip().is_loopback()).then(|| self.other_networks()).into_iter().flatten();
+        let others = others.take_while(|_| Instant::now() < deadline);
         let found = std::iter::once(own.clone()).chain(others).find_map(|network| {
             let twin =
                 network.tcp.iter().find(|twin| (twin.local, twin.remote) == (socket.remote, socket.local))?;
@@ -104,11 +108,12 @@ impl Survey {
                 if twin.inode == 0 { network.listeners(twin.local).collect() } else { vec![twin.inode] };
             Some(inodes.iter().flat_map(|inode| holders(self.sockets.get(inode))).collect())
         });
-        let elsewhere = Some(socket.remote).filter(|remote| found.is_none() && !remote.ip().is_loopback());
+        let is_absent = found.is_none() && Instant::now() < deadline;
+        let elsewhere = Some(socket.remote).filter(|remote| is_absent && !remote.ip().is_loopback());
         Peer {
             is_client,
             elsewhere,
-            ..Peer::held_by(found.unwrap_or_default(), format!("TCP to {}", socket.remote))
+            ..Peer::held_by(found.unwrap_or_default(), format!("{} {}", Link::TCP, socket.remote))
         }
     }
 
@@ -118,12 +123,7 @@ impl Survey {
             tcp: thread.tcp_sockets().collect(),
             unix: unix_peers(&namespace.file).unwrap_or_default(),
         };
-        self.networks
-            .lock()
-            .expect("nothing panics under this lock")
-            .entry(namespace.id)
-            .or_insert_with(|| read().into())
-            .clone()
+        lock(&self.networks).entry(namespace.id).or_insert_with(|| self.charged(read).into()).clone()
     }
 
     /// Of the host's containers.
@@ -134,14 +134,8 @@ impl Survey {
                 |pid| Some((Process::open(pid).ok()?.live_thread().ok()?.network_namespace().ok()?.id, pid));
             pids.into_iter().filter_map(id_of).collect()
         };
-        let pids: Vec<Pid> = self
-            .namespaces
-            .lock()
-            .expect("nothing panics under this lock")
-            .get_or_insert_with(list)
-            .values()
-            .copied()
-            .collect();
+        let pids: Vec<Pid> =
+            lock(&self.namespaces).get_or_insert_with(|| self.charged(list)).values().copied().collect();
         pids.into_iter()
             .take(MOST_NAMESPACES)
             .filter_map(|pid| Some(self.network(Process::open(pid).ok()?.live_thread().ok()?)))
@@ -162,4 +156,8 @@ impl Network {
 
 fn holders(pids: Option<&Vec<Pid>>) -> Vec<Holder> {
     pids.into_iter().flatten().map(|&pid| Holder { pid, tid: None }).collect()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
 }
