@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use loopmon_tests::{Fixture, Get, Host, Json, Process, Signal, wait_until};
+use loopmon_tests::{Fixture, Get, Host, Json, Process, Signal, fixtures, wait_until};
 
 #[test]
 fn a_stuck_event_loop_ends_and_one_that_hashes_passwords_does_not() {
@@ -79,4 +79,22 @@ fn only_the_stuck_php_worker_ends() {
     assert!(hashing.finish().stdout.contains("$2y$16$"));
     assert!(request("id=2").finish().stdout.contains("root 1"));
     assert_eq!(watch.stop().events("incident").len(), 1);
+}
+
+#[test]
+fn short_python_loops_are_told_from_work_and_from_waits_for_a_signal() {
+    let host = Host::shared();
+    for (arguments, verdict) in [
+        ("steps 1.1", "runaway"),
+        ("steps 4e9", "busy"),
+        ("handles SIGUSR1", "polling"),
+        ("handles SIGALRM client", "polling"),
+        ("handles SIGUSR1 client", "repeating"),
+    ] {
+        let mut python = host.command("python3");
+        let mut target =
+            Process::start(python.arg(fixtures::source("python/loops.py")).args(arguments.split(' ')));
+        target.let_run(Duration::from_millis(200));
+        assert_eq!(host.check(&target, "--timeout 30s").verdict(), verdict, "{arguments}");
+    }
 }

@@ -1,5 +1,7 @@
 //! The registers and words that move steadily, and how to advance them by hand.
 
+use super::fit::Trend;
+use super::flip::float_step;
 use super::touches::{ASSIGNED, NARROW, Touches, VECTOR};
 use crate::Stop;
 use crate::machine::{Machine, RSP};
@@ -8,6 +10,8 @@ use crate::machine::{Machine, RSP};
 const MOST_WORDS: usize = 1 << 16;
 /// Bits that make a float of this size are hardly ever an integer or a pointer.
 const PLAUSIBLE_FLOATS: std::ops::Range<f64> = 1e-30..1e300;
+/// A copy of a variable can be a few passes old.
+const NEAR_STEPS: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -76,7 +80,7 @@ impl Samples {
     }
 
     /// Pointers are left out: jumping one would skip memory that the program expects to have filled.
-    pub fn counters(&self, machine: &Machine) -> Vec<Counter> {
+    pub fn counters(&self, machine: &Machine, compared_doubles: &[Trend]) -> Vec<Counter> {
         let mut counters = Vec::new();
         for (index, &(place, how)) in self.places.iter().enumerate() {
             let values: Vec<u64> = self.values.iter().map(|sample| sample[index]).collect();
@@ -88,7 +92,13 @@ impl Samples {
             let is_single =
                 |&value: &u64| PLAUSIBLE_FLOATS.contains(&f32::from_bits(value as u32).abs().into());
             let is_double = |&value: &u64| PLAUSIBLE_FLOATS.contains(&f64::from_bits(value).abs());
-            let is_vector = how & VECTOR != 0;
+            // A double can pass through a general register, as on its way into an interpreter's box.
+            let is_compared = |trend: &Trend| {
+                let distance = f64::from_bits(values[values.len() - 1]) - f64::from_bits(trend.latest);
+                distance.abs() <= NEAR_STEPS * float_step(trend, 8).abs()
+            };
+            let is_vector =
+                how & VECTOR != 0 || compared_doubles.iter().any(is_compared) && values.iter().all(is_double);
             let is_narrow = how & NARROW != 0
                 || is_vector && !values.iter().all(is_double) && values.iter().all(is_single);
             let parts: &[(u32, u64)] =

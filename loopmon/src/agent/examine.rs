@@ -188,6 +188,8 @@ impl<'a> Examiner<'a> {
             let later = inspect::surroundings(thread, &self.modules, self.runtime(), Some(self.symbols))
                 .map_err(StackError::from)?;
             evidence.surroundings.include(later);
+            evidence.surroundings.is_managed_server =
+                inspect::is_managed_server(thread, &evidence.surroundings);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
             *longest_pause = replicator.longest_pause.max(*longest_pause);
         }

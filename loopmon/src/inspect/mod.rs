@@ -24,6 +24,6 @@ pub use presence::is_on_stack;
 pub use replica::{ReplicaError, Replicator};
 pub use runtime::Runtime;
 pub use stack::{Stack, StackError, name_addresses};
-pub use surroundings::surroundings;
+pub use surroundings::{is_managed_server, surroundings};
 pub use variables::VariableNamer;
 pub use waits::{chain_from, chain_through, chains_to};

@@ -12,6 +12,8 @@ use crate::process::{Modules, Thread};
 /// A fault is the thread's own doing, and the others are sent to end the process.
 const ENDING: [Signal; 11] =
     [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGTERM, SIGINT, SIGQUIT, SIGPIPE];
+/// Sent to reload a server or to reopen its logs.
+const MANAGING: [Signal; 4] = [SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH];
 /// glibc's, to change every thread's user at once.
 const SET_ID_SIGNAL: i32 = 33;
 /// Beyond this many, some are bound to be the program's.
@@ -43,6 +45,7 @@ pub fn surroundings(
         other_program_threads: others.iter().enumerate().filter(|&other| is_programs(other)).count() as u32,
         handlers: (1..=64).filter_map(handler).collect(),
         handlers_are_runtimes: runtime.owns_signal_handlers,
+        is_managed_server: false,
         has_timers: thread.process.has_timers(),
         has_asynchronous_io: modules.maps.0.iter().any(|mapping| is_ring(&mapping.name.to_string_lossy()))
             || others.is_empty() && thread.has_ring(),
@@ -50,4 +53,15 @@ pub fn surroundings(
         moves_data: false,
         descriptors: Vec::new(),
     })
+}
+
+/// A process with a child or a timer may have arranged for any signal itself.
+pub fn is_managed_server(thread: Thread, around: &Surroundings) -> bool {
+    let is_managing = |handler: &String| MANAGING.iter().any(|signal| signal.as_str() == handler);
+    around.is_interpreted
+        && !around.handlers.is_empty()
+        && around.handlers.iter().all(is_managing)
+        && !around.has_timers
+        && thread.process.children().is_empty()
+        && super::waits::has_client(thread)
 }

@@ -51,6 +51,9 @@ pub struct Surroundings {
     pub handlers: Vec<String>,
     /// They are the runtime's, and run none of the program's code.
     pub handlers_are_runtimes: bool,
+    /// A client is waiting, and only signals with which a server is managed have handlers.
+    #[serde(default)]
+    pub is_managed_server: bool,
     pub has_timers: bool,
     /// The kernel may write its memory at any time, as for io_uring.
     pub has_asynchronous_io: bool,

@@ -2,8 +2,10 @@
 
 use super::{Analysis, Loop, Span, Step, follow};
 use crate::analysis::counters::Samples;
+use crate::analysis::fit::Trend;
 use crate::analysis::follow::{Follower, Track};
 use crate::analysis::window::{LONGEST_STREAM, Stream, Window};
+use crate::machine::site::{Comparison, Form, Kind};
 use crate::machine::{Mode, RSP};
 use crate::{Finding, Outside};
 
@@ -112,7 +114,14 @@ impl Analysis<'_> {
         let sizes =
             follower.modelled().filter(|(_, track)| track.is_capacity).flat_map(|(_, track)| &track.columns);
         let sizes: Vec<_> = sizes.flatten().filter(|trend| trend.moves()).collect();
-        let mut counters = samples.counters(self.machine);
+        let of_doubles = follower.modelled().filter(|&(site, _)| {
+            matches!(
+                self.machine.sites()[site].kind,
+                Kind::Comparison(Comparison { form: Form::Float, bytes: 8, .. })
+            )
+        });
+        let doubles = of_doubles.flat_map(|(_, track)| track.columns.iter().flatten().copied());
+        let mut counters = samples.counters(self.machine, &doubles.filter(Trend::moves).collect::<Vec<_>>());
         counters.retain(|counter| {
             let is_size = |value: u64| {
                 sizes.iter().any(|size| value.abs_diff(size.latest) <= size.step.saturating_mul(2))

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use self::awaited::{Awaited, Holder};
 use self::survey::{Peer, Survey};
 use crate::model::{Chain, ChainEnd, Link, Pid, Tid};
-use crate::process::{Process, Thread, ThreadState};
+use crate::process::{Named, Process, Thread, ThreadState};
 
 const LONGEST_CHAIN: usize = 12;
 const MOST_CALLERS: usize = 16;
+const MOST_SOCKETS: usize = 64;
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
 struct Search {
@@ -36,6 +37,20 @@ pub fn chain_from(thread: Thread) -> Option<Chain> {
 pub fn chain_through(thread: Thread, descriptors: impl Iterator<Item = i32>) -> Option<Chain> {
     let awaited: Vec<_> = descriptors.filter_map(|number| Awaited::descriptor(thread, number)).collect();
     (!awaited.is_empty()).then(|| Search::new(None).follow(thread, &awaited))?
+}
+
+/// Whether its process holds a connection that it accepted. Its standard streams do not count.
+pub fn has_client(thread: Thread) -> bool {
+    let numbers = thread.descriptors().into_iter().flatten().filter(|&number| number > libc::STDERR_FILENO);
+    let mut sockets = numbers
+        .filter_map(|number| match thread.named(number)? {
+            Named::Socket(inode) => Some(Awaited::Socket(inode)),
+            _ => None,
+        })
+        .take(MOST_SOCKETS)
+        .peekable();
+    let search = sockets.peek().map(|_| Search::new(None));
+    search.is_some_and(|search| sockets.any(|socket| search.peer(thread, &socket).is_client))
 }
 
 /// The chains that end at this thread, the longest first.

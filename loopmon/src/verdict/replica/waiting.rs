@@ -104,12 +104,14 @@ pub fn possible_rescuers(run: &Run, evidence: &ReplicaEvidence) -> Vec<String> {
     rescuers
 }
 
-/// With `programs_only`, the runtime's own threads and handlers do not count.
+/// With `programs_only`, the runtime's own threads and handlers do not count. Nor do a server's: no request
+/// spins until an operator sends a signal.
 fn rescuers(shape: &Shape, evidence: &ReplicaEvidence, programs_only: bool) -> Vec<String> {
     let around = &evidence.surroundings;
     let what = words::inputs(shape, evidence);
     let threads = if programs_only { around.other_program_threads } else { around.other_threads };
-    let has_handlers = !around.handlers.is_empty() && (!programs_only || !around.handlers_are_runtimes);
+    let are_awaited = !around.handlers_are_runtimes && !around.is_managed_server;
+    let has_handlers = !around.handlers.is_empty() && (!programs_only || are_awaited);
     let rescuers = [
         (threads > 0 && shape.reads_writable_memory).then(|| format!("another thread writes {what}")),
         has_handlers.then(|| format!("the handler of {} writes {what}", words::some_of(&around.handlers))),
