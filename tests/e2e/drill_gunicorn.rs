@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use loopmon_tests::{Fixture, Get, Host, Json, Pid, Process, procfs, python_packages, wait_until};
+use loopmon_tests::{Check, Fixture, Get, Host, Json, Pid, Process, procfs, python_packages, wait_until};
 
 const HANG: &str = "/next?interval=0";
 
@@ -61,6 +61,15 @@ fn only_the_stuck_sync_worker_ends() {
     assert_eq!(gunicorn.request("/next?interval=1").0.status(), Some(200));
     let incidents = watch.stop().events("incident");
     assert_eq!(incidents.len(), 1, "{incidents:#?}");
+}
+
+#[test]
+fn a_workers_own_handlers_do_not_make_a_short_loop_a_wait() {
+    let host = Host::shared();
+    let mut gunicorn = Gunicorn::start(&host, "--workers 1 --timeout 0");
+    let (_stuck, worker) = gunicorn.request("/last?interval=0");
+    Check::run(&mut host.loopmon(&format!("check --json --timeout 30s {worker}")))
+        .assert_verdict("repeating");
 }
 
 #[test]

@@ -12,8 +12,8 @@ use crate::process::{Modules, Thread};
 /// A fault is the thread's own doing, and the others are sent to end the process.
 const ENDING: [Signal; 11] =
     [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGTERM, SIGINT, SIGQUIT, SIGPIPE];
-/// Sent to reload a server or to reopen its logs.
-const MANAGING: [Signal; 4] = [SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH];
+/// Sent to reload a server, to reopen its logs, or to change its number of workers.
+const MANAGING: [Signal; 6] = [SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH, SIGTTIN, SIGTTOU];
 /// glibc's, to change every thread's user at once.
 const SET_ID_SIGNAL: i32 = 33;
 /// Beyond this many, some are bound to be the program's.
