@@ -84,6 +84,7 @@ fn bounds_show_the_dissertations_interval() {
     let expected = json!([{
         "schema": 1, "function": "calc1", "module": "api-server", "build": "9f3a", "calls": 4,
         "mean_ms": 25.0, "stddev_ms": 10.0, "emti_low_ms": 15.2, "emti_high_ms": 34.8, "bound_ms": 1000.0,
+        "windowed": false,
     }]);
     assert_eq!(host.json("bounds"), expected);
     assert!(host.text("bounds").contains("34.8 ms"));

@@ -59,8 +59,9 @@ fn a_timeout_that_proves_to_be_a_loop_stays_one_incident() {
     let host = Host::shared();
     let mut target = host.start(pausing::fixture());
     let mut watch = host.watch(&[&target], &format!("{HASTY} --function timed_* --limit 200ms"));
-    target.start_loop("work_then_ring 2.5");
+    target.start_loop("work_then_ring 100");
     let timeout = watch.event_where("incident", |incident| incident["kind"] == "timeout");
+    target.send("end_work");
     watch.event_where("incident", |incident| incident["kind"] == "loop");
 
     target.signal(Signal::SIGKILL);

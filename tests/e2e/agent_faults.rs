@@ -122,6 +122,7 @@ fn a_clock_step_neither_cuts_the_patience_short_nor_ages_the_history() {
     host.attach(&control, &format!("{HASTY} --action kill"));
     let tid = patient.start_loop("ring");
     agent.loop_verdict(tid);
+    wait_until("its incident is stored", || !host.incidents().is_empty());
 
     const YEAR: i64 = 365 * 24 * 3600;
     fs::write(host.path("step"), YEAR.to_string()).unwrap();

@@ -99,14 +99,14 @@ fn with_the_defaults_of_both_loopmon_acts_before_gunicorns_timeout() {
 #[test]
 fn a_threaded_worker_is_drained_and_latency_comes_back() {
     let host = Host::alone();
-    let mut gunicorn = Gunicorn::start(&host, "--workers 1 --threads 4 --timeout 2");
+    let mut gunicorn = Gunicorn::start(&host, "--workers 1 --threads 4 --timeout 5");
     let (stuck, worker) = gunicorn.request(HANG);
-    wait_until("gunicorn's timeout is long past", || procfs::cpu_time(worker) > Duration::from_secs(4));
+    wait_until("gunicorn's timeout is long past", || procfs::cpu_time(worker) > Duration::from_secs(7));
     let while_stuck = gunicorn.median_latency();
 
     let mut watch = host.watch(&[&gunicorn.master], "--action terminate --patience 1s --grace 8s");
     watch.event_where("verdict", Json::is_loop);
-    let (bystander, its_worker) = gunicorn.request("/sleep?seconds=5");
+    let (bystander, its_worker) = gunicorn.request("/sleep?seconds=4");
     let incident = watch.incident("ended");
 
     assert_eq!((its_worker, &incident["pid"]), (worker, &worker.into()));

@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
 fn build(toolchain: &Toolchain, arch: &str, options: &Options) -> Result<()> {
     shell::run(&mut cargo(toolchain, arch, "build")?)?;
     let built = target_dir().join(TARGET).join(PROFILE).join(PACKAGE);
-    let fresh = normalise::object(&built, &toolchain.objcopy())?;
+    let fresh = normalise::object(&built, toolchain.objcopy())?;
 
     let name = format!("loopmon/ebpf/{arch}.o");
     let committed = shell::workspace().join(&name);

@@ -11,17 +11,13 @@ use object::{Object, ObjectSymbol};
 use crate::shell;
 
 /// The object without DWARF (BTF survives), and with its mangled local symbols numbered.
-pub fn object(built: &Path, objcopy: &Path) -> Result<Vec<u8>> {
+pub fn object(built: &Path, mut objcopy: Command) -> Result<Vec<u8>> {
     let bytes = fs::read(built).with_context(|| format!("cannot read {}", built.display()))?;
     let scratch = tempfile::tempdir()?;
     let renames = scratch.path().join("renames");
     let normalised = scratch.path().join("normalised.o");
     fs::write(&renames, rename_list(&bytes)?)?;
-    shell::run(Command::new(objcopy).args(["--strip-debug", "--redefine-syms"]).args([
-        &renames,
-        built,
-        &normalised,
-    ]))?;
+    shell::run(objcopy.args(["--strip-debug", "--redefine-syms"]).args([&renames, built, &normalised]))?;
     Ok(fs::read(normalised)?)
 }
 

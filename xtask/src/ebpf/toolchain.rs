@@ -56,8 +56,11 @@ impl Toolchain {
         &self.rust_source
     }
 
-    pub fn objcopy(&self) -> PathBuf {
-        self.sysroot.join(format!("lib/rustlib/{}-unknown-linux-gnu/bin/rust-objcopy", env::consts::ARCH))
+    pub fn objcopy(&self) -> Command {
+        let tools = self.sysroot.join(format!("lib/rustlib/{}-unknown-linux-gnu/bin", env::consts::ARCH));
+        let mut command = Command::new(tools.join("rust-objcopy"));
+        command.env("LD_LIBRARY_PATH", self.sysroot.join("lib"));
+        command
     }
 
     /// The linker reads rustc's bitcode, so it uses rustc's own LLVM. This folder is its rpath. The links

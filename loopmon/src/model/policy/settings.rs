@@ -216,6 +216,7 @@ mod tests {
             "1h",
             "3/90s",
             "250us",
+            "handle=2s",
             "paper",
             "0.25%",
         ];
