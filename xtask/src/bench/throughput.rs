@@ -20,7 +20,7 @@ pub fn run(host: &Host) -> Result<()> {
     );
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let temporary: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path .;"))
+        .map(|kind| format!("{kind}_temp_path temporary;"))
         .concat();
     let server =
         format!("access_log off; {temporary} server {{ listen 127.0.0.1:{port}; return 200 hello; }}");
