@@ -20,6 +20,8 @@ const MOST_ASTRAY: usize = 10;
 const MOST_SAME_STOPS: usize = 4;
 /// A collection or a compilation can spoil one trace.
 const MOST_UNCLEAR_TRACES: usize = 3;
+/// Whether a counter on the heap can be fast-forwarded depends on where in the loop the thread was paused.
+const MOST_UNDECIDED_TRACES: usize = 6;
 /// A first run can find the runtime spinning on a lock that another thread held at the pause.
 const MOST_LOOPS: usize = 4;
 const MOST_CYCLES: usize = 5;
@@ -119,7 +121,9 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
         | Finding::Undecided(_) => {
             let unclear = count(&|run| run.task != Task::Recur && run.shape().is_none());
             let is_worth_another = !last.is_consistent || runs.iter().any(|run| run.shape().is_some());
-            match is_worth_another && unclear < MOST_UNCLEAR_TRACES {
+            let is_unlucky =
+                matches!(last.report.finding, Finding::Undecided(_)) && unclear < MOST_UNDECIDED_TRACES;
+            match is_unlucky || is_worth_another && unclear < MOST_UNCLEAR_TRACES {
                 true => trace(Duration::ZERO),
                 // A cycle that is too long for a window looks like new data, or like no pattern at all.
                 false => recur(LONG_RECURRENCE).filter(|_| !has_recurred_long && purpose == Purpose::Judge),
