@@ -228,7 +228,8 @@ fn is_traced(process: &Process) -> bool {
 /// It waits for nothing but time.
 fn is_pure_sleep(call: SystemCall) -> bool {
     match name_of(call).map(|name| name.name()) {
-        Some("nanosleep" | "clock_nanosleep") => true,
+        // A sleep that a stop has cut off goes on as `restart_syscall`.
+        Some("nanosleep" | "clock_nanosleep" | "restart_syscall") => true,
         Some("select" | "pselect6") => call.arguments[0] as u32 == 0,
         Some("poll" | "ppoll") => call.arguments[1] as u32 == 0,
         _ => false,
