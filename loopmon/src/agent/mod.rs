@@ -196,6 +196,12 @@ impl Agent {
                     self.deliver(message);
                 }
             }
+            if is_stopping {
+                // The stop can overtake the news that a process has just died of its signal.
+                for pid in self.members.keys().copied().collect::<Vec<_>>() {
+                    self.remove_if_exited(pid);
+                }
+            }
             self.keep_time();
         }
         self.finish(is_stopping);

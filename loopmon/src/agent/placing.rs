@@ -141,6 +141,7 @@ impl Agent {
 
     /// Stops watching a process that may live on.
     pub(super) fn release(&mut self, pid: Pid) {
+        self.remove_if_exited(pid);
         if let Some(member) = self.members.remove(&pid) {
             self.core.probes.life.forget(pid);
             member.leave(&mut self.core);
