@@ -142,6 +142,18 @@ fn finite_look_alikes_are_busy_with_a_stack() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn no_frame_is_lost_wherever_in_the_vdso_a_thread_is_caught() {
+    let host = Host::shared();
+    for _ in 0..12 {
+        let check = check_kind(&host, fixtures::kinds().flag("-O0"), &["deadline"]);
+        let stack = check.gravest().list("stack");
+        let functions: Vec<_> = stack.iter().filter_map(|frame| frame["function"].as_str()).collect();
+        assert!(functions.windows(3).any(|names| names == ["deadline", "run", "main"]), "{stack:#?}");
+    }
+}
+
+#[test]
 fn the_time_to_finish_comes_from_the_live_speed() {
     let count = assert_kind(&Host::alone(), &["timed_count 60"], "busy", "closing");
     assert!((15.0..240.0).contains(&count.number("eta_seconds")), "{count:#}");

@@ -104,7 +104,8 @@ impl Stack {
     }
 
     pub fn unwind(sample: StackSample, paused: Duration, modules: &Modules, symbols: &Symbols) -> Self {
-        let mut frames = symbols.unwind(&modules.code, &sample).unwrap_or_default();
+        let code: Vec<_> = modules.code.iter().cloned().chain(modules.maps.vdso()).collect();
+        let mut frames = symbols.unwind(&code, &sample).unwrap_or_default();
         if frames.is_empty() {
             frames.push(StackFrame { pc: sample.pc, sp: sample.sp, cfa: None, guessed: false });
         }

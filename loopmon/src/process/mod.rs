@@ -14,6 +14,7 @@ mod perf_map;
 mod select;
 mod thread;
 mod tree;
+mod vdso;
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -131,7 +131,7 @@ fn open_mapped(thread: Thread, root: &OwnedFd, mapping: &Mapping) -> io::Result<
 }
 
 /// Opens an `O_PATH` handle for reading. Merely opening a device or a FIFO can act or block.
-fn open_regular(handle: &OwnedFd) -> io::Result<File> {
+pub(super) fn open_regular(handle: &OwnedFd) -> io::Result<File> {
     if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
         return Err(io::Error::other("not a regular file"));
     }

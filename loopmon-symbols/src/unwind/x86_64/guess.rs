@@ -1,4 +1,4 @@
-//! The ways past a frame that nothing describes, such as a JIT compiler's or the vDSO's.
+//! The ways past a frame that nothing describes, such as a JIT compiler's.
 
 use super::frame::{Frame, RBP, Step, only_rbp};
 use super::rules;
