@@ -1,14 +1,17 @@
-//! How much CPU the looks may take.
+//! How much CPU the looks may take, and whose turn it is.
 
 use std::time::Duration;
 
 const MOST_LOOKS_AT_ONCE: usize = 32;
+/// Leaves room for urgent looks when an outage has made every call overdue.
+const MOST_BESIDE_A_ROUTINE_LOOK: usize = 4;
 /// Enough for a second look at a napper that the first did not catch awake.
 const HUNCH_CREDIT: Duration = Duration::from_secs(240);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    /// A first look or a confirmation, which waits for no budget.
+    /// A first look or a confirmation, which waits for no budget. Nor is it charged to one, or a steady flow of
+    /// them would put the other looks off for good.
     Urgent,
     Routine,
     /// Only the anomaly score speaks for it.
@@ -16,16 +19,6 @@ pub enum Urgency {
 }
 
 impl Urgency {
-    /// How many looks may be running; one part in how many of a core they get; and the deepest debt.
-    fn terms(self) -> (usize, u32, Duration) {
-        match self {
-            Self::Urgent => (MOST_LOOKS_AT_ONCE, 10, Duration::from_secs(20)),
-            // Leaves room for urgent looks when an outage has made every call overdue.
-            Self::Routine => (4, 10, Duration::from_secs(20)),
-            Self::Hunch => (1, 200, Duration::from_secs(600)),
-        }
-    }
-
     pub fn replica_time(self) -> Duration {
         Duration::from_secs(if self == Self::Hunch { 2 } else { 5 })
     }
@@ -34,15 +27,34 @@ impl Urgency {
 #[derive(Default)]
 pub struct LookBudget {
     running: usize,
-    /// When the looks so far will have been paid for. Hunches have an account of their own.
-    paid_at: [Duration; 2],
+    /// When the looks of each kind so far will have been paid for.
+    routine_paid_at: Duration,
+    hunches_paid_at: Duration,
+    /// When the longest-waiting routine look fell due, of those refused in the last round and in this one.
+    first_in_line: Option<Duration>,
+    first_refused: Option<Duration>,
 }
 
 impl LookBudget {
-    pub fn admits(&self, urgency: Urgency, now: Duration) -> bool {
-        let credit = if urgency == Urgency::Hunch { HUNCH_CREDIT } else { Duration::ZERO };
-        self.running < urgency.terms().0
-            && (urgency == Urgency::Urgent || now + credit >= self.paid_at[account(urgency)])
+    /// In a round, every suspect that wants a look asks once.
+    pub fn begin_round(&mut self) {
+        self.first_in_line = self.first_refused.take();
+    }
+
+    pub fn admits(&mut self, urgency: Urgency, due: Duration, now: Duration) -> bool {
+        match urgency {
+            Urgency::Urgent => self.running < MOST_LOOKS_AT_ONCE,
+            Urgency::Hunch => self.running == 0 && now + HUNCH_CREDIT >= self.hunches_paid_at,
+            Urgency::Routine => {
+                let is_admitted = self.running < MOST_BESIDE_A_ROUTINE_LOOK
+                    && now >= self.routine_paid_at
+                    && self.first_in_line.is_none_or(|first| due <= first);
+                if !is_admitted {
+                    self.first_refused = Some(self.first_refused.map_or(due, |first| first.min(due)));
+                }
+                is_admitted
+            }
+        }
     }
 
     pub fn start(&mut self) {
@@ -50,12 +62,65 @@ impl LookBudget {
     }
 
     pub fn finish(&mut self, urgency: Urgency, cost: Duration, now: Duration) {
-        let ((_, parts, deepest_debt), paid_at) = (urgency.terms(), &mut self.paid_at[account(urgency)]);
         self.running -= 1;
-        *paid_at = (now.max(*paid_at) + parts * cost).min(now + deepest_debt);
+        let (paid_at, parts_of_a_core, deepest_debt) = match urgency {
+            Urgency::Urgent => return,
+            Urgency::Routine => (&mut self.routine_paid_at, 10, Duration::from_secs(20)),
+            Urgency::Hunch => (&mut self.hunches_paid_at, 200, Duration::from_secs(600)),
+        };
+        *paid_at = (now.max(*paid_at) + parts_of_a_core * cost).min(now + deepest_debt);
     }
 }
 
-fn account(urgency: Urgency) -> usize {
-    usize::from(urgency == Urgency::Hunch)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn look(budget: &mut LookBudget, urgency: Urgency, due: Duration, now: Duration) -> bool {
+        let is_admitted = budget.admits(urgency, due, now);
+        if is_admitted {
+            budget.start();
+            budget.finish(urgency, SECOND, now);
+        }
+        is_admitted
+    }
+
+    #[test]
+    fn routine_looks_get_their_tenth_beside_a_flow_of_urgent_ones() {
+        let (mut budget, mut routine) = (LookBudget::default(), 0);
+        for now in (0..100).map(|round| round * SECOND) {
+            budget.begin_round();
+            assert!(look(&mut budget, Urgency::Urgent, now, now));
+            routine += u32::from(look(&mut budget, Urgency::Routine, Duration::ZERO, now));
+        }
+        assert_eq!(routine, 10);
+    }
+
+    #[test]
+    fn suspects_take_turns_when_the_budget_is_short() {
+        let (mut budget, mut suspects) = (LookBudget::default(), [(Duration::ZERO, 0); 10]);
+        for now in (0..300).map(|round| round * SECOND) {
+            budget.begin_round();
+            for (due, looks) in &mut suspects {
+                if look(&mut budget, Urgency::Routine, *due, now) {
+                    (*due, *looks) = (now + SECOND, *looks + 1);
+                }
+            }
+        }
+        assert_eq!(suspects.map(|(_, looks)| looks), [3; 10]);
+    }
+
+    #[test]
+    fn one_that_leaves_the_line_does_not_hold_it_up() {
+        let mut budget = LookBudget::default();
+        assert!(look(&mut budget, Urgency::Routine, Duration::ZERO, SECOND));
+        assert!(!budget.admits(Urgency::Routine, Duration::ZERO, SECOND));
+        let rounds = [(); 2].map(|()| {
+            budget.begin_round();
+            budget.admits(Urgency::Routine, SECOND, 60 * SECOND)
+        });
+        assert_eq!(rounds, [false, true]);
+    }
 }

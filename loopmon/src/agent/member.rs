@@ -281,7 +281,9 @@ impl Member {
             suspects.truncate(usize::from(!is_looking));
         }
         for (&worker, suspect) in suspects {
-            let Some(urgency) = suspect.wanted_look(now).filter(|&urgency| core.looks.admits(urgency, now))
+            let Some(urgency) = suspect
+                .wanted_look(now)
+                .filter(|&urgency| core.looks.admits(urgency, suspect.look_due(), now))
             else {
                 continue;
             };

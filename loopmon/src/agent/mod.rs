@@ -297,6 +297,7 @@ impl Agent {
             self.next_sample = now + SAMPLE_INTERVAL;
         }
         let is_crowd = self.members.len() > CROWD;
+        self.core.looks.begin_round();
         for member in self.members.values_mut().filter(|member| host.is_some() || member.has_business()) {
             let watch = self.watches.get_mut(&member.watch).expect("a member has a watch");
             if let Some(host) = host {

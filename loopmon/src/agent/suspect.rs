@@ -179,6 +179,10 @@ impl Suspect {
         })
     }
 
+    pub fn look_due(&self) -> Duration {
+        self.next_look
+    }
+
     pub fn begin_look(&mut self, now: Duration) {
         (self.looking_since, self.next_look, self.is_urgent) = (Some(now), Duration::MAX, false);
     }
