@@ -119,11 +119,11 @@ fn in_each_shape_only_the_looping_service_ends_and_its_callers_are_released() {
         orders.send(&calls.replace("GOOD", &good).replace("BAD", &bad));
 
         let incident = watch.incident("ended");
+        // The test itself may be waiting on `orders`, and so head the chain.
         let summary = incident["callers"][0].text("summary");
-        assert!(
-            summary.starts_with("orders waits on") && summary.ends_with("pricing, which loops in `calc1`"),
-            "{shape}: {summary}"
-        );
+        let is_from_orders =
+            summary.starts_with("orders waits on") || summary.contains("orders, which waits on");
+        assert!(is_from_orders && summary.ends_with("pricing, which loops in `calc1`"), "{shape}: {summary}");
         pricing.assert_dies_of(Signal::SIGKILL);
         orders.expect("done");
         assert!(

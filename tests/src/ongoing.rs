@@ -5,6 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::libc;
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::{Check, DEADLINE, Host, Pid, Process, Signal, procfs, wait_until};
 
@@ -24,7 +25,7 @@ impl Host {
     #[track_caller]
     pub fn check_held_in_pause(&self, target: &Process) -> OngoingCheck {
         let is_paused = || procfs::status(target.pid(), "State").is_some_and(|state| state.starts_with('t'));
-        let began = Instant::now();
+        let (began, _one_core) = (Instant::now(), OneCore::new());
         loop {
             let mut check = self.start_check(target, "--timeout 60s");
             if check.hold_when(is_paused) {
@@ -43,7 +44,7 @@ impl OngoingCheck {
         let pid = self.process.pid();
         while self.process.is_running() {
             if condition() {
-                self.send(Signal::SIGSTOP);
+                self.stop_each_thread();
                 wait_until("loopmon is still", || !self.process.is_running() || procfs::is_still(pid));
                 if self.process.is_running() && condition() {
                     return true;
@@ -53,6 +54,16 @@ impl OngoingCheck {
             thread::sleep(Duration::from_micros(20));
         }
         false
+    }
+
+    /// The process's signal goes to its main thread, which a pause outranks.
+    fn stop_each_thread(&mut self) {
+        self.send(Signal::SIGSTOP);
+        let pid = self.process.pid();
+        for tid in if self.process.is_running() { procfs::threads(pid) } else { Vec::new() } {
+            // SAFETY: it takes no pointers, and the process is an unreaped child.
+            unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, libc::SIGSTOP) };
+        }
     }
 
     /// Does nothing once it has finished.
@@ -79,6 +90,27 @@ impl OngoingCheck {
             !self.process.is_running()
         });
         (self.finish(), peaks.into_values().max().unwrap_or(0))
+    }
+}
+
+/// While it lives, this thread shares one core with what it starts. A pause on another core would be over before
+/// SIGSTOP reached it.
+struct OneCore(CpuSet);
+
+const THIS_THREAD: nix::unistd::Pid = nix::unistd::Pid::from_raw(0);
+
+impl OneCore {
+    fn new() -> Self {
+        let (before, mut one) = (sched_getaffinity(THIS_THREAD).unwrap(), CpuSet::new());
+        one.set(sched_getcpu().unwrap()).unwrap();
+        sched_setaffinity(THIS_THREAD, &one).unwrap();
+        Self(before)
+    }
+}
+
+impl Drop for OneCore {
+    fn drop(&mut self) {
+        sched_setaffinity(THIS_THREAD, &self.0).unwrap();
     }
 }
 
