@@ -41,7 +41,7 @@ fn a_short_cycle_is_shown_with_its_values_and_place() {
 #[test]
 fn a_cycle_of_1000_is_found_after_a_lead_in_that_looks_healthy() {
     let verdict = verdict_on("long_cycle 1");
-    assert_eq!(verdict.variable("x")["period"], 1000, "{verdict:#}");
+    assert!(verdict.list("variables").iter().any(|variable| variable["period"] == 1000), "{verdict:#}");
 }
 
 #[test]

@@ -68,6 +68,8 @@ fn of_running(evidence: &Evidence, rule: Rule) -> Judgement {
         }
         (_, Verdict::Busy) => replicated,
         (Weight::Inference, _) if is_closing => marked,
+        // The markers saw only the lead-in.
+        _ if is_closing && !marked.verdict.is_loop() => Judgement { place: marked.place, ..replicated },
         (_, verdict) if marked.verdict.is_loop() && verdict.is_loop() => {
             let verdict = if verdict == Verdict::Infinite { verdict } else { marked.verdict };
             Judgement { verdict, unless: replicated.unless, ..marked }
