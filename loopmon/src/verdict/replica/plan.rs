@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use loopmon_replica::{Motion, Stop};
+use loopmon_replica::{CallResult, Motion, Stop};
 
 use super::confirm::confirmed;
 use super::{has_company, proof, shows_progress};
@@ -69,6 +69,7 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
         confirmed(evidence).is_some() || loops >= if purpose == Purpose::Judge { MOST_LOOPS } else { 1 };
     let has_traced = count(&|run| run.task != Task::Recur) > 0;
     let has_recurred_long = count(&|run| run.task == Task::Recur && run.budget > SHORT_RECURRENCE) > 0;
+    let retries = last.report.outside.calls.iter().any(|call| matches!(call.result, CallResult::Error(_)));
 
     match &last.report.finding {
         Finding::Closing(closing) => {
@@ -97,6 +98,10 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
             }
         }
         Finding::Outgrows { .. } => trace(Duration::ZERO),
+        // System calls are slow in a replica, and slower in a trace, so a pass of many needs longer to recur.
+        Finding::Stopped(Stop::OutOfTime) if retries && !has_traced && !has_recurred_long => {
+            recur(LONG_RECURRENCE)
+        }
         Finding::Stopped(Stop::OutOfTime) if !has_traced => trace(Duration::ZERO),
         Finding::Stopped(Stop::OutOfTime | Stop::OutOfMemory | Stop::Instruction { .. }) => None,
         Finding::Stopped(stop) => {
@@ -129,5 +134,34 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
                 false => recur(LONG_RECURRENCE).filter(|_| !has_recurred_long && purpose == Purpose::Judge),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn after_running_out_of_time(budgets: &[Duration], calls: &Value) -> RunPlan {
+        let run = |budget: &Duration| {
+            let outside = json!({"reads_clock": false, "naps": false, "asks": true, "calls": calls});
+            serde_json::from_value(json!({
+                "task": "Recur", "budget": budget, "at": budget, "took": budget, "is_consistent": true, "resident": 0,
+                "report": {"finding": {"stopped": "out_of_time"}, "outside": outside},
+            }))
+            .unwrap()
+        };
+        let evidence = ReplicaEvidence { runs: budgets.iter().map(run).collect(), ..Default::default() };
+        next_run(&evidence, Purpose::Judge, Duration::from_secs(5)).unwrap()
+    }
+
+    #[test]
+    fn only_a_retry_gets_longer_to_recur_before_it_is_traced() {
+        let failing = json!([{"call": 21, "descriptor": null, "subject": "awaited", "result": {"error": 2}}]);
+        let second = after_running_out_of_time(&[SHORT_RECURRENCE], &failing);
+        assert_eq!((second.task, second.budget), (Task::Recur, LONG_RECURRENCE));
+        assert_eq!(after_running_out_of_time(&[SHORT_RECURRENCE, LONG_RECURRENCE], &failing).budget, TRACE);
+        assert_eq!(after_running_out_of_time(&[SHORT_RECURRENCE], &json!([])).budget, TRACE);
     }
 }
