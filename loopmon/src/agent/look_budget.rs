@@ -5,13 +5,14 @@ use std::time::Duration;
 const MOST_LOOKS_AT_ONCE: usize = 32;
 /// Leaves room for urgent looks when an outage has made every call overdue.
 const MOST_BESIDE_A_ROUTINE_LOOK: usize = 4;
+/// Also the longest that a flow of urgent looks can put a routine one off.
+const DEEPEST_DEBT: Duration = Duration::from_secs(20);
 /// Enough for a second look at a napper that the first did not catch awake.
 const HUNCH_CREDIT: Duration = Duration::from_secs(240);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    /// A first look or a confirmation, which waits for no budget. Nor is it charged to one, or a steady flow of
-    /// them would put the other looks off for good.
+    /// A first look or a confirmation, which waits for no budget.
     Urgent,
     Routine,
     /// Only the anomaly score speaks for it.
@@ -28,6 +29,7 @@ impl Urgency {
 pub struct LookBudget {
     running: usize,
     /// When the looks of each kind so far will have been paid for.
+    urgent_paid_at: Duration,
     routine_paid_at: Duration,
     hunches_paid_at: Duration,
     /// When the longest-waiting routine look fell due, of those refused in the last round and in this one.
@@ -48,6 +50,7 @@ impl LookBudget {
             Urgency::Routine => {
                 let is_admitted = self.running < MOST_BESIDE_A_ROUTINE_LOOK
                     && now >= self.routine_paid_at
+                    && now >= self.urgent_paid_at.min(due + DEEPEST_DEBT)
                     && self.first_in_line.is_none_or(|first| due <= first);
                 if !is_admitted {
                     self.first_refused = Some(self.first_refused.map_or(due, |first| first.min(due)));
@@ -64,8 +67,8 @@ impl LookBudget {
     pub fn finish(&mut self, urgency: Urgency, cost: Duration, now: Duration) {
         self.running -= 1;
         let (paid_at, parts_of_a_core, deepest_debt) = match urgency {
-            Urgency::Urgent => return,
-            Urgency::Routine => (&mut self.routine_paid_at, 10, Duration::from_secs(20)),
+            Urgency::Urgent => (&mut self.urgent_paid_at, 10, DEEPEST_DEBT),
+            Urgency::Routine => (&mut self.routine_paid_at, 10, DEEPEST_DEBT),
             Urgency::Hunch => (&mut self.hunches_paid_at, 200, Duration::from_secs(600)),
         };
         *paid_at = (now.max(*paid_at) + parts_of_a_core * cost).min(now + deepest_debt);
@@ -88,14 +91,16 @@ mod tests {
     }
 
     #[test]
-    fn routine_looks_get_their_tenth_beside_a_flow_of_urgent_ones() {
-        let (mut budget, mut routine) = (LookBudget::default(), 0);
-        for now in (0..100).map(|round| round * SECOND) {
+    fn a_flow_of_urgent_looks_puts_a_routine_one_off_for_twenty_seconds_at_most() {
+        let (mut budget, mut looked_at) = (LookBudget::default(), vec![Duration::ZERO]);
+        for now in (0..70).map(|round| round * SECOND) {
             budget.begin_round();
             assert!(look(&mut budget, Urgency::Urgent, now, now));
-            routine += u32::from(look(&mut budget, Urgency::Routine, Duration::ZERO, now));
+            if look(&mut budget, Urgency::Routine, *looked_at.last().unwrap(), now) {
+                looked_at.push(now);
+            }
         }
-        assert_eq!(routine, 10);
+        assert_eq!(looked_at, [0, 20, 40, 60].map(Duration::from_secs));
     }
 
     #[test]
