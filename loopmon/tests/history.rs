@@ -1,4 +1,4 @@
-//! `incidents` and `bounds`, run as a user runs them, on a store of the first released format.
+//! `incidents` and `bounds`, run as a user runs them, on stores of the released formats.
 
 use std::fs;
 use std::io;
@@ -15,9 +15,13 @@ impl Host {
     }
 
     fn with_history() -> Self {
+        Self::with_store(include_str!("data/store-version1.sql"))
+    }
+
+    fn with_store(dump: &str) -> Self {
         let host = Self::empty();
         let store = rusqlite::Connection::open(host.0.path().join("loopmon.db")).unwrap();
-        store.execute_batch(include_str!("data/store-version1.sql")).unwrap();
+        store.execute_batch(dump).unwrap();
         host
     }
 
@@ -76,6 +80,21 @@ fn incidents_are_listed_and_told() {
     assert_eq!(host.json("incidents 1"), first);
     assert_eq!(host.json("incidents --since 0s"), json!([]));
     assert_eq!(host.json("incidents --since 1000years")[1]["id"], 2);
+}
+
+#[test]
+fn a_store_of_version_2_loses_no_field_and_its_evidence_is_judged_again() {
+    let host = Host::with_store(include_str!("data/store-version2.sql"));
+    let store = rusqlite::Connection::open(host.0.path().join("loopmon.db")).unwrap();
+    for id in [1, 2] {
+        let select = "SELECT json_set(incident, '$.evidence', json(evidence)) FROM incidents WHERE id = ?";
+        let stored: String = store.query_row(select, [id], |row| row.get(0)).unwrap();
+        assert_has(&host.json(&format!("incidents {id}")), serde_json::from_str(&stored).unwrap());
+    }
+    host.write("first.json", host.text("incidents 1 --json"));
+    let judged = host.loopmon("check --evidence first.json").output().unwrap();
+    assert!(judged.status.code() == Some(4), "{judged:?}");
+    assert_has(&host.json("bounds")[0], json!({"function": "handle", "calls": 80}));
 }
 
 #[test]

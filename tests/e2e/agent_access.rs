@@ -2,10 +2,11 @@
 
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 
-use loopmon_tests::{Finished, Host, Json, Process, fixtures, wait_until};
+use loopmon_tests::{Finished, Host, Json, Process, fixtures, procfs, wait_until};
+use serde_json::{Value, json};
 
 use crate::HASTY;
 
@@ -92,4 +93,65 @@ fn a_state_folder_may_be_deeper_than_a_sockets_path() {
     let _agent = Process::spawn(&mut host.loopmon(&format!("agent --config /dev/null {folder}")));
     wait_until("it answers", || host.run(&format!("status {folder}")).status.success());
     host.run("status").assert_code(1);
+}
+
+/// The first released format's two incidents, and copies of the second up to `count`. Incident 3 is damaged.
+fn fill_store(host: &Host, count: u32) {
+    fs::DirBuilder::new().mode(0o700).create(host.state_dir()).unwrap();
+    let file = host.state_dir().join("loopmon.db");
+    let store = rusqlite::Connection::open(&file).unwrap();
+    store.execute_batch(include_str!("../../loopmon/tests/data/store-version1.sql")).unwrap();
+    let copy = "WITH RECURSIVE ids (new) AS (VALUES (3) UNION ALL SELECT new + 1 FROM ids WHERE new < ?)
+                INSERT INTO incidents
+                SELECT new, new, opened_ms, last_seen_ms, pid, tid, fingerprint, outcome, iif(new = 3, '{}', incident), NULL
+                FROM ids, incidents WHERE id = 2";
+    store.execute(copy, [count]).unwrap();
+    // The agent would prune them as too old.
+    let renew = "UPDATE incidents SET last_seen_ms = 1000 * unixepoch(); UPDATE statistics SET saved_ms = 1000 * unixepoch()";
+    store.execute_batch(renew).unwrap();
+    drop(store);
+    fs::set_permissions(file, Permissions::from_mode(0o600)).unwrap();
+}
+
+#[test]
+fn a_long_history_takes_the_agent_no_more_memory_than_a_short_one() {
+    let host = Host::shared();
+    fill_store(&host, 10_000);
+    let agent = host.agent(READERS);
+    let peak = || procfs::bytes(agent.process.pid(), "status", "VmHWM").unwrap();
+    // Loading the probes took more than the agent holds now, so the peak starts afresh.
+    fs::write(format!("/proc/{}/clear_refs", agent.process.pid()), "5").unwrap();
+    let before = peak();
+
+    let summary = run_as_nobody(&host, "--groups=4242", "incidents --summary --json");
+    assert_eq!(summary.assert_code(0).assert_says(&["incident 3 is left out"]).json()[0]["incidents"], 9_999);
+    assert!(peak() - before < 8 << 20, "it grew from {before} to {} bytes", peak());
+}
+
+#[test]
+fn the_history_is_asked_for_and_given_in_its_released_form() {
+    let host = Host::shared();
+    fill_store(&host, 4);
+    let _agent = host.agent("");
+    let ask = |request: &str| {
+        let (mut client, mut answer) =
+            (UnixStream::connect(host.state_dir().join("agent.sock")).unwrap(), String::new());
+        writeln!(client, "{request}").and_then(|()| client.read_to_string(&mut answer)).unwrap();
+        assert_eq!(answer.lines().count(), 1);
+        serde_json::from_str::<Value>(&answer).unwrap().get("Ok").expect(&answer).clone()
+    };
+    let since = |seconds: u64| {
+        ask(&json!({"incidents": {"since": {"secs_since_epoch": seconds, "nanos_since_epoch": 0}}})
+            .to_string())
+    };
+    let history = since(0);
+    assert_eq!(Vec::from_iter(history.list("incidents").iter().map(|incident| &incident["id"])), [1, 2, 4]);
+    assert_eq!(history["undecodable"], json!([3]));
+    assert_eq!(since(1 << 40), json!({"incidents": [], "undecodable": []}));
+
+    assert_eq!(ask(r#"{"incident":1}"#), json!([history["incidents"][0], {"markers": [], "bursts": []}]));
+    assert_eq!(ask(r#"{"incident":4}"#), json!([history["incidents"][2], null]));
+    assert_eq!(ask(r#"{"incident":5}"#), Value::Null);
+    let statistics = ask(r#""statistics""#);
+    assert!(statistics[0][0]["function"] == "calc1" && statistics[0][1]["calls"] == 4, "{statistics}");
 }

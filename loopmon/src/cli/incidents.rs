@@ -41,19 +41,14 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> anyhow::Result<ExitCode>
     let since = arguments.since.and_then(|age| SystemTime::now().checked_sub(age)).unwrap_or(UNIX_EPOCH);
     match (arguments.id, arguments.summary.as_deref()) {
         (Some(id), _) => tell(id, globals)?,
-        (None, None) => list(&history(since, globals)?, arguments.since, globals)?,
-        (None, Some([])) => summary::show(history(since, globals)?.into_iter().map(Into::into), globals)?,
+        (None, None) => list(history::incidents(since, globals)?, arguments.since, globals)?,
+        (None, Some([])) => {
+            let records = history::incidents(since, globals)?.map(|incident| incident.map(Into::into));
+            summary::show(records.collect::<anyhow::Result<Vec<_>>>()?, globals)?
+        }
         (None, Some(files)) => summary::show(summary::read(files, since)?, globals)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn history(since: SystemTime, globals: &Globals) -> anyhow::Result<Vec<Incident>> {
-    let history = history::incidents(since, globals)?;
-    for id in history.undecodable {
-        print::warning(&format!("incident {id} is left out: it is damaged, or from a newer loopmon"));
-    }
-    Ok(history.incidents)
 }
 
 fn tell(id: u64, globals: &Globals) -> anyhow::Result<()> {
@@ -69,26 +64,26 @@ fn tell(id: u64, globals: &Globals) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn list(incidents: &[Incident], since: Option<Duration>, globals: &Globals) -> std::io::Result<()> {
+fn list(
+    incidents: impl Iterator<Item = anyhow::Result<Incident>>,
+    since: Option<Duration>,
+    globals: &Globals,
+) -> anyhow::Result<()> {
     if globals.json {
-        let stamped: Vec<_> =
-            incidents.iter().map(|incident| Stamped::new(incident.opened, incident)).collect();
-        return print::json(&stamped);
+        let stamp = |incident: Incident| Stamped::new(incident.opened, incident);
+        return print::json_array(incidents.map(|incident| incident.map(stamp)));
     }
-    let mut out = anstream::stdout().lock();
-    if incidents.is_empty() {
+    let (mut incidents, mut out) = (incidents.peekable(), anstream::stdout().lock());
+    if incidents.peek().is_none() {
         let period = since.map(|age| format!(" in the last {}", humantime::format_duration(age)));
-        return writeln!(
-            out,
-            "No incidents in {}{}.",
-            globals.state_dir().display(),
-            period.unwrap_or_default()
-        );
+        let folder = globals.state_dir().display();
+        return Ok(writeln!(out, "No incidents in {folder}{}.", period.unwrap_or_default())?);
     }
     let mut table =
         Table::new(["ID", "OPENED", "PID", "COMMAND", "VERDICT", "ACTION", "OUTCOME", "CPU", "LOOP"])
             .align_right(0..1);
     for incident in incidents {
+        let incident = incident?;
         let function = incident.call.as_ref().map(|call| call.function.as_str());
         table.row([
             incident.id.to_string(),
@@ -104,5 +99,5 @@ fn list(incidents: &[Incident], since: Option<Duration>, globals: &Globals) -> s
         ]);
     }
     table.write(&mut out)?;
-    writeln!(out, "\n`loopmon incidents ID` tells the story of one.")
+    Ok(writeln!(out, "\n`loopmon incidents ID` tells the story of one.")?)
 }

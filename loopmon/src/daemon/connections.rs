@@ -30,20 +30,24 @@ impl Seats {
     }
 }
 
-/// A non-blocking stream with one deadline for all its reads and writes, which a trickle cannot stretch.
+/// A non-blocking stream with one allowance of waiting for all its reads and writes, which a trickle cannot stretch.
 pub struct Timed<S> {
     stream: S,
-    deadline: Instant,
+    /// The time that the agent itself takes over a long answer does not count.
+    left: Duration,
 }
 
 impl<S: AsFd> Timed<S> {
     pub fn new(stream: S) -> Self {
-        Self { stream, deadline: Instant::now() + CLIENT_TIME }
+        Self { stream, left: CLIENT_TIME }
     }
 
-    fn wait(&self, event: PollFlags) -> io::Result<()> {
-        let left = self.deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
-        match poll(&mut [PollFd::new(&self.stream, event)], Timespec::try_from(left).ok().as_ref())? {
+    fn wait(&mut self, event: PollFlags) -> io::Result<()> {
+        let began = Instant::now();
+        let ready =
+            poll(&mut [PollFd::new(&self.stream, event)], Timespec::try_from(self.left).ok().as_ref());
+        self.left = self.left.saturating_sub(began.elapsed());
+        match ready? {
             0 => Err(io::ErrorKind::TimedOut.into()),
             _ => Ok(()),
         }

@@ -3,32 +3,43 @@
 use std::time::SystemTime;
 
 use rusqlite::{Connection, OptionalExtension, Transaction};
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 use super::error::Fault;
 use super::schema::millis;
 use crate::model::{Incident, Outcome};
 
-#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct History {
-    /// Oldest first.
-    pub incidents: Vec<Incident>,
-    /// The ids of incidents that could not be decoded. One of those must not hide the rest.
-    pub undecodable: Vec<u64>,
+/// A page ends with the incident that takes its text to this size.
+pub const PAGE_BYTES: usize = 64 << 10;
+
+/// It is decoded only when its turn comes, and a damaged one hides no other.
+#[derive(Debug)]
+pub struct StoredIncident {
+    pub id: u64,
+    pub(super) json: String,
 }
 
-pub fn since(connection: &Connection, since: SystemTime) -> Result<History, Fault> {
-    let mut select =
-        connection.prepare("SELECT id, incident FROM incidents WHERE last_seen_ms >= ? ORDER BY id")?;
-    let mut history = History::default();
-    for row in select.query_map([millis(since)], |row| <(i64, String)>::try_from(row))? {
-        let (id, json) = row?;
-        match decode(id, &json) {
-            Ok(incident) => history.incidents.push(incident),
-            Err(_) => history.undecodable.push(id.cast_unsigned()),
-        }
+impl StoredIncident {
+    pub fn decode(&self) -> serde_json::Result<Incident> {
+        decode(self.id.cast_signed(), &self.json)
     }
-    Ok(history)
+}
+
+pub fn page(connection: &Connection, since: SystemTime, after: u64) -> Result<Vec<StoredIncident>, Fault> {
+    // Through the index of times, SQLite would sort every later incident in memory for each page.
+    let mut select = connection.prepare(
+        "SELECT id, incident FROM incidents NOT INDEXED WHERE id > ? AND last_seen_ms >= ? ORDER BY id",
+    )?;
+    let mut rows = select.query([after.cast_signed(), millis(since)])?;
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    while bytes < PAGE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        let (id, json): (i64, String) = row.try_into()?;
+        bytes += json.len();
+        page.push(StoredIncident { id: id.cast_unsigned(), json });
+    }
+    Ok(page)
 }
 
 pub fn open(connection: &Connection) -> Result<Vec<Incident>, Fault> {
@@ -39,14 +50,15 @@ pub fn open(connection: &Connection) -> Result<Vec<Incident>, Fault> {
     Ok(rows.iter().filter_map(|(id, json)| decode(*id, json).ok()).collect())
 }
 
-/// An incident with its evidence.
-pub fn get(connection: &Connection, id: u64) -> Result<Option<(Incident, Option<Value>)>, Fault> {
+pub fn get(connection: &Connection, id: u64) -> Result<Option<(Incident, Option<String>)>, Fault> {
     let id = id.cast_signed();
     let row: Option<(String, Option<String>)> = connection
         .query_row("SELECT incident, evidence FROM incidents WHERE id = ?", [id], |row| row.try_into())
         .optional()?;
     let Some((json, evidence)) = row else { return Ok(None) };
-    Ok(Some((decode(id, &json)?, evidence.as_deref().map(serde_json::from_str).transpose()?)))
+    // The evidence is checked but stays text, since a tree of it takes over ten times the memory.
+    evidence.as_deref().map(serde_json::from_str::<IgnoredAny>).transpose()?;
+    Ok(Some((decode(id, &json)?, evidence)))
 }
 
 fn decode(id: i64, json: &str) -> serde_json::Result<Incident> {

@@ -7,6 +7,7 @@ mod backlog;
 mod error;
 mod folder;
 mod incidents;
+mod page;
 mod reader;
 mod recorder;
 mod retention;
@@ -19,6 +20,5 @@ mod writer;
 
 pub use error::StoreError;
 pub use folder::create_folder;
-pub use incidents::History;
 pub use reader::Reader;
 pub use recorder::Recorder;

@@ -7,10 +7,10 @@ use std::{fs, thread};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
-use serde_json::Value;
 
 use super::error::Fault;
-use super::incidents::{self, History};
+use super::incidents::{self, StoredIncident};
+use super::page::all_pages;
 use super::watches::{self, Attached};
 use super::{StoreError, folder, schema, statistics};
 use crate::model::{CallStatistics, FunctionKey, Incident};
@@ -18,7 +18,11 @@ use crate::model::{CallStatistics, FunctionKey, Incident};
 /// How long a read is tried again. One fails while a watch is setting up its log or removing it.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// A read passes over each page once, so SQLite's default of 2 MB for each connection would be wasted.
+const CACHED_PAGES: i64 = 32;
+
 /// A missing store reads as an empty one.
+#[derive(Clone)]
 pub struct Reader {
     folder: PathBuf,
 }
@@ -28,18 +32,31 @@ impl Reader {
         Self { folder: folder.into() }
     }
 
-    /// The incidents that were still open at `since`, or opened later.
-    pub fn incidents(&self, since: SystemTime) -> Result<History, StoreError> {
-        self.read(|connection| incidents::since(connection, since))
+    /// The incidents that were still open at `since`, or opened later, oldest first. They are read as they are taken.
+    pub fn incidents(
+        &self,
+        since: SystemTime,
+    ) -> Result<impl Iterator<Item = Result<StoredIncident, StoreError>> + use<>, StoreError> {
+        let reader = self.clone();
+        all_pages(move |last: Option<&StoredIncident>| {
+            reader.read(|connection| incidents::page(connection, since, last.map_or(0, |last| last.id)))
+        })
     }
 
-    /// An incident with its evidence.
-    pub fn incident(&self, id: u64) -> Result<Option<(Incident, Option<Value>)>, StoreError> {
+    /// An incident, and its evidence as JSON if that was kept.
+    pub fn incident(&self, id: u64) -> Result<Option<(Incident, Option<String>)>, StoreError> {
         self.read(|connection| incidents::get(connection, id))
     }
 
-    pub fn statistics(&self) -> Result<Vec<(FunctionKey, CallStatistics)>, StoreError> {
-        self.read(statistics::all)
+    /// By function and module, and then the most recently used build first. They are read as they are taken.
+    pub fn statistics(
+        &self,
+    ) -> Result<impl Iterator<Item = Result<(FunctionKey, CallStatistics), StoreError>> + use<>, StoreError>
+    {
+        let reader = self.clone();
+        all_pages(move |last: Option<&(FunctionKey, CallStatistics)>| {
+            reader.read(|connection| statistics::page(connection, last.map(|(key, _)| key)))
+        })
     }
 
     /// Those whose outcome nobody has seen.
@@ -113,6 +130,7 @@ impl Access {
         connection.busy_timeout(PATIENCE)?;
         connection.pragma_update(None, "locking_mode", locking)?;
         connection.pragma_update(None, "temp_store", "MEMORY")?;
+        connection.pragma_update(None, "cache_size", CACHED_PAGES)?;
         Ok(connection)
     }
 }

@@ -26,6 +26,9 @@ pub struct Recorder {
     /// The kind of failure that the user was last told of, while it lasts.
     trouble: Option<Discriminant<StoreError>>,
     overflowed: bool,
+    pub(super) most_bytes: u64,
+    /// The user was told that the store has reached that size.
+    has_shed: bool,
     warnings: Vec<String>,
 }
 
@@ -41,6 +44,8 @@ impl Recorder {
             last_id: 0,
             trouble: None,
             overflowed: false,
+            most_bytes: retention::MOST_BYTES,
+            has_shed: false,
             warnings: Vec::new(),
         };
         match recorder.connect() {
@@ -166,8 +171,17 @@ impl Recorder {
             self.verified = false;
         }
         let writer = self.writer.take().map_or_else(|| self.connect(), Ok);
+        let change = |transaction: &Transaction| retention::within(self.most_bytes, transaction, change);
         let result = writer.and_then(|writer| self.writer.insert(writer).write(change));
-        result.inspect_err(|error| self.failed(error)).ok()
+        let (result, has_shed) = result.inspect_err(|error| self.failed(error)).ok()?;
+        if has_shed && !mem::replace(&mut self.has_shed, true) {
+            self.warnings.push(format!(
+                "the store in {} has reached its limit of {} MB, so the oldest evidence makes room for new records",
+                self.folder.display(),
+                self.most_bytes / 1_000_000
+            ));
+        }
+        Some(result)
     }
 
     /// Checks the store through a reader first, because a writer modifies it just by closing.

@@ -8,6 +8,8 @@ use super::error::Fault;
 use super::schema::millis;
 use crate::model::{CallStatistics, FunctionKey};
 
+const FUNCTIONS_PER_PAGE: u32 = 64;
+
 pub fn get(connection: &Connection, key: &FunctionKey) -> Result<Option<CallStatistics>, Fault> {
     let json: Option<String> = connection
         .prepare_cached("SELECT statistics FROM statistics WHERE (function, module, build) = (?, ?, ?)")?
@@ -16,12 +18,20 @@ pub fn get(connection: &Connection, key: &FunctionKey) -> Result<Option<CallStat
     Ok(json.as_deref().map(serde_json::from_str).transpose()?)
 }
 
-/// By function and module, and then the most recently used build first.
-pub fn all(connection: &Connection) -> Result<Vec<(FunctionKey, CallStatistics)>, Fault> {
-    let mut select = connection.prepare(
-        "SELECT function, module, build, statistics FROM statistics ORDER BY function, module, saved_ms DESC",
-    )?;
-    let rows = select.query_and_then([], |row| {
+/// A page has every build of its functions, so that a save between two pages moves no row past the reader.
+pub fn page(
+    connection: &Connection,
+    after: Option<&FunctionKey>,
+) -> Result<Vec<(FunctionKey, CallStatistics)>, Fault> {
+    let mut select = connection.prepare(&format!(
+        "SELECT function, module, build, statistics FROM statistics WHERE (function, module) IN (
+             SELECT DISTINCT function, module FROM statistics WHERE (function, module) {} (?, ?)
+             ORDER BY function, module LIMIT {FUNCTIONS_PER_PAGE}
+         ) ORDER BY function, module, saved_ms DESC",
+        if after.is_some() { ">" } else { ">=" }
+    ))?;
+    let after = after.map_or(["", ""], |key| [&key.function, &key.module]);
+    let rows = select.query_and_then(after, |row| {
         let (function, module, build, json): (_, _, _, String) = row.try_into()?;
         Ok((FunctionKey { function, module, build }, serde_json::from_str(&json)?))
     })?;

@@ -13,6 +13,8 @@ use super::{StoreError, folder, schema};
 
 /// Short, because the watch stands still meanwhile. What is not written is tried again.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(100);
+/// The log is cut back to this, or it would keep the size of the largest change that it ever held.
+const KEPT_LOG_BYTES: i64 = 8 << 20;
 
 pub struct Writer {
     connection: Connection,
@@ -76,6 +78,7 @@ fn connect(file: &Path) -> Result<Connection, Fault> {
     schema::version(&connection)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "journal_size_limit", KEPT_LOG_BYTES)?;
     // With a log, NORMAL loses nothing to a SIGKILL, and to a power cut only the last few writes.
     connection.pragma_update(None, "synchronous", "NORMAL")?;
     schema::migrate(&mut connection)?;

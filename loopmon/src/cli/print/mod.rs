@@ -23,7 +23,7 @@ use anstyle::Style;
 pub use check::check;
 pub use escape::Escaped;
 pub use events::{EventPrinter, summary};
-pub use json::json;
+pub use json::{json, json_array};
 pub use status::status;
 pub use story::story;
 pub use table::Table;

@@ -1,8 +1,10 @@
 //! The agent's Unix socket. A client sends one line of JSON, and gets one back.
 //!
-//! The protocol is private to one version of loopmon. Scripts use the commands.
+//! Scripts use the commands. A request and its answer keep their released form, since a client and the agent differ
+//! in version during an upgrade.
 
 mod client;
+mod history;
 mod peer;
 mod server;
 
@@ -13,7 +15,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use client::ask;
+pub use client::{Unreachable, ask};
+pub use history::History;
 pub use peer::Readers;
 use serde::{Deserialize, Serialize};
 pub use server::Server;

@@ -1,7 +1,7 @@
 //! The agent's side of the socket.
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
+use super::history::{self, Pieces};
 use super::peer::{Readers, Right};
 use super::{Request, by_short_path};
 use crate::agent::Remote;
@@ -17,6 +18,7 @@ use crate::model::{Target, WatchSpec, settings};
 use crate::store::Reader;
 
 const LONGEST_REQUEST: u64 = 1 << 20;
+const WRITE_BYTES: usize = 32 << 10;
 
 pub struct Server {
     listener: UnixListener,
@@ -95,19 +97,19 @@ impl Desk {
         send(client, answer);
     }
 
-    fn answer(&self, request: Request) -> Result<Value> {
-        let (remote, history) = (&self.remote, Reader::new(&self.state_dir));
-        Ok(match request {
+    fn answer(&self, request: Request) -> Result<Pieces> {
+        let (remote, store) = (&self.remote, Reader::new(&self.state_dir));
+        Ok(whole(Ok(match request {
             Request::Status => json!(remote.call(|agent| agent.status())?),
-            Request::Incidents { since } => json!(history.incidents(since)?),
-            Request::Incident(id) => json!(history.incident(id)?),
-            Request::Statistics => json!(history.statistics()?),
+            Request::Incidents { since } => return history::incidents(&store, since),
+            Request::Incident(id) => return history::incident(&store, id),
+            Request::Statistics => return history::statistics(&store),
             Request::Attach(spec) => self.attach(*spec)?,
             Request::Detach(id) => json!(remote.call(move |agent| agent.detach(id))??),
             Request::Act { incident, action } => {
                 json!(remote.act(incident, settings::action(&action).map_err(anyhow::Error::msg)?, None)?)
             }
-        })
+        })))
     }
 
     /// Answers with the new watch's status, and warnings.
@@ -139,7 +141,14 @@ fn receive(client: &UnixStream) -> Result<Request> {
         .context("the request makes no sense; restart the agent if loopmon was upgraded")
 }
 
-fn send(client: &UnixStream, answer: Result<Value>) {
-    let line = format!("{}\n", json!(answer.map_err(|error| format!("{error:#}"))));
-    let _ = Timed::new(client).write_all(line.as_bytes());
+fn whole(answer: Result<Value, String>) -> Pieces {
+    Box::new(std::iter::once(Ok(format!("{}\n", json!(answer)))))
+}
+
+fn send(client: &UnixStream, answer: Result<Pieces>) {
+    let mut pieces = answer.unwrap_or_else(|error| whole(Err(format!("{error:#}"))));
+    let mut out = BufWriter::with_capacity(WRITE_BYTES, Timed::new(client));
+    // A client that is still there sees that its answer is cut short.
+    let _ = pieces.try_for_each(|piece| anyhow::Ok(out.write_all(piece?.as_bytes())?));
+    let _ = out.flush();
 }

@@ -91,8 +91,9 @@ fn one_undecodable_incident_hides_no_other() {
         folder.path(),
         "UPDATE incidents SET incident = iif(id = 1, '{}', json_set(incident, '$.added_later', 1))",
     );
-    let history = Reader::new(folder.path()).incidents(UNIX_EPOCH).unwrap();
-    assert_eq!((history.undecodable, history.incidents[0].id), (vec![1], 2));
+    let rows = Reader::new(folder.path()).incidents(UNIX_EPOCH).unwrap().map(Result::unwrap);
+    let decoded: Vec<_> = rows.map(|row| (row.id, row.decode().ok().map(|it| it.id))).collect();
+    assert_eq!(decoded, [(1, None), (2, Some(2))]);
 }
 
 #[test]
@@ -151,6 +152,6 @@ fn an_unwritable_store_keeps_the_newest_records_until_it_can_be_written() {
     recorder.retry();
     assert_warns_once(&mut recorder, "can be written again");
     assert_eq!((stored_incidents(&folder).len(), stored_calls(&folder)), (MAX_INCIDENTS, 5));
-    let has_evidence = |id| Reader::new(&folder).incident(id).unwrap().unwrap().1.is_some();
+    let has_evidence = |id| stored_evidence(&folder, id).is_some();
     assert_eq!((has_evidence(11), has_evidence(last)), (false, true));
 }

@@ -3,6 +3,7 @@
 mod as_root;
 mod faults;
 mod sharing;
+mod size;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,7 +14,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::Connection;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::tempdir;
 
 use super::{Reader, Recorder};
@@ -32,11 +33,20 @@ fn calls(count: usize) -> Vec<(FunctionKey, CallStatistics)> {
 }
 
 fn stored_incidents(folder: &Path) -> Vec<Incident> {
-    Reader::new(folder).incidents(UNIX_EPOCH).unwrap().incidents
+    Reader::new(folder)
+        .incidents(UNIX_EPOCH)
+        .unwrap()
+        .map(|stored| stored.unwrap().decode().unwrap())
+        .collect()
+}
+
+fn stored_evidence(folder: &Path, id: u64) -> Option<Value> {
+    let (_, evidence) = Reader::new(folder).incident(id).unwrap().unwrap();
+    evidence.map(|text| serde_json::from_str(&text).unwrap())
 }
 
 fn stored_calls(folder: &Path) -> u64 {
-    Reader::new(folder).statistics().unwrap().iter().map(|(_, statistics)| statistics.calls()).sum()
+    Reader::new(folder).statistics().unwrap().map(|stored| stored.unwrap().1.calls()).sum()
 }
 
 fn sql(folder: &Path, statements: &str) -> Connection {
@@ -67,7 +77,8 @@ fn an_incident_is_updated_in_place_and_keeps_its_evidence() {
     recorder.record(&mut incident, None);
 
     assert_eq!(stored_incidents(folder.path()), [incident.clone()]);
-    assert_eq!(Reader::new(folder.path()).incident(1).unwrap(), Some((incident, Some(json!({"bursts": 2})))));
+    assert_eq!(Reader::new(folder.path()).incident(1).unwrap().unwrap().0, incident);
+    assert_eq!(stored_evidence(folder.path(), 1), Some(json!({"bursts": 2})));
     assert_eq!(recorder.close(), [""; 0]);
 }
 
@@ -125,7 +136,7 @@ fn since_keeps_an_incident_that_was_still_open() {
     Recorder::open(&folder).unwrap().record(&mut incident, None);
     let found = |seconds| {
         let since = incident.opened + Duration::from_secs(seconds);
-        Reader::new(folder.path()).incidents(since).unwrap().incidents.len()
+        Reader::new(folder.path()).incidents(since).unwrap().count()
     };
     assert_eq!((found(3), found(4)), (1, 0));
 }
@@ -135,9 +146,9 @@ fn since_keeps_an_incident_that_was_still_open() {
 fn a_store_of_version_1_is_read_and_added_to() {
     let folder = tempdir().unwrap();
     sql(folder.path(), include_str!("../../../tests/data/store-version1.sql"));
-    let (incident, evidence) = Reader::new(folder.path()).incident(1).unwrap().unwrap();
+    let (incident, _) = Reader::new(folder.path()).incident(1).unwrap().unwrap();
     assert_eq!((incident.pid, incident.outcome), (Pid(412), Outcome::Ended));
-    assert_eq!(evidence, Some(json!({"markers": [], "bursts": []})));
+    assert_eq!(stored_evidence(folder.path(), 1), Some(json!({"markers": [], "bursts": []})));
 
     let mut recorder = Recorder::open(&folder).unwrap();
     let statistics = recorder.statistics(&key()).unwrap();
@@ -146,4 +157,22 @@ fn a_store_of_version_1_is_read_and_added_to() {
     recorder.save_statistics(calls(1));
     recorder.record(&mut new_incident(7), None);
     assert_eq!((stored_incidents(folder.path()).len(), stored_calls(folder.path())), (3, 5));
+}
+
+/// This dump is a released format too.
+#[test]
+fn a_store_of_version_2_opens_whole_and_is_added_to() {
+    let folder = tempdir().unwrap();
+    sql(folder.path(), include_str!("../../../tests/data/store-version2.sql"));
+    let mut recorder = Recorder::open(&folder).unwrap();
+    recorder.record(&mut new_incident(7), None);
+    assert_eq!(recorder.close(), [""; 0]);
+
+    let reader = Reader::new(folder.path());
+    assert_eq!(reader.open_incidents().unwrap()[0].id, 2);
+    assert_eq!((stored_incidents(folder.path()).len(), stored_calls(folder.path())), (3, 80));
+    let attached = reader.attached().unwrap();
+    let [(_, watch)] = &attached.watches[..] else { panic!("it has one watch") };
+    assert_eq!(json!(watch)["target"], json!({"exe": "/srv/api"}));
+    assert_eq!(json!(watch)["policy"]["rate_limit"], "3/1m");
 }

@@ -68,7 +68,7 @@ fn sigkill_in_mid_write_loses_nothing_that_was_recorded() {
         let before = snapshot(folder.path());
         let last = stored_incidents(folder.path()).len() as u64;
         assert!(last >= recorded);
-        assert!(Reader::new(folder.path()).incident(last).unwrap().unwrap().1.as_ref() == Some(&evidence));
+        assert!(stored_evidence(folder.path(), last).as_ref() == Some(&evidence));
         assert!(snapshot(folder.path()) == before);
     }
 }
