@@ -39,6 +39,7 @@ mod overhead;
 mod packaging;
 mod pausing;
 mod policy;
+mod seccomp;
 mod services;
 mod stalled_output;
 mod unmarked_watch;

@@ -10,6 +10,7 @@ mod pause;
 mod presence;
 mod replica;
 mod runtime;
+mod seccomp;
 mod stack;
 mod surroundings;
 mod variables;

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 
 use super::arch::{AWAKE_BEFORE_PAUSE, Registers};
 use super::job_control::DeferredStop;
+use super::seccomp;
 use crate::process::{Thread, ThreadState, is_gone};
 
 /// A starved thread stops only when it next gets a CPU, and one in the kernel when it leaves.
@@ -39,6 +40,16 @@ pub enum PauseError {
     NotPermitted,
     #[error("it did not stop within a second, being starved of CPU or deep in the kernel; try again")]
     DidNotStop,
+    #[error(
+        "its process has a seccomp filter that may forbid `restart_syscall`, so a pause could kill it; \
+         allow that call in the filter"
+    )]
+    RestartForbidden,
+    #[error(
+        "its process has a seccomp filter under which a pause could kill it, and loopmon cannot read the \
+         filter ({0}); run loopmon with sudo, or give it CAP_SYS_ADMIN"
+    )]
+    FilterUnreadable(String),
     #[error("it could not be paused: {0}")]
     Other(io::Error),
 }
@@ -71,6 +82,9 @@ pub fn pause_when_running<T: Send>(
     lag: Duration,
     read: impl FnOnce(&Paused, &Registers) -> T + Send,
 ) -> Result<(T, Duration), PauseError> {
+    // Counted first, so that a filter which the check misses shows as a change.
+    let filters = thread.seccomp_filters()?;
+    seccomp::require_restartable(thread)?;
     let _no_ctrl_z = DeferredStop::new();
     // A tracee that is not in a stop cannot be detached, but its tracer's exit releases it. So each
     // pause has a thread of its own, and every way out of here ends that thread.
@@ -80,8 +94,13 @@ pub fn pause_when_running<T: Send>(
             require_wakeful(thread)?;
             let is_unpreemptible = hurry();
             interrupt(thread)?;
-            let (paused, registers, since) = wait_for_stop(Pid::from_raw(thread.tid.0), is_unpreemptible)?;
+            let (paused, mut registers, since) =
+                wait_for_stop(Pid::from_raw(thread.tid.0), is_unpreemptible)?;
             let result = read(&paused, &registers);
+            // A filter that came after the check may forbid `restart_syscall`, but not the call itself.
+            if registers.awaits_restart_syscall() && thread.seccomp_filters().ok() != Some(filters) {
+                registers.restart_call(paused.tracee)?;
+            }
             // Measured first: once the thread is woken, it may take this one's CPU.
             let length = since.elapsed();
             drop(paused);

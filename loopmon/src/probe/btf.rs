@@ -1,7 +1,6 @@
 //! Finds a few struct offsets in the kernel's BTF. aya parses it, but does not expose members.
 //! The format is in the kernel's `Documentation/bpf/btf.rst`.
 
-use std::ffi::CStr;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
@@ -9,24 +8,55 @@ use loopmon_common::KernelLayout;
 
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
+
+const UNKNOWN_FORMAT: &str = "the kernel's BTF is in a format that this loopmon does not know";
+
+/// Where a thread's seccomp filters note the calls that they always allow.
+pub struct SeccompLayout {
+    /// The type id that a program attaches to in order to visit threads.
+    pub task_iterator: u32,
+    pub task_filter: u32,
+    pub filter_allowed_calls: u32,
+}
+
+fn read_kernel_btf() -> Result<Vec<u8>> {
+    std::fs::read("/sys/kernel/btf/vmlinux").context(
+        "cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF",
+    )
+}
+
+/// Reading the kernel's BTF takes up to 15 MB, which the allocator would keep.
+pub fn return_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+pub fn seccomp_layout() -> Result<SeccompLayout> {
+    let bytes = read_kernel_btf()?;
+    let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
+    Ok(SeccompLayout {
+        task_iterator: btf.function_id("bpf_iter_task").context("the kernel has no task iterator")?,
+        task_filter: btf.offset("task_struct", "seccomp")? + btf.offset("seccomp", "filter")?,
+        filter_allowed_calls: btf.offset("seccomp_filter", "cache")?
+            + btf.offset("action_cache", "allow_native")?,
+    })
+}
 
 pub fn kernel_layout() -> Result<KernelLayout> {
-    let bytes = std::fs::read("/sys/kernel/btf/vmlinux").context(
-        "cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF",
-    )?;
-    let btf =
-        Btf::parse(&bytes).context("the kernel's BTF is in a format that this loopmon does not know")?;
-    let find = |name| btf.find_struct(name).with_context(|| format!("the kernel's BTF has no struct {name}"));
-    let offset = |name, member| {
-        btf.member_offset(find(name)?, member).with_context(|| format!("the kernel's {name} has no {member}"))
-    };
+    let bytes = read_kernel_btf()?;
+    let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
+    let offset = |name, member| btf.offset(name, member);
     Ok(KernelLayout {
         task_thread_pid: offset("task_struct", "thread_pid")?,
         task_group_leader: offset("task_struct", "group_leader")?,
         task_exit_code: offset("task_struct", "exit_code")?,
         pid_level: offset("pid", "level")?,
         pid_numbers: offset("pid", "numbers")?,
-        upid_size: find("upid")?.size,
+        upid_size: btf.find_struct("upid")?.size,
         upid_number: offset("upid", "nr")?,
         upid_namespace: offset("upid", "ns")?,
         namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
@@ -37,6 +67,8 @@ pub fn kernel_layout() -> Result<KernelLayout> {
 struct Btf<'a> {
     /// In id order.
     structs: Vec<Struct<'a>>,
+    /// The id and the name of each.
+    functions: Vec<(u32, u32)>,
     strings: &'a [u8],
 }
 
@@ -58,7 +90,7 @@ impl<'a> Btf<'a> {
         let section =
             |index| body.get(word(bytes, index)? as usize..)?.get(..word(bytes, index + 1)? as usize);
         let (mut types, strings) = (section(2)?, section(4)?);
-        let mut structs = Vec::new();
+        let (mut structs, mut functions) = (Vec::new(), Vec::new());
         for id in 1.. {
             let Some(info) = word(types, 1) else { break };
             let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
@@ -78,19 +110,31 @@ impl<'a> Btf<'a> {
                     size: word(record, 2)?,
                     members: &record[12..],
                 });
+            } else if kind == FUNCTION {
+                functions.push((id, word(record, 0)?));
             }
             types = rest;
         }
-        Some(Self { structs, strings })
+        Some(Self { structs, functions, strings })
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
-        let text = self.strings.get(offset as usize..).and_then(|text| CStr::from_bytes_until_nul(text).ok());
-        text.is_some_and(|text| text.to_bytes() == name.as_bytes())
+        let rest = self.strings.get(offset as usize..).and_then(|text| text.strip_prefix(name.as_bytes()));
+        rest.is_some_and(|rest| rest.first() == Some(&0))
     }
 
-    fn find_struct(&self, name: &str) -> Option<&Struct<'a>> {
-        self.structs.iter().find(|found| self.is_named(found.name, name))
+    fn function_id(&self, name: &str) -> Option<u32> {
+        self.functions.iter().find(|&&(_, found)| self.is_named(found, name)).map(|&(id, _)| id)
+    }
+
+    fn find_struct(&self, name: &str) -> Result<&Struct<'a>> {
+        let found = self.structs.iter().find(|found| self.is_named(found.name, name));
+        found.with_context(|| format!("the kernel's BTF has no struct {name}"))
+    }
+
+    fn offset(&self, name: &str, member: &str) -> Result<u32> {
+        self.member_offset(self.find_struct(name)?, member)
+            .with_context(|| format!("the kernel's {name} has no {member}"))
     }
 
     /// In bytes, through anonymous structs and unions.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use aya::maps::{Map, MapError};
 use aya::programs::RawTracePoint;
 use aya::{Ebpf, EbpfLoader};
@@ -42,13 +42,7 @@ pub fn load() -> Result<Probes> {
         program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
     }
     let multi = Uprobes::load_programs(OBJECT, &mut ebpf).context(REFUSED)?;
-
-    // Reading the kernel's BTF took 15 MB, which the allocator would keep.
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer.
-    unsafe {
-        libc::malloc_trim(0);
-    }
+    btf::return_memory();
 
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
     let calls = CallTable::new(
@@ -66,10 +60,15 @@ pub fn load() -> Result<Probes> {
 const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 or later, and root on the \
                        host or in a privileged container";
 
+pub(super) fn is_privileged() -> Result<bool> {
+    Ok(procfs::process::Process::myself()?.status()?.capeff & 1 << CAP_SYS_ADMIN != 0)
+}
+
 pub fn check_host() -> Result<()> {
-    if procfs::process::Process::myself()?.status()?.capeff & 1 << CAP_SYS_ADMIN == 0 {
-        bail!("loading eBPF probes needs root privileges (CAP_SYS_ADMIN); run loopmon with sudo");
-    }
+    ensure!(
+        is_privileged()?,
+        "loading eBPF probes needs root privileges (CAP_SYS_ADMIN); run loopmon with sudo"
+    );
     ensure!(
         Path::new("/sys/bus/event_source/devices/uprobe/type").exists(),
         "this kernel offers no uprobes (/sys/bus/event_source/devices/uprobe is missing); \

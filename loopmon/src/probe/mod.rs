@@ -7,12 +7,15 @@ mod calls;
 mod life;
 mod load;
 mod multi;
+mod seccomp;
+mod syscall;
 mod uprobes;
 
 pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
 pub use life::{Life, LifeEvent};
 pub use load::{Probes, check_host, load};
+pub use seccomp::filters_allow_restart;
 pub use uprobes::{Attachment, Uprobes};
 
 /// Lets aya take a record that `loopmon-common` declares as plain bytes.

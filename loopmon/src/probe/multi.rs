@@ -7,15 +7,16 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use aya::Ebpf;
 use aya::maps::Map;
 use aya_obj::Object;
 use aya_obj::generated::bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
+use aya_obj::generated::bpf_cmd;
 use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_KPROBE;
-use aya_obj::generated::{bpf_attr, bpf_cmd};
 
+use super::syscall::bpf;
 use crate::model::Pid;
 
 /// A second copy of each uprobe program: the kernel wants to know at load how one will be attached.
@@ -81,20 +82,5 @@ impl MultiPrograms {
             (probes.offsets, probes.cookies) = (offsets.as_ptr() as u64, cookies.as_ptr() as u64);
             probes.cnt = offsets.len() as u32;
         })
-    }
-}
-
-/// For a command that returns a descriptor.
-fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
-    // SAFETY: all zeros is the kernel's default for every field.
-    let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
-    fill(&mut attributes);
-    // SAFETY: the kernel only reads what the attributes point to, which the caller keeps alive.
-    match unsafe {
-        libc::syscall(libc::SYS_bpf, command as u32, &raw const attributes, size_of::<bpf_attr>())
-    } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
     }
 }

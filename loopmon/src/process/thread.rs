@@ -79,6 +79,24 @@ impl<'a> Thread<'a> {
         parse_status(self.read("status")?)
     }
 
+    /// How many seccomp filters it is under. The number never falls.
+    pub fn seccomp_filters(&self) -> io::Result<u32> {
+        let status = self.read("status")?;
+        let mut lines = status.split(|&byte| byte == b'\n');
+        // A kernel without seccomp has no such line.
+        let Some(count) = lines.find_map(|line| line.strip_prefix(b"Seccomp_filters:")) else { return Ok(0) };
+        String::from_utf8_lossy(count).trim().parse().map_err(io::Error::other)
+    }
+
+    pub fn shares_cgroups_with(&self, other: Thread) -> io::Result<bool> {
+        Ok(self.read("cgroup")? == other.read("cgroup")?)
+    }
+
+    /// The first entry of its auxiliary vector is then a type and a value in one word.
+    pub fn is_32_bit(&self) -> io::Result<bool> {
+        Ok(self.exec_stamp()?.first_chunk().is_some_and(|&word| u64::from_ne_bytes(word) >> 32 != 0))
+    }
+
     /// Its id in its own pid namespace, by which its program knows it.
     pub fn inner_tid(&self) -> io::Result<i32> {
         Ok(self.status()?.nspid.and_then(|ids| ids.last().copied()).unwrap_or(self.tid.0))

@@ -21,6 +21,7 @@ const EVERYWHERE: &[&str] = &[
     "missing_returns::longjmp_and_then_a_wait_deeper_than_the_abandoned_frame",
     "missing_returns::recursion_is_timed_at_every_level",
     "pausing::sleepers_are_undisturbed",
+    "seccomp::a_process_that_may_not_restart_a_call_is_never_paused",
     "variables::a_short_cycle_is_shown_with_its_values_and_place",
     "variables::nan_never_meets_its_exit",
 ];
@@ -28,6 +29,7 @@ const EVERYWHERE: &[&str] = &[
 const WITH_A_REPLICA: &[&str] = &[
     "agent_targets::a_process_that_is_moved_into_a_unit_or_a_cgroup_is_picked_up",
     "check_kinds::a_state_that_recurs_is_proved_endless",
+    "seccomp::a_loop_under_a_usual_filter_is_found",
     "unmarked_watch::a_proof_does_not_wait_for_the_patience",
 ];
 
@@ -43,6 +45,7 @@ pub fn fixtures() -> Vec<Fixture> {
         fixtures::go_calls(),
         fixtures::kinds(),
         fixtures::loops(),
+        Fixture::new("c/filtered.c"),
         Fixture::new("c/pausing.c"),
     ]
 }

@@ -60,6 +60,11 @@ impl Registers {
         false
     }
 
+    /// Never known either.
+    pub fn awaits_restart_syscall(&self) -> bool {
+        false
+    }
+
     /// Where Go keeps its `g`.
     pub fn goroutine(&self) -> u64 {
         self.0[GOROUTINE]

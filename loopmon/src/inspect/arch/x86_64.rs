@@ -19,6 +19,8 @@ pub const AWAKE_BEFORE_PAUSE: Duration = Duration::ZERO;
 
 /// The kernel's code for "restart this call unless a signal handler runs first".
 const ERESTARTNOHAND: i64 = 514;
+/// The kernel's code for "go on through `restart_syscall`", which keeps the rest of a timeout.
+const ERESTART_RESTARTBLOCK: i64 = 516;
 
 const CODE_SEGMENT_64: u64 = 0x33;
 const NT_X86_XSTATE: usize = 0x202;
@@ -61,6 +63,10 @@ impl Registers {
         const CLOSE_32: i64 = 6;
         let close = if self.0.cs == CODE_SEGMENT_64 { libc::SYS_close } else { CLOSE_32 };
         self.finished_call().is_some_and(|(call, result)| result == -i64::from(libc::EINTR) && call != close)
+    }
+
+    pub fn awaits_restart_syscall(&self) -> bool {
+        self.finished_call().is_some_and(|(_, result)| result == -ERESTART_RESTARTBLOCK)
     }
 
     /// Where Go keeps its `g`.
