@@ -39,6 +39,7 @@ mod overhead;
 mod packaging;
 mod pausing;
 mod policy;
+mod redeploying;
 mod seccomp;
 mod services;
 mod stalled_output;

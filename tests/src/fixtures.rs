@@ -42,6 +42,15 @@ pub fn checked() -> Fixture {
     Fixture::new("c/checked.c")
 }
 
+/// Release 1 or 2 of a library. Both have the same size.
+pub fn plugin(release: u32) -> Fixture {
+    plugin_program(release).flag("-shared").flag("-fPIC")
+}
+
+pub fn plugin_program(release: u32) -> Fixture {
+    Fixture::new("c/plugin.c").flag(format!("-DRELEASE={release}"))
+}
+
 /// Unmarked functions, all named `timed_…`.
 pub fn c_calls() -> Fixture {
     Fixture::new("c/calls.c")

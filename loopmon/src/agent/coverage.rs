@@ -8,7 +8,7 @@ use super::catalogue::{Scan, Surveyed};
 use super::mailbox::Message;
 use super::{Core, Watch};
 use crate::model::{FunctionId, FunctionKey, Tid};
-use crate::probe::{Attachment, Timed};
+use crate::probe::{Attachment, NoLease, Timed};
 use crate::process::{Process, monotonic_now};
 
 /// Each is a descriptor, and a trap that slows the target.
@@ -16,16 +16,21 @@ pub const MOST_PROBES: usize = 2000;
 /// After an exec, the loader maps the libraries within a few of these.
 const FIRST_RESCAN: Duration = Duration::from_millis(5);
 const SLOWEST_RESCAN: Duration = Duration::from_secs(1);
+/// For a process in which nothing is timed or sought, while its size stays the same.
+const UNTIMED_RESCAN: Duration = Duration::from_secs(10);
 
 pub struct Coverage {
     anchor: Tid,
     files: Vec<(Arc<Surveyed>, Vec<Attachment>)>,
-    /// Since when each function has had its probes without a break.
-    timed_since: HashMap<FunctionId, Duration>,
+    /// Since when each function has had its probes without a break, in each copy of its file.
+    timed_since: HashMap<FunctionId, Vec<(Arc<Surveyed>, Duration)>>,
     /// Between two windows.
     resting: HashSet<FunctionId>,
     /// The size of its address space when it was last scanned.
     scanned_size: Option<u64>,
+    /// A library that takes another's place may leave the size as it was, but loading it causes page faults.
+    scanned_faults: u64,
+    scanned_at: Duration,
     scanned_cpu_time: Duration,
     is_scanning: bool,
     next_scan: Duration,
@@ -40,6 +45,8 @@ impl Coverage {
             timed_since: HashMap::new(),
             resting: HashSet::new(),
             scanned_size: None,
+            scanned_faults: 0,
+            scanned_at: Duration::ZERO,
             scanned_cpu_time: Duration::ZERO,
             is_scanning: false,
             next_scan: Duration::ZERO,
@@ -61,10 +68,10 @@ impl Coverage {
         self.files.iter().map(|(file, _)| file.clone()).collect()
     }
 
-    /// A child has its parent's files, and needs no scan until its address space changes.
+    /// A child has its parent's files, and needs no scan at once.
     pub fn inherit(&mut self, parent: &Self, process: &Process, core: &mut Core, watch: &mut Watch) {
         self.cover(parent.files(), process, core, watch);
-        self.scanned_size = parent.scanned_size;
+        (self.scanned_size, self.scanned_at) = (parent.scanned_size, monotonic_now());
     }
 
     pub fn cover(
@@ -84,7 +91,8 @@ impl Coverage {
 
     /// If not, a record of a call that began then may be of one whose return went unseen.
     pub fn has_timed(&self, function: FunctionId, from: Duration) -> bool {
-        self.timed_since.get(&function).is_some_and(|&since| since <= from)
+        let mut copies = self.timed_since.get(&function).into_iter().flatten();
+        copies.any(|(file, since)| *since <= from && !file.module.is_broken())
     }
 
     pub fn is_resting(&self, function: FunctionId) -> bool {
@@ -121,7 +129,7 @@ impl Coverage {
 
     fn attach_awake(
         &mut self,
-        file: &Surveyed,
+        file: &Arc<Surveyed>,
         process: &Process,
         core: &mut Core,
         watch: &mut Watch,
@@ -135,27 +143,35 @@ impl Coverage {
             watch.warn(core, format!("{name} goes untimed: a process takes {MOST_PROBES} probes at most"));
             return Vec::new();
         }
-        for timed in &awake {
-            self.timed_since.entry(timed.function).or_insert_with(monotonic_now);
+        if !awake.is_empty() {
             core.calibrate();
         }
         self.attach(file, &awake, process, core, watch)
     }
 
     fn attach(
-        &self,
-        file: &Surveyed,
+        &mut self,
+        file: &Arc<Surveyed>,
         timed: &[&Timed],
         process: &Process,
         core: &mut Core,
         watch: &mut Watch,
     ) -> Vec<Attachment> {
-        let anchor = process.thread(self.anchor);
+        let (anchor, began) = (process.thread(self.anchor), monotonic_now());
         let attached = (!timed.is_empty()).then(|| core.probes.uprobes.time(anchor, &file.module, timed));
         match (attached.transpose(), timed) {
-            (Ok(attachment), _) => attachment.into_iter().collect(),
-            _ if !anchor.is_live() => Vec::new(),
+            (Ok(attachment), _) => {
+                for timed in timed {
+                    let copies = self.timed_since.entry(timed.function).or_default();
+                    if !copies.iter().any(|(known, _)| Arc::ptr_eq(known, file)) {
+                        copies.push((file.clone(), began));
+                    }
+                }
+                attachment.into_iter().collect()
+            }
+            _ if !anchor.is_live() || file.module.is_broken() => Vec::new(),
             (Err(error), [one]) => {
+                self.timed_since.remove(&one.function);
                 let function = &core.timings.key(one.function).function;
                 watch.warn(core, format!("cannot time `{function}` in {}: {error:#}", file.name()));
                 Vec::new()
@@ -191,9 +207,16 @@ impl Coverage {
 
     /// A process that has not run has loaded nothing.
     pub fn rescan(&mut self, cpu_time: Duration, process: &Arc<Process>, core: &Core, watch: &Watch) {
-        if self.is_scan_due() && cpu_time != std::mem::replace(&mut self.scanned_cpu_time, cpu_time) {
-            self.scan_if_changed(process, core, watch);
+        if self.is_scan_due() && (cpu_time != self.scanned_cpu_time || self.has_met_writer()) {
+            let is_put_off = self.scan_or_put_off(process, core, watch);
+            if !is_put_off {
+                self.scanned_cpu_time = cpu_time;
+            }
         }
+    }
+
+    fn has_met_writer(&self) -> bool {
+        self.files.iter().any(|(file, _)| file.has_met_writer())
     }
 
     fn is_scan_due(&self) -> bool {
@@ -201,27 +224,53 @@ impl Coverage {
     }
 
     pub fn scan_if_changed(&mut self, process: &Arc<Process>, core: &Core, watch: &Watch) {
-        if !self.is_scan_due() {
-            return;
+        if self.is_scan_due() {
+            self.scan_or_put_off(process, core, watch);
         }
-        self.next_scan = monotonic_now() + self.scan_interval;
+    }
+
+    /// Returns whether a scan is still owed.
+    fn scan_or_put_off(&mut self, process: &Arc<Process>, core: &Core, watch: &Watch) -> bool {
+        let now = monotonic_now();
+        self.next_scan = now + self.scan_interval;
         self.scan_interval = SLOWEST_RESCAN.min(2 * self.scan_interval);
-        let size = process.mapped_bytes().ok();
-        if size.is_some() && size != std::mem::replace(&mut self.scanned_size, size) {
-            let (process, catalogue) = (process.clone(), watch.catalogue.clone());
-            let job = move |_: &_| Message::Scanned(process.clone(), catalogue.scan(&process).ok());
-            self.is_scanning = core.mailbox.spawn("scan", job).is_ok();
+        let Ok((size, faults)) = process.size_and_faults() else { return false };
+        if Some(size) == self.scanned_size && !self.has_met_writer() {
+            if faults == self.scanned_faults {
+                return false;
+            }
+            let is_untimed = self.timed_since.is_empty() && watch.catalogue.patterns.is_empty();
+            if is_untimed && now < self.scanned_at + UNTIMED_RESCAN {
+                return true;
+            }
         }
+        let (process, catalogue, known) = (process.clone(), watch.catalogue.clone(), self.files());
+        let job = move |_: &_| Message::Scanned(process.clone(), catalogue.scan_again(&process, known).ok());
+        self.is_scanning = core.mailbox.spawn("scan", job).is_ok();
+        if self.is_scanning {
+            (self.scanned_size, self.scanned_faults, self.scanned_at) = (Some(size), faults, now);
+        }
+        !self.is_scanning
     }
 
     pub fn scanned(&mut self, scan: Scan, process: &Process, core: &mut Core, watch: &mut Watch) {
         self.is_scanning = false;
         let Some(files) = scan else { return };
         // Soon after an exec, a file that is missing may only be about to be mapped.
-        if self.scan_interval == SLOWEST_RESCAN {
-            self.files.retain(|(known, _)| files.iter().any(|file| Arc::ptr_eq(file, known)));
-        }
+        let is_settled = self.scan_interval == SLOWEST_RESCAN;
+        let stays = |known: &Arc<Surveyed>| {
+            files.iter().any(|file| Arc::ptr_eq(file, known)) || !is_settled && !known.has_met_writer()
+        };
+        self.files.retain(|(known, _)| stays(known));
+        self.timed_since.retain(|_, copies| {
+            copies.retain(|(known, _)| stays(known));
+            !copies.is_empty()
+        });
+        let program = files.first().cloned();
         self.cover(files, process, core, watch);
+        // The program stays first, even if it was surveyed again.
+        self.files
+            .sort_by_key(|(file, _)| !program.as_ref().is_some_and(|program| Arc::ptr_eq(file, program)));
     }
 }
 
@@ -235,6 +284,12 @@ impl Surveyed {
                     core,
                     format!("cannot time `{}` in {}: {}", refusal.function, self.name(), refusal.reason),
                 );
+            }
+            if let Some(refusal) = self.module.refusal() {
+                if refusal != NoLease::NotNeeded {
+                    watch.warn(core, format!("cannot probe {}: {refusal}", self.name()));
+                }
+                return Vec::new();
             }
             let Core { timings, recorder, probes, .. } = core;
             let mut register = |function: &str| {

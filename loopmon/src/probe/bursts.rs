@@ -4,20 +4,20 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use aya::maps::{Array, HashMap, Map, MapData, RingBuf};
 use bytemuck::Zeroable;
 use loopmon_common::{BURST_SLOTS, BurstControl, MarkerHit, Pairing, Site, burst_slot, marker_id};
-use loopmon_symbols::{Module, VariableMarker};
+use loopmon_symbols::VariableMarker;
 
 use super::uprobes::VARIABLE_HIT;
-use super::{Attachment, Plain, Uprobes};
+use super::{Attachment, LeasedModule, Plain, Uprobes};
 use crate::model::{Burst, BurstPlan, Hit};
 use crate::process::{Thread, monotonic_now};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-pub type ArmedMarker<'a> = (&'a Module, &'a VariableMarker);
+pub type ArmedMarker<'a> = (&'a LeasedModule, &'a VariableMarker);
 
 pub struct Sampler {
     uprobes: Arc<Uprobes>,
@@ -87,7 +87,7 @@ impl Sampler {
         markers: &[ArmedMarker],
         plan: &BurstPlan,
     ) -> Result<(Duration, Duration)> {
-        let mut by_file: Vec<(&Module, Vec<_>)> = Vec::new();
+        let mut by_file: Vec<(&LeasedModule, Vec<_>)> = Vec::new();
         for (&index, &id) in plan.markers.iter().zip(ids) {
             let (module, marker) = markers[index];
             let operands = [marker.variable.register.0, marker.bound.register.0];
@@ -116,6 +116,11 @@ impl Sampler {
         // Closed before the first marker goes, for the same reason.
         self.maps().controls.set(slot, Plain(BurstControl { is_open: 0, enough_hits: 0, ..control }), 0)?;
         attachments.into_iter().for_each(Attachment::detach_now);
+        // A marker that went early would seem never to have been reached.
+        ensure!(
+            !markers.iter().any(|(module, _)| module.is_broken()),
+            "a marked file was opened for writing"
+        );
         Ok((started, monotonic_now()))
     }
 

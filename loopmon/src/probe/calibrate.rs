@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use loopmon_common::{Pairing, Site};
-use loopmon_symbols::FileOffset;
+use loopmon_symbols::{FileOffset, Module};
 
-use super::Uprobes;
 use super::uprobes::CALL_EDGE;
+use super::{LeasedModule, Uprobes};
 use crate::process::{Modules, Process};
 
 /// No real function gets this id.
@@ -38,7 +38,12 @@ impl Uprobes {
             modules.at(function as usize as u64).context("loopmon cannot find its own code")?;
         let site = Site::new(SPECIMEN_ID, Pairing::StackPointer, 0, []);
         let points = [(FileOffset(entry.0 + RETURN_OFFSET), site.exit()), (entry, site)];
-        let _attached = self.attach(anchor, CALL_EDGE, module, points)?;
+        let module = LeasedModule::new(Module {
+            file: module.file.try_clone()?,
+            path: module.path.clone(),
+            root: None,
+        });
+        let _attached = self.attach(anchor, CALL_EDGE, &module, points)?;
         let batch = |_| {
             let began = Instant::now();
             black_box((0..CALLS_A_BATCH).fold(0, |number, _| function(number)));

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use loopmon_common::{CallKey, OpenCall, Pairing, Site, dropped};
-use loopmon_symbols::{FileOffset, Function, Module, Operand, Register, Scope};
+use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
 
 use super::calibrate::SPECIMEN_ID;
 use super::uprobes::CALL_EDGE;
-use super::{Attachment, Plain, Uprobes};
+use super::{Attachment, LeasedModule, Plain, Uprobes};
 use crate::model::{Argument, Call, CallFrame, FinishedCall, FunctionId, Number, Pid, Tid, Worker};
 use crate::process::Thread;
 
@@ -49,7 +49,7 @@ pub struct CallTable {
 }
 
 impl Uprobes {
-    pub fn time(&self, anchor: Thread, module: &Module, timed: &[&Timed]) -> Result<Attachment> {
+    pub fn time(&self, anchor: Thread, module: &LeasedModule, timed: &[&Timed]) -> Result<Attachment> {
         self.attach(anchor, CALL_EDGE, module, timed.iter().flat_map(|timed| &timed.points).copied())
     }
 }

@@ -4,6 +4,8 @@ mod btf;
 mod bursts;
 mod calibrate;
 mod calls;
+mod detach;
+mod lease;
 mod life;
 mod load;
 mod multi;
@@ -13,6 +15,7 @@ mod uprobes;
 
 pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
+pub use lease::{LeasedModule, NoLease};
 pub use life::{Life, LifeEvent};
 pub use load::{Probes, check_host, load};
 pub use seccomp::filters_allow_restart;

@@ -1,22 +1,25 @@
-//! Attaches uprobes to one process at a time, and detaches them off the caller's thread.
+//! Attaches uprobes to one process at a time.
 
 use std::num::NonZeroU32;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use aya::Ebpf;
 use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope};
 use loopmon_common::Site;
-use loopmon_symbols::{FileOffset, Module};
+use loopmon_symbols::FileOffset;
 
+use super::detach::{self, Links};
+use super::lease::{Lease, LeasedModule};
 use super::load::program;
 use super::multi::MultiPrograms;
 use crate::process::Thread;
 
-/// A detach waits 40 to 80 ms for the kernel's grace periods, and those of multi-uprobe links overlap.
-const MOST_DETACHERS: usize = 64;
+/// Ordinary links detach one after another, in up to 80 ms each, and the kernel lets a library's writer
+/// through after 45 s even if some are left.
+const MOST_LINKS_IN_A_LIBRARY: usize = 500;
 
 const REFUSED: &str = "the kernel refused to probe one of its instructions";
 
@@ -27,18 +30,15 @@ pub(super) const VARIABLE_HIT: &str = "variable_hit";
 pub struct Uprobes {
     ebpf: Mutex<Ebpf>,
     multi: Option<MultiPrograms>,
-    detacher: Arc<Detacher>,
 }
 
 /// Some attached probes. Dropping it detaches them in the background.
 pub struct Attachment {
-    links: Vec<Link>,
+    links: Arc<Links>,
     probe_count: usize,
-    detacher: Arc<Detacher>,
+    /// Keeps the lease answered for as long as there are probes.
+    _lease: Arc<Lease>,
 }
-
-/// A link of either kind, which detaches when dropped.
-type Link = Box<dyn Send>;
 
 impl Uprobes {
     pub(super) fn load_programs(object: &[u8], ebpf: &mut Ebpf) -> Result<Option<MultiPrograms>> {
@@ -50,7 +50,7 @@ impl Uprobes {
     }
 
     pub(super) fn new(ebpf: Ebpf, multi: Option<MultiPrograms>) -> Self {
-        Self { ebpf: Mutex::new(ebpf), multi, detacher: Arc::default() }
+        Self { ebpf: Mutex::new(ebpf), multi }
     }
 
     pub fn has_multi_links(&self) -> bool {
@@ -63,20 +63,27 @@ impl Uprobes {
         &self,
         anchor: Thread,
         name: &str,
-        module: &Module,
+        module: &LeasedModule,
         points: impl IntoIterator<Item = (FileOffset, Site)>,
     ) -> Result<Attachment> {
         let points: Vec<(u64, u64)> = points.into_iter().map(|(offset, site)| (offset.0, site.0)).collect();
-        let mut attachment =
-            Attachment { links: Vec::new(), probe_count: points.len(), detacher: self.detacher.clone() };
+        let lease = module.lease()?;
+        let attachment =
+            Attachment { links: Arc::default(), probe_count: points.len(), _lease: lease.clone() };
         // The descriptor names the very file that was surveyed, whatever its path now leads to.
         let path = format!("/proc/self/fd/{}", module.file.as_raw_fd());
         let pid = anchor.process.pid();
         // A multi-uprobe link can only be anchored on the main thread.
         if let Some(multi) = self.multi.as_ref().filter(|_| anchor.tid == pid.main_thread()) {
-            attachment.links.push(Box::new(multi.attach(name, &path, pid, &points).context(REFUSED)?));
+            lease.attach(&attachment.links, || multi.attach(name, &path, pid, &points).context(REFUSED))?;
             return Ok(attachment);
         }
+        // A program cannot be written to while it runs.
+        ensure!(
+            lease.link_count() + points.len() <= MOST_LINKS_IN_A_LIBRARY || anchor.runs(module),
+            "before Linux 6.10, or once a main thread has exited, a library takes {MOST_LINKS_IN_A_LIBRARY} \
+             probes at most: more could not be taken out in time if it were overwritten"
+        );
         let scope =
             UProbeScope::OneProcess(NonZeroU32::new(anchor.tid.0.cast_unsigned()).context("no thread")?);
         let mut ebpf = self.ebpf.lock().expect("attaching does not panic");
@@ -86,16 +93,17 @@ impl Uprobes {
                 location: UProbeAttachLocation::AbsoluteOffset(offset),
                 cookie: Some(cookie),
             };
-            let link = program.attach(point, &path, scope).context(REFUSED)?;
-            attachment.links.push(Box::new(program.take_link(link)?));
+            lease.attach(&attachment.links, || {
+                let link = program.attach(point, &path, scope).context(REFUSED)?;
+                Ok(program.take_link(link)?)
+            })?;
         }
         Ok(attachment)
     }
 
     /// Waits for the background detaches. Left to the process's exit, they would run one by one.
     pub fn finish_detaching(&self) {
-        let queue = self.detacher.queue.lock().expect("detaching does not panic");
-        drop(self.detacher.idle.wait_while(queue, |queue| queue.threads > 0));
+        detach::wait_until_idle();
     }
 }
 
@@ -105,48 +113,13 @@ impl Attachment {
     }
 
     /// Returns once the traps are gone.
-    pub(super) fn detach_now(mut self) {
-        self.links.clear();
+    pub(super) fn detach_now(self) {
+        self.links.detach_now();
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        let mut queue = self.detacher.queue.lock().expect("detaching does not panic");
-        let wanted = self.links.len().min(MOST_DETACHERS - queue.threads);
-        queue.links.append(&mut self.links);
-        for _ in 0..wanted {
-            let detacher = self.detacher.clone();
-            if std::thread::Builder::new().name("detach".into()).spawn(move || detacher.work()).is_ok() {
-                queue.threads += 1;
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-struct Detacher {
-    queue: Mutex<DetachQueue>,
-    idle: Condvar,
-}
-
-#[derive(Default)]
-struct DetachQueue {
-    links: Vec<Link>,
-    threads: usize,
-}
-
-impl Detacher {
-    fn work(&self) {
-        loop {
-            let mut queue = self.queue.lock().expect("detaching does not panic");
-            let Some(link) = queue.links.pop() else {
-                queue.threads -= 1;
-                self.idle.notify_all();
-                return;
-            };
-            drop(queue);
-            drop(link);
-        }
+        self.links.detach_in_background();
     }
 }

@@ -21,11 +21,6 @@ pub struct MemoryUse {
 }
 
 impl Process {
-    /// Changes whenever a library is loaded, and is far cheaper to read than the mappings.
-    pub fn mapped_bytes(&self) -> io::Result<u64> {
-        Ok(self.sizes()?.size * procfs::page_size())
-    }
-
     pub fn memory_use(&self) -> io::Result<MemoryUse> {
         let sizes = self.sizes()?;
         let limits = Limits::from_buf_read(&self.read("limits")?[..]).map_err(io::Error::other)?;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use loopmon_symbols::FileOffset;
 
-use super::Thread;
+use super::{Process, Thread};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -26,6 +26,13 @@ pub struct Mapping {
     pub name: PathBuf,
 }
 
+/// A file as the mappings name it. On overlayfs and btrfs, `stat` can give other numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MappedFile {
+    device: (u32, u32),
+    inode: u64,
+}
+
 impl Mapping {
     pub fn file_offset(&self, address: u64) -> FileOffset {
         FileOffset(address - self.addresses.start + self.offset)
@@ -33,6 +40,10 @@ impl Mapping {
 
     pub fn is_file_code(&self) -> bool {
         self.is_executable && self.inode != 0 && !self.is_shared
+    }
+
+    pub fn file(&self) -> MappedFile {
+        MappedFile { device: self.device, inode: self.inode }
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -58,6 +69,16 @@ impl Maps {
     pub fn at(&self, address: u64) -> Option<&Mapping> {
         let index = self.0.partition_point(|mapping| mapping.addresses.end <= address);
         self.0.get(index).filter(|mapping| mapping.addresses.contains(&address))
+    }
+}
+
+impl Process {
+    /// The bytes that it has mapped, and its page faults so far. They are far cheaper to read than the mappings.
+    pub fn size_and_faults(&self) -> io::Result<(u64, u64)> {
+        let stat = self.stat()?;
+        // Once the main thread has exited, only another shows the size.
+        let size = if stat.vsize > 0 { stat.vsize } else { self.live_thread()?.stat()?.vsize };
+        Ok((size, stat.minflt + stat.majflt))
     }
 }
 

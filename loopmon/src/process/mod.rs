@@ -26,7 +26,7 @@ pub use connections::TcpSocket;
 pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
 pub use descriptors::{Inode, Named, has_writer, open_files};
 pub use limits::{MemoryUse, allow_many_open_files, restore_open_file_limit};
-pub use maps::{Mapping, Maps};
+pub use maps::{MappedFile, Mapping, Maps};
 pub use memory::{Memory, PAGE};
 pub use modules::{ModuleId, Modules};
 use procfs::process::{Stat, StatFlags, Status};

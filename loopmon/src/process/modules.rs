@@ -30,6 +30,17 @@ impl ModuleId {
     }
 }
 
+impl Thread<'_> {
+    /// Whether this file is its program.
+    pub fn runs(&self, module: &Module) -> bool {
+        let inode = |file: &File| file.metadata().ok().map(|status| (status.dev(), status.ino()));
+        let program = self.process.open_with(self.path("exe"), OFlags::PATH).ok().map(File::from);
+        program
+            .and_then(|program| inode(&program))
+            .is_some_and(|program| inode(&module.file) == Some(program))
+    }
+}
+
 /// A process's mappings at one moment, with its code files open.
 pub struct Modules {
     pub maps: Maps,
@@ -74,10 +85,15 @@ impl Modules {
         Some((&mapping.module, FileOffset(address - mapping.addresses.start + mapping.offset.0)))
     }
 
+    /// The first mapping of a file's code.
+    pub fn mapping_of(&self, module: &Arc<Module>) -> Option<&Mapping> {
+        let code = self.code.iter().find(|mapping| Arc::ptr_eq(&mapping.module, module))?;
+        self.maps.at(code.addresses.start)
+    }
+
     /// Where a file's first segment is mapped.
     pub fn load_address(&self, module: &Arc<Module>) -> Option<u64> {
-        let code = self.code.iter().find(|mapping| Arc::ptr_eq(&mapping.module, module))?;
-        let code = self.maps.at(code.addresses.start)?;
+        let code = self.mapping_of(module)?;
         let is_first = |mapping: &&Mapping| {
             (mapping.device, mapping.inode, mapping.offset) == (code.device, code.inode, 0)
                 && mapping.addresses.start <= code.addresses.start

@@ -131,7 +131,7 @@ impl<'a> Thread<'a> {
         self.read_link(&format!("fd/{descriptor}"))
     }
 
-    fn stat(&self) -> io::Result<Stat> {
+    pub(super) fn stat(&self) -> io::Result<Stat> {
         Stat::from_read(&self.read("stat")?[..]).map_err(io::Error::other)
     }
 

@@ -21,6 +21,8 @@ const EVERYWHERE: &[&str] = &[
     "missing_returns::longjmp_and_then_a_wait_deeper_than_the_abandoned_frame",
     "missing_returns::recursion_is_timed_at_every_level",
     "pausing::sleepers_are_undisturbed",
+    "redeploying::a_library_that_is_overwritten_and_opened_again_runs_as_written",
+    "redeploying::a_program_that_is_overwritten_and_executed_again_runs_as_written",
     "seccomp::a_process_that_may_not_restart_a_call_is_never_paused",
     "variables::a_short_cycle_is_shown_with_its_values_and_place",
     "variables::nan_never_meets_its_exit",
@@ -39,7 +41,7 @@ pub fn tests(arch: Arch) -> Vec<&'static str> {
 
 /// A guest has no compiler.
 pub fn fixtures() -> Vec<Fixture> {
-    vec![
+    [
         fixtures::c_calls(),
         fixtures::c_calls().flag("-O0"),
         fixtures::go_calls(),
@@ -47,5 +49,11 @@ pub fn fixtures() -> Vec<Fixture> {
         fixtures::loops(),
         Fixture::new("c/filtered.c"),
         Fixture::new("c/pausing.c"),
+        Fixture::new("c/plugin_host.c"),
     ]
+    .into_iter()
+    .chain(
+        [1, 2].into_iter().flat_map(|release| [fixtures::plugin(release), fixtures::plugin_program(release)]),
+    )
+    .collect()
 }
