@@ -5,6 +5,7 @@ mod call_cost;
 mod figure;
 mod footprint;
 mod hangs;
+mod healthy;
 mod idle;
 mod instrument;
 mod loops;
@@ -47,6 +48,8 @@ enum Benchmark {
     Pause,
     /// The verdicts of `check` on real hangs, look-alikes and healthy programs
     Hangs(hangs::Options),
+    /// Whether `check` accuses any of the small healthy programs that aim at its weak points
+    Healthy(healthy::Options),
     /// The verdicts of `check` on generated C loops whose fate is known
     Loops(loops::Options),
     /// The agent's cost beside 200 processes with 10,000 threads, and beside a tenth of that
@@ -85,6 +88,7 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Call => call_cost::run(&host),
             Benchmark::Pause => pause::run(&host),
             Benchmark::Hangs(options) => hangs::run(&host, options),
+            Benchmark::Healthy(options) => healthy::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
             Benchmark::Instrument => instrument::run(&host),
             Benchmark::Accuracy(options) => accuracy::run(&host, options),
