@@ -51,6 +51,7 @@ pub fn surroundings(
             || others.is_empty() && thread.has_ring(),
         is_interpreted: runtime.knowledge.interprets,
         moves_data: false,
+        bytes_written: thread.bytes_written().ok().filter(|_| runtime.go_runtime_code.is_none()),
         descriptors: Vec::new(),
     })
 }

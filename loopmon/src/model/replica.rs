@@ -61,6 +61,9 @@ pub struct Surroundings {
     pub is_interpreted: bool,
     /// The live thread was seen to send or receive data.
     pub moves_data: bool,
+    /// All that the live thread has written so far. A goroutine has no such count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes_written: Option<u64>,
     /// The descriptors that its calls were about.
     pub descriptors: Vec<DescriptorFacts>,
 }
