@@ -8,6 +8,7 @@ mod check;
 mod diagnose;
 mod file;
 mod flow;
+#[cfg(feature = "formats")]
 mod formats;
 mod graph;
 mod scanner;
@@ -20,6 +21,7 @@ pub use bounds::{Bound, Bounds, Part, Source};
 pub use check::{Finding, Outcome, check, check_replacement, diagnosability};
 pub use diagnose::{Answer, Diagnoser, Diagnosis, Instance};
 pub use flow::{Flow, Name, StepKind};
+#[cfg(feature = "formats")]
 pub use formats::{Imported, Notation, draw, export, import};
 
 use self::check::Property;

@@ -43,6 +43,7 @@ mod redeploying;
 mod seccomp;
 mod services;
 mod stalled_output;
+mod tools;
 mod unmarked_watch;
 mod variables;
 

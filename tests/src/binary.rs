@@ -24,7 +24,7 @@ pub fn loopmon() -> &'static Path {
             return workspace().join(path);
         }
         let status = Command::new(env!("CARGO"))
-            .args(["build", "--quiet", "--bin", "loopmon", "--target-dir"])
+            .args(["build", "--quiet", "--bin", "loopmon", "--bin", "loopmon-tools", "--target-dir"])
             .arg(target_dir())
             .current_dir(workspace())
             .status();

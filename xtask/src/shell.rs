@@ -45,7 +45,7 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// The binary that `LOOPMON_BIN` names, or else a fresh build.
+/// The binary that `LOOPMON_BIN` names, or else a fresh build. `loopmon-tools` is beside it.
 pub fn loopmon(build: Build) -> Result<PathBuf> {
     if let Some(path) = env::var_os("LOOPMON_BIN") {
         return Ok(std::path::absolute(path)?);
@@ -53,7 +53,16 @@ pub fn loopmon(build: Build) -> Result<PathBuf> {
     // A test among the targets gives the dependencies the features that `cargo test` will, so each is built once.
     let with_tests = matches!(build, Build::Debug).then_some("--test=history");
     run(cargo()
-        .args(["build", "--locked", "--bin", "loopmon", "--profile", build.profile()])
+        .args([
+            "build",
+            "--locked",
+            "--bin",
+            "loopmon",
+            "--bin",
+            "loopmon-tools",
+            "--profile",
+            build.profile(),
+        ])
         .args(with_tests))?;
     Ok(build.binary())
 }

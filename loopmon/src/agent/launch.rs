@@ -151,8 +151,13 @@ fn pass_gate(arguments: &[OsString]) -> Result<()> {
         return Ok(());
     }
     // Another user may have no way to loopmon by its path, as when it is installed under /root.
-    let is_loopmon = std::env::current_exe().is_ok_and(|own| own == *program);
-    let mut command = Command::new(if is_loopmon { "/proc/self/exe".as_ref() } else { program.as_os_str() });
+    let other =
+        crate::process::other_executable().filter(|other| other == program).map(File::open).transpose()?;
+    let mut command = Command::new(match &other {
+        Some(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
+        None if std::env::current_exe().is_ok_and(|own| own == *program) => "/proc/self/exe".into(),
+        None => program.clone(),
+    });
     let user = Uid::from_raw(user.to_string_lossy().parse()?);
     if user != Uid::effective() {
         become_user(user, &mut command).with_context(|| format!("cannot become user {user}"))?;

@@ -8,18 +8,17 @@ mod bounds;
 mod check;
 mod demo;
 mod doctor;
-mod exercise;
-mod flow;
+pub mod flow_bounds;
 mod history;
 mod incidents;
-mod instrument;
 mod manual;
 mod policy;
-mod print;
+pub mod print;
 mod spin;
 mod status;
 mod summary;
 mod target;
+pub mod tools;
 mod top;
 mod watch;
 
@@ -70,13 +69,8 @@ enum Command {
     Act(act::Arguments),
     /// Try each kernel feature that loopmon uses, and say what to do about those that are missing
     Doctor,
-    /// Put markers into C, C++ or Rust source
-    Instrument(instrument::Arguments),
-    /// Train and verify a service with inputs, and find those that hang it
-    Exercise(Box<exercise::Arguments>),
-    /// Bound, check and diagnose a composite service, from a file of its flows
-    #[command(subcommand)]
-    Flow(flow::Command),
+    #[command(flatten)]
+    Tool(tools::Tool),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -87,17 +81,17 @@ enum Command {
 // The options that every command takes.
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
-struct Globals {
+pub struct Globals {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// Where incidents and learned bounds are kept. If it is given, the agent's socket is there too [default: /var/lib/loopmon]
     #[arg(long, global = true, env = "LOOPMON_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 }
 
 impl Globals {
-    fn state_dir(&self) -> &Path {
+    pub fn state_dir(&self) -> &Path {
         self.state_dir.as_deref().unwrap_or(Path::new(DEFAULT_STATE_DIR))
     }
 
@@ -110,7 +104,7 @@ impl Globals {
     }
 }
 
-pub fn main() -> ExitCode {
+pub fn main(run_tool: tools::Runner) -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let result = match command {
         Command::Check(arguments) => check::run(&arguments, &globals),
@@ -125,9 +119,7 @@ pub fn main() -> ExitCode {
         Command::Top(arguments) => top::run(&arguments, &globals),
         Command::Act(arguments) => act::run(&arguments, &globals),
         Command::Doctor => doctor::run(&globals),
-        Command::Instrument(arguments) => instrument::run(&arguments, &globals),
-        Command::Exercise(arguments) => exercise::run(*arguments, &globals),
-        Command::Flow(command) => flow::run(&command, &globals),
+        Command::Tool(tool) => run_tool(tool, &globals),
         Command::Completions(arguments) => manual::completions(&arguments),
         Command::Manual(arguments) => manual::write(&arguments),
     };

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use nix::sys::signal::Signal;
 
-use super::{Globals, flow};
+use super::{Globals, flow_bounds};
 use crate::model::settings::{action, bound, duration, globs, overhead, rate_limit, rule, signal, verdict};
 use crate::model::{Action, BoundRule, Policy, RateLimit, Rule, Verdict};
 
@@ -62,7 +62,7 @@ impl PolicyArguments {
         Ok(Policy {
             first_bounds: given
                 .flow
-                .map(|file| flow::first_bounds(&file, globals))
+                .map(|file| flow_bounds::first_bounds(&file, globals))
                 .transpose()?
                 .unwrap_or_default(),
             action: given.action.unwrap_or(default.action),

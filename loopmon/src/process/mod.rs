@@ -5,6 +5,7 @@ mod connections;
 mod counters;
 mod cpu;
 mod descriptors;
+mod executables;
 mod limits;
 mod lookup;
 mod maps;
@@ -25,6 +26,7 @@ use std::time::Duration;
 pub use connections::TcpSocket;
 pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
 pub use descriptors::{Inode, Named, has_writer, open_files};
+pub use executables::other_executable;
 pub use limits::{MemoryUse, allow_many_open_files, restore_open_file_limit};
 pub use maps::{MappedFile, Mapping, Maps};
 pub use memory::{Memory, PAGE};
@@ -119,10 +121,11 @@ impl Process {
         String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
     }
 
-    /// Whether its program is the very file that loopmon runs from.
+    /// Whether its program is the very file that loopmon runs from, or the other executable beside that.
     pub fn runs_own_executable(&self) -> bool {
-        let own = Inode::at(CWD, "/proc/self/exe");
-        own.is_ok_and(|own| Inode::at(&self.directory, "exe").is_ok_and(|file| file.id == own.id))
+        let Ok(program) = Inode::at(&self.directory, "exe") else { return false };
+        let mut own = [Some(Path::new("/proc/self/exe")), other_executable()].into_iter().flatten();
+        own.any(|path| Inode::at(CWD, path).is_ok_and(|own| own.id == program.id))
     }
 
     /// This loopmon, or a confined helper of any. A replica loops because its target does.

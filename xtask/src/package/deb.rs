@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use nix::sys::stat::{Mode, umask};
 
-use super::VERSION;
+use super::{EXECUTABLES, VERSION};
 use crate::shell;
 
 const MAINTAINER: &str = "The loopmon authors <loopmon@example.org>";
@@ -41,6 +41,7 @@ pub fn build(binary: &Path, folder: &Path) -> Result<PathBuf> {
     let scratch = tempfile::tempdir_in(folder)?;
     let tree = Tree(scratch.path().join("debian/loopmon"));
     tree.copy(binary, "usr/bin/loopmon", 0o755)?;
+    tree.copy(&binary.with_file_name("loopmon-tools"), "usr/bin/loopmon-tools", 0o755)?;
     for (source, place, mode) in FILES {
         tree.copy(&shell::workspace().join(source), place, mode)?;
     }
@@ -77,12 +78,13 @@ fn add_docs(tree: &Tree, binary: &Path) -> Result<()> {
     shell::run(tree.command("gzip").args(["--best", "--no-name", "--recursive", manual, &changelog]))
 }
 
-/// The packages, with their least versions, that the binary was linked against.
+/// The packages, with their least versions, that the binaries were linked against.
 fn libraries(scratch: &Path, tree: &Tree) -> Result<String> {
     // dpkg-shlibdeps works only in what looks like a source package.
     fs::write(scratch.join("debian/control"), "")?;
     let mut command = Command::new("dpkg-shlibdeps");
-    let found = shell::read(command.current_dir(scratch).arg("-O").arg(tree.0.join("usr/bin/loopmon")))?;
+    let executables = EXECUTABLES.map(|name| tree.0.join("usr/bin").join(name));
+    let found = shell::read(command.current_dir(scratch).arg("-O").args(executables))?;
     let list = found.strip_prefix("shlibs:Depends=").context("the package needs a dynamic binary")?;
     Ok(list.into())
 }

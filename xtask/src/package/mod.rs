@@ -12,12 +12,13 @@ use object::Object;
 use crate::shell::{self, Build};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const EXECUTABLES: [&str; 2] = ["loopmon", "loopmon-tools"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
-    /// A binary that needs no library, for containers
+    /// Binaries that need no library, for containers
     Static,
-    /// The Debian package, of LOOPMON_BIN if that is set
+    /// The Debian package, of LOOPMON_BIN and the loopmon-tools beside it if that is set
     Deb,
 }
 
@@ -34,9 +35,11 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = shell::target_dir().join("package");
     fs::create_dir_all(&folder)?;
     let build = if options.debug { Build::Debug } else { Build::Release };
-    // The static one comes first, so that Cargo's own folder is left with the usual binary.
+    // The static ones come first, so that Cargo's own folder is left with the usual binaries.
     if options.only != Some(Kind::Deb) {
-        println!("{}", static_binary(build, &folder)?.display());
+        for name in EXECUTABLES {
+            println!("{}", static_binary(name, build, &folder)?.display());
+        }
     }
     if options.only != Some(Kind::Static) {
         println!("{}", deb::build(&shell::loopmon(build)?, &folder)?.display());
@@ -44,18 +47,19 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn static_binary(build: Build, folder: &Path) -> Result<PathBuf> {
+fn static_binary(name: &str, build: Build, folder: &Path) -> Result<PathBuf> {
     let mut cargo = shell::cargo();
-    cargo.args(["rustc", "--locked", "--package=loopmon", "--bin=loopmon", "--profile", build.profile()]);
-    // Only the last crate gets the flag, so both binaries share one build of the dependencies.
+    cargo.args(["rustc", "--locked", "--package=loopmon", "--bin", name, "--profile", build.profile()]);
+    // Only the last crate gets the flag, so both kinds share one build of the dependencies.
     cargo.args(["--", "-Ctarget-feature=+crt-static"]);
     // The file comes after libc on the linker's line, so what it calls is asked for by name.
     cargo.arg("-Clink-args=xtask/src/package/files_only.c -Wl,--undefined=__nss_configure_lookup");
     shell::run(&mut cargo)?;
-    let bytes = fs::read(build.binary())?;
+    let built = build.binary().with_file_name(name);
+    let bytes = fs::read(&built)?;
     let is_static = object::File::parse(&*bytes)?.section_by_name(".interp").is_none();
-    ensure!(is_static, "{} still needs a dynamic loader", build.binary().display());
-    let path = folder.join(format!("loopmon-{VERSION}-{ARCH}-static"));
-    fs::copy(build.binary(), &path)?;
+    ensure!(is_static, "{} still needs a dynamic loader", built.display());
+    let path = folder.join(format!("{name}-{VERSION}-{ARCH}-static"));
+    fs::copy(built, &path)?;
     Ok(path)
 }

@@ -1,6 +1,5 @@
 //! `loopmon exercise`
 
-mod arguments;
 mod show;
 
 use std::fs::File;
@@ -10,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub use arguments::Arguments;
 use indicatif::{ProgressBar, ProgressStyle};
+use loopmon::cli::tools::exercise::{Arguments, Commas};
 use loopmon_inputs::{Operation, Row, describe, read_rows};
 use wildmatch::WildMatch;
 
@@ -129,7 +128,11 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
 fn rows(path: Option<&Path>, arguments: &Arguments) -> Result<(String, Vec<Row>)> {
     let Some(path) = path else { return Ok(Default::default()) };
     let name = path.display().to_string();
-    Ok((name.clone(), read_rows(&files::read(path, MOST_MEBIBYTES)?, arguments.commas).context(name)?))
+    let commas = arguments.commas.map(|commas| match commas {
+        Commas::Decimal => loopmon_inputs::Commas::Decimal,
+        Commas::Text => loopmon_inputs::Commas::Text,
+    });
+    Ok((name.clone(), read_rows(&files::read(path, MOST_MEBIBYTES)?, commas).context(name)?))
 }
 
 fn operations(bytes: &[u8], folder: Option<&Path>, arguments: &Arguments) -> Result<Vec<Operation>> {

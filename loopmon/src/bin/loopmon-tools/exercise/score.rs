@@ -2,21 +2,7 @@
 
 use loopmon_inputs::Class;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Weights {
-    pub valid: f64,
-    pub faulty: f64,
-}
-
-impl Weights {
-    fn of(self, class: Class) -> f64 {
-        match class {
-            Class::Valid => self.valid,
-            Class::Uncertain => 0.0,
-            Class::Faulty => self.faulty,
-        }
-    }
-}
+use super::Weights;
 
 /// Each is a sum of weights.
 pub struct Score {
@@ -28,16 +14,16 @@ pub struct Score {
 
 impl Score {
     pub fn new(weights: Weights, planned: impl Iterator<Item = Class>) -> Self {
-        Self { weights, planned: planned.map(|class| weights.of(class)).sum(), sent: 0.0, failed: 0.0 }
+        Self { weights, planned: planned.map(|class| weight(weights, class)).sum(), sent: 0.0, failed: 0.0 }
     }
 
     pub fn add(&mut self, class: Class, has_passed: bool) {
-        self.sent += self.weights.of(class);
-        self.failed += if has_passed { 0.0 } else { self.weights.of(class) };
+        self.sent += weight(self.weights, class);
+        self.failed += if has_passed { 0.0 } else { weight(self.weights, class) };
     }
 
     pub fn skip(&mut self, class: Class) {
-        self.planned -= self.weights.of(class);
+        self.planned -= weight(self.weights, class);
     }
 
     pub fn value(&self) -> Option<f64> {
@@ -47,6 +33,14 @@ impl Score {
     /// If every input that is left passes.
     pub fn best_possible(&self) -> f64 {
         if self.failed > 0.0 { 1.0 - self.failed / self.planned } else { 1.0 }
+    }
+}
+
+fn weight(weights: Weights, class: Class) -> f64 {
+    match class {
+        Class::Valid => weights.valid,
+        Class::Uncertain => 0.0,
+        Class::Faulty => weights.faulty,
     }
 }
 

@@ -1,50 +1,16 @@
-//! `loopmon flow bounds`, and the bounds that a watch takes from a flow file.
+//! `loopmon flow bounds`
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
+use loopmon::cli::flow_bounds::{describe, learned};
 use loopmon_flow::{Bound, Bounds, Model, Part, Source};
 use serde_json::{Value, json};
 
+use crate::cli::Globals;
 use crate::cli::print::{self, Table, words};
-use crate::cli::{Globals, history};
-use crate::model::exact_milliseconds;
-use crate::model::{BoundRule, SCHEMA, goes_by};
-use crate::timing;
-
-/// Of several builds, a trained one counts before an untrained one, and then the slowest. The store is
-/// read only if a step has no stated time.
-fn learned(globals: &Globals) -> impl Fn(&str) -> Option<Duration> {
-    let all = LazyCell::new(|| {
-        history::statistics(globals)
-            .inspect_err(|why| print::warning(&format!("{why:#}")))
-            .unwrap_or_default()
-    });
-    move |name| {
-        let rows = all.iter().filter(|(key, _)| goes_by(&key.function, name));
-        rows.map(|(_, calls)| (timing::is_trained(calls), timing::bound(calls, BoundRule::Auto)))
-            .max()
-            .map(|(_, bound)| bound)
-    }
-}
-
-/// For each flow that has a bound, and each stated time.
-pub fn first_bounds(file: &Path, globals: &Globals) -> Result<BTreeMap<String, Duration>> {
-    let (model, learned) = (super::read(file)?, learned(globals));
-    let mut bounds: BTreeMap<_, _> =
-        model.times.iter().map(|(name, &time)| (name.to_string(), time)).collect();
-    for name in model.flows.keys() {
-        match &Bounds::of(&model, name, &learned)?.flows[name].bound {
-            Bound::Time(time) => drop(bounds.insert(name.to_string(), *time)),
-            missing => print::warning(&format!("`{name}` has no bound to start from: {}", describe(missing))),
-        }
-    }
-    Ok(bounds)
-}
+use crate::model::{SCHEMA, exact_milliseconds};
 
 pub fn run(model: &Model, name: &str, globals: &Globals) -> Result<()> {
     let learned = learned(globals);
@@ -118,14 +84,4 @@ fn add_rows(table: &mut Table<3>, part: &Part, prefix: &str, depth: usize) {
     let bound = if matches!(part.bound, Bound::Time(_)) { describe(&part.bound) } else { "none".into() };
     table.row([format!("{}{prefix}{}", "  ".repeat(depth), part.label), bound, source.into()]);
     part.parts.iter().for_each(|inner| add_rows(table, inner, "", depth + 1));
-}
-
-fn describe(bound: &Bound) -> String {
-    match bound {
-        Bound::Time(time) => words::millis(exact_milliseconds(*time)),
-        Bound::Unknown(steps) => {
-            format!("no time is known for `{}`", Vec::from_iter(steps.iter().cloned()).join("`, `"))
-        }
-        Bound::Unbounded(why) => why.clone(),
-    }
 }

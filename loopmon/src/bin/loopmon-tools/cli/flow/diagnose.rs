@@ -1,10 +1,9 @@
 //! `loopmon flow diagnose`
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::Args;
+use loopmon::cli::tools::flow::Diagnose;
 use loopmon_flow::{Answer, Diagnoser, Diagnosis, Outcome, diagnosability, unknown};
 use serde_json::json;
 
@@ -12,22 +11,7 @@ use crate::cli::print::Escaped;
 use crate::cli::{Globals, print};
 use crate::model::SCHEMA;
 
-#[derive(Args)]
-pub struct Arguments {
-    file: PathBuf,
-    name: String,
-    /// The events of one run so far
-    #[arg(long, value_name = "A,B,C", value_delimiter = ',', num_args = 0..=1)]
-    events: Option<Vec<String>>,
-    /// The run has ended with those events
-    #[arg(long, requires = "events")]
-    complete: bool,
-    /// Follow many runs: lines of `INSTANCE EVENT`, JSON with those two keys, or `watch --calls --json`
-    #[arg(long, conflicts_with = "events", value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
-    stream: Option<PathBuf>,
-}
-
-pub fn run(arguments: &Arguments, globals: &Globals) -> Result<()> {
+pub fn run(arguments: &Diagnose, globals: &Globals) -> Result<()> {
     let (model, name) = (super::read(&arguments.file)?, arguments.name.as_str());
     let mut diagnoser = Diagnoser::new(&model, name)?;
     if let Some(source) = &arguments.stream {

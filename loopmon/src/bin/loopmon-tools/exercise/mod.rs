@@ -13,14 +13,14 @@ mod subject;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+pub use self::http::Client;
 use anyhow::{Result, ensure};
 pub use guard::Guard;
-pub use http::{Client, Url};
 use indicatif::ProgressBar;
 pub use inputs::{Input, Inputs, Phase};
 pub use junit::{Words, junit};
+pub use loopmon::cli::tools::exercise::{Url, Weights};
 pub use report::{Fate, Hang, Report, Service, Trial};
-pub use score::Weights;
 pub use subject::{Program, Subject};
 
 use self::score::Score;

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use loopmon_inputs::Commas;
-use ureq::http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 
+pub use super::url::Url;
 use crate::cli::target::TargetArguments;
-use crate::exercise::{Url, Weights};
 use crate::model::{BoundRule, Verdict, settings};
 
 #[derive(Args)]
@@ -93,6 +92,18 @@ pub struct Arguments {
     /// With --url, the service to start. Without, a command to run for each row, with {column} in its arguments
     #[arg(last = true, group = "target")]
     pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Commas {
+    Decimal,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Weights {
+    pub valid: f64,
+    pub faulty: f64,
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {

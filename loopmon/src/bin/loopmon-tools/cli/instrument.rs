@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use loopmon::cli::tools::instrument::Arguments;
 use loopmon_instrument::{Instrumented, Language, Loop, instrument, local_includes, remove};
 use serde::Serialize;
 use similar::TextDiff;
@@ -20,25 +20,6 @@ use crate::model::SCHEMA;
 
 const MOST_MEBIBYTES: u64 = 64;
 const MOST_HEADERS: usize = 500;
-
-#[derive(Args)]
-pub struct Arguments {
-    /// C, C++ or Rust source
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// Change the files, and print no diff
-    #[arg(long)]
-    write: bool,
-    /// Take out the markers that this command put in
-    #[arg(long)]
-    remove: bool,
-    /// Show each loop, its markers, and why any is left out
-    #[arg(long, conflicts_with_all = ["write", "remove"])]
-    list: bool,
-    /// Where else to look for the macros of included files
-    #[arg(short = 'I', long, value_name = "DIR")]
-    include: Vec<PathBuf>,
-}
 
 #[derive(Serialize)]
 struct Report {

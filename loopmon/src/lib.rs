@@ -1,24 +1,26 @@
 //! loopmon finds infinite loops in running services.
+//!
+//! This library is what its two executables share, and no API for anything else.
 
-mod agent;
-mod cli;
+pub mod agent;
+pub mod cli;
 mod daemon;
 mod demo;
-mod exercise;
-mod files;
+pub mod files;
 mod inspect;
-mod model;
+pub mod model;
 mod probe;
-mod process;
-mod respond;
+pub mod process;
+pub mod respond;
 mod store;
-mod timing;
+pub mod timing;
 mod trust;
 mod verdict;
 
 use std::process::ExitCode;
 
-fn main() -> ExitCode {
+/// The executables differ only in how they run the tools' commands.
+pub fn main(run_tool: cli::tools::Runner) -> ExitCode {
     // loopmon's helpers are its own executable, so that `cargo install` brings them too.
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|mode| mode.to_str()) {
@@ -28,6 +30,6 @@ fn main() -> ExitCode {
         Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
         Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
         Some(cli::SPIN_MODE) => cli::spin(),
-        _ => cli::main(),
+        _ => cli::main(run_tool),
     }
 }
