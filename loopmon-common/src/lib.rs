@@ -134,9 +134,20 @@ pub const fn burst_slot(marker_id: u32) -> u32 {
     marker_id >> 16
 }
 
-/// Indices into the counters of what the probes had no room for.
-pub mod dropped {
-    pub const CALLS: u32 = 0;
-    pub const LIFE_RECORDS: u32 = 1;
-    pub const KINDS: u32 = 2;
+/// What a probe could not do. It indexes the probes' counters.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug)]
+pub enum Failure {
+    OpenCallsFull,
+    FinishedCallsFull,
+    WatchedFull,
+    LifeFull,
+    HitsFull,
+    GoroutineUnread,
+    ReturnAddressUnread,
+    TaskUnread,
+}
+
+impl Failure {
+    pub const KINDS: u32 = Self::TaskUnread as u32 + 1;
 }

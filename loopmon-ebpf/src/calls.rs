@@ -7,11 +7,12 @@ use aya_ebpf::macros::{map, uprobe};
 use aya_ebpf::maps::{HashMap, RingBuf};
 use aya_ebpf::programs::ProbeContext;
 use loopmon_common::{
-    CallKey, FINISHED_CALLS_BYTES, FinishedCall, MAX_ARGUMENTS, OpenCall, Pairing, Site, dropped,
+    CallKey, FINISHED_CALLS_BYTES, Failure, FinishedCall, MAX_ARGUMENTS, OpenCall, Pairing, Site,
 };
 
+use crate::failures::fail;
+use crate::ids;
 use crate::registers::{Registers, site};
-use crate::{count_drop, ids};
 
 /// Not an LRU map: the oldest call is the one that matters.
 #[map]
@@ -34,10 +35,13 @@ fn open(context: &ProbeContext) -> Option<()> {
     let ids = ids::current()?;
     let (site, registers) = (site(context), Registers::of(context));
     let key = key(ids.pid, site, &registers)?;
+    let return_address = registers
+        .link()
+        .or_else(|| user_word(registers.stack_pointer(), Failure::ReturnAddressUnread, ids.pid));
     let mut call = OpenCall {
         started: now(),
         site: site.0,
-        return_address: registers.link().or_else(|| user_word(registers.stack_pointer())).unwrap_or(0),
+        return_address: return_address.unwrap_or(0),
         arguments: [0; MAX_ARGUMENTS],
         tid: ids.tid.into(),
     };
@@ -47,7 +51,7 @@ fn open(context: &ProbeContext) -> Option<()> {
     if OPEN_CALLS.insert(key, call, 0).is_err() {
         // An entry that an exception left behind must not pass for this call's.
         let _ = OPEN_CALLS.remove(key);
-        count_drop(dropped::CALLS);
+        fail(Failure::OpenCallsFull, ids.pid);
     }
     Some(())
 }
@@ -64,7 +68,7 @@ fn finish(context: &ProbeContext) -> Option<()> {
     let worker = if key.goroutine == 0 { ids.tid.into() } else { key.goroutine };
     let call = FinishedCall { pid: ids.pid, function: key.function, worker, started, returned };
     if FINISHED_CALLS.output::<FinishedCall>(call, wakeup().into()).is_err() {
-        count_drop(dropped::CALLS);
+        fail(Failure::FinishedCallsFull, ids.pid);
     }
     Some(())
 }
@@ -83,7 +87,7 @@ fn key(pid: u32, site: Site, registers: &Registers) -> Option<CallKey> {
         Pairing::StackPointer => (registers.stack_pointer(), 0),
         Pairing::Guard => (registers.get(site.guard()), 0),
         Pairing::Goroutine => {
-            let top = user_word(registers.goroutine() + GOROUTINE_STACK_TOP)?;
+            let top = user_word(registers.goroutine() + GOROUTINE_STACK_TOP, Failure::GoroutineUnread, pid)?;
             (top.wrapping_sub(registers.stack_pointer()), registers.goroutine())
         }
     };
@@ -91,9 +95,9 @@ fn key(pid: u32, site: Site, registers: &Registers) -> Option<CallKey> {
 }
 
 #[inline(always)]
-fn user_word(address: u64) -> Option<u64> {
+fn user_word(address: u64, failure: Failure, pid: u32) -> Option<u64> {
     // SAFETY: the helper checks the address.
-    unsafe { bpf_probe_read_user(address as *const u64) }.ok()
+    unsafe { bpf_probe_read_user(address as *const u64) }.inspect_err(|_| fail(failure, pid)).ok()
 }
 
 #[inline(always)]

@@ -2,7 +2,9 @@
 
 use aya_ebpf::Global;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task, bpf_probe_read_kernel};
-use loopmon_common::{HOST_PID_NAMESPACE, KernelLayout};
+use loopmon_common::{Failure, HOST_PID_NAMESPACE, KernelLayout};
+
+use crate::failures::fail;
 
 /// The kernel's `MAX_PID_NS_LEVEL`.
 const DEEPEST_NAMESPACE: u32 = 32;
@@ -30,7 +32,10 @@ pub fn current() -> Option<Ids> {
 
 #[inline(always)]
 pub fn of_task(task: u64) -> Option<Ids> {
-    let leader = field(task, LAYOUT.load().task_group_leader)?;
+    let Some(leader) = field(task, LAYOUT.load().task_group_leader) else {
+        fail(Failure::TaskUnread, 0);
+        return None;
+    };
     let ids = Ids { pid: thread_id(leader), tid: thread_id(task) };
     (ids.pid != 0 && ids.tid != 0).then_some(ids)
 }

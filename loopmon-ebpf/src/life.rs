@@ -4,9 +4,10 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{HashMap, RingBuf};
 use aya_ebpf::programs::RawTracePointContext;
-use loopmon_common::{LifeRecord, Membership, STRANGERS, dropped};
+use loopmon_common::{Failure, LifeRecord, Membership, STRANGERS};
 
-use crate::{count_drop, ids};
+use crate::failures::fail;
+use crate::ids;
 
 #[map]
 static WATCHED: HashMap<u32, Membership> = HashMap::with_max_entries(65_536, BPF_F_NO_PREALLOC);
@@ -25,7 +26,7 @@ fn process_fork(context: RawTracePointContext) -> u32 {
             if WATCHED.insert(child.pid, Membership { anchor: child.pid, ..member }, 0).is_ok() {
                 report(LifeRecord::FORKED, child.pid, parent, member);
             } else {
-                count_drop(dropped::LIFE_RECORDS);
+                fail(Failure::WatchedFull, child.pid);
             }
         }
         // A stranger may reuse a watched pid before the agent has heard of the exit.
@@ -76,6 +77,6 @@ fn membership(pid: u32) -> Option<Membership> {
 fn report(kind: u32, pid: u32, detail: u32, member: Membership) {
     let wakeup = if member.is_urgent == 0 { BPF_RB_NO_WAKEUP } else { BPF_RB_FORCE_WAKEUP };
     if LIFE.output::<LifeRecord>(LifeRecord { kind, pid, detail }, wakeup.into()).is_err() {
-        count_drop(dropped::LIFE_RECORDS);
+        fail(Failure::LifeFull, pid);
     }
 }

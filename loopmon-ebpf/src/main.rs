@@ -4,24 +4,11 @@
 #![no_main]
 
 mod calls;
+mod failures;
 mod ids;
 mod life;
 mod registers;
 mod variables;
-
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::PerCpuArray;
-use loopmon_common::dropped;
-
-#[map]
-static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(dropped::KINDS, 0);
-
-fn count_drop(kind: u32) {
-    if let Some(count) = DROPPED.get_ptr_mut(kind) {
-        // SAFETY: the map's values live as long as the program, and this one is this CPU's own.
-        unsafe { *count += 1 };
-    }
-}
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

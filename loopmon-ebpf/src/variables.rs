@@ -4,9 +4,10 @@ use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_NO_WAKEUP};
 use aya_ebpf::macros::{map, uprobe};
 use aya_ebpf::maps::{Array, HashMap, RingBuf};
 use aya_ebpf::programs::ProbeContext;
-use loopmon_common::{BURST_SLOTS, BurstControl, MAX_BURST_HITS, MarkerHit, burst_slot};
+use loopmon_common::{BURST_SLOTS, BurstControl, Failure, MAX_BURST_HITS, MarkerHit, burst_slot};
 
 use crate::calls::now;
+use crate::failures::fail;
 use crate::ids;
 use crate::registers::{Registers, site};
 
@@ -31,7 +32,8 @@ fn record(context: &ProbeContext) -> Option<()> {
     let site = site(context);
     // SAFETY: map values outlive the program's run, and only the sampled thread writes this one.
     let burst = unsafe { &mut *BURSTS.get_ptr_mut(burst_slot(site.id()))? };
-    if ids::current()?.tid != burst.tid {
+    let ids = ids::current()?;
+    if ids.tid != burst.tid {
         return None;
     }
     // SAFETY: as above.
@@ -49,6 +51,9 @@ fn record(context: &ProbeContext) -> Option<()> {
     burst.total_hits += 1;
     // A gap would look like a jump of the variable, so a full ring ends the burst.
     let is_full = HITS.output::<MarkerHit>(&*hit, BPF_RB_NO_WAKEUP.into()).is_err();
+    if is_full {
+        fail(Failure::HitsFull, ids.pid);
+    }
     if is_full || hit.count >= burst.enough_hits || burst.total_hits >= MAX_BURST_HITS {
         burst.is_open = 0;
     }

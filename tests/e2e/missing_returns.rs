@@ -93,8 +93,21 @@ fn records_dropped_by_a_full_ring_buffer() {
         wait_until("loopmon is stopped", || procfs::is_stopped(watch.process.pid()));
         target.run(&format!("quick {FLOOD}"));
         watch.process.signal(Signal::SIGCONT);
-        watch.process.expect_stderr("untimed");
+        watch.process.expect_stderr(&format!("pid {} go untimed: they finish faster", target.pid()));
     });
+}
+
+#[test]
+fn calls_that_find_the_table_full_are_warned_of_once() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::c_calls());
+    let watch = host.watch(&[&target], "--function timed_recursion --overhead off --bound 1m");
+
+    target.run("recurse 1 17000");
+
+    let warning = format!("calls of pid {} go untimed: too many calls are open at once", target.pid());
+    let stderr = watch.stop().stderr;
+    assert_eq!(stderr.matches(&warning).count(), 1, "{stderr}");
 }
 
 #[test]

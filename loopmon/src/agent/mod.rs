@@ -123,6 +123,7 @@ impl Agent {
         let on_wakeup = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS);
         epoll.add(&probes.life, on_wakeup)?;
         epoll.add(&probes.calls, on_wakeup)?;
+        epoll.add(&probes.log, on_wakeup)?;
         let mut core = Core {
             probes,
             symbols: Arc::default(),
@@ -227,6 +228,7 @@ impl Agent {
     fn take_finished_calls(&mut self) {
         let mut of_suspects = Vec::new();
         let Core { probes, timings, outbox, .. } = &mut self.core;
+        probes.log.drain().into_iter().for_each(|warning| outbox.warning(warning));
         probes.calls.drain(|call| {
             if self.tells_calls {
                 outbox.event(Event::of_call(&call, &timings.key(call.function).function));

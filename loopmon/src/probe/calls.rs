@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
-use loopmon_common::{CallKey, OpenCall, Pairing, Site, dropped};
+use loopmon_common::{CallKey, Failure, OpenCall, Pairing, Site};
 use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
 
 use super::calibrate::SPECIMEN_ID;
@@ -44,7 +44,7 @@ struct Entry {
 pub struct CallTable {
     open: HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
     finished: RingBuf<MapData>,
-    dropped: PerCpuArray<MapData, u64>,
+    failures: PerCpuArray<MapData, u64>,
     entries: std::collections::HashMap<u64, Entry>,
 }
 
@@ -58,9 +58,9 @@ impl CallTable {
     pub(super) fn new(
         open: HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
         finished: RingBuf<MapData>,
-        dropped: PerCpuArray<MapData, u64>,
+        failures: PerCpuArray<MapData, u64>,
     ) -> Self {
-        Self { open, finished, dropped, entries: Default::default() }
+        Self { open, finished, failures, entries: Default::default() }
     }
 
     pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
@@ -150,15 +150,15 @@ impl CallTable {
     }
 
     pub fn dropped_calls(&self) -> u64 {
-        self.dropped(dropped::CALLS)
+        self.count(Failure::OpenCallsFull) + self.count(Failure::FinishedCallsFull)
     }
 
     pub fn dropped_life_events(&self) -> u64 {
-        self.dropped(dropped::LIFE_RECORDS)
+        self.count(Failure::WatchedFull) + self.count(Failure::LifeFull)
     }
 
-    fn dropped(&self, kind: u32) -> u64 {
-        self.dropped.get(&kind, 0).map_or(0, |counts| counts.iter().sum())
+    fn count(&self, failure: Failure) -> u64 {
+        self.failures.get(&(failure as u32), 0).map_or(0, |counts| counts.iter().sum())
     }
 }
 

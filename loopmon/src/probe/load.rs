@@ -8,7 +8,7 @@ use aya::maps::{Map, MapError};
 use aya::programs::RawTracePoint;
 use aya::{Ebpf, EbpfLoader};
 
-use super::{CallTable, Life, Plain, Sampler, Uprobes, btf};
+use super::{CallTable, Life, Plain, ProbeLog, Sampler, Uprobes, btf};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/x86_64.o"));
@@ -20,6 +20,7 @@ const CAP_SYS_ADMIN: u32 = 21;
 pub struct Probes {
     pub life: Life,
     pub calls: CallTable,
+    pub log: ProbeLog,
     pub uprobes: Arc<Uprobes>,
     pub sampler: Arc<Sampler>,
 }
@@ -44,17 +45,18 @@ pub fn load() -> Result<Probes> {
     let multi = Uprobes::load_programs(OBJECT, &mut ebpf).context(REFUSED)?;
     btf::return_memory();
 
+    let log = ProbeLog::new(&mut ebpf)?;
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
     let calls = CallTable::new(
         take(&mut ebpf, "OPEN_CALLS")?,
         take(&mut ebpf, "FINISHED_CALLS")?,
-        take(&mut ebpf, "DROPPED")?,
+        take(&mut ebpf, "FAILURES")?,
     );
     let (bursts, last_hits) = (take(&mut ebpf, "BURSTS")?, take(&mut ebpf, "LAST_HITS")?);
     let hits = ebpf.take_map("HITS").context("the probes have no map HITS")?;
     let uprobes = Arc::new(Uprobes::new(ebpf, multi));
     let sampler = Arc::new(Sampler::new(uprobes.clone(), bursts, last_hits, hits));
-    Ok(Probes { life, calls, uprobes, sampler })
+    Ok(Probes { life, calls, log, uprobes, sampler })
 }
 
 const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 or later, and root on the \

@@ -8,6 +8,7 @@ mod detach;
 mod lease;
 mod life;
 mod load;
+mod log;
 mod multi;
 mod seccomp;
 mod syscall;
@@ -18,6 +19,7 @@ pub use calls::{CallTable, Timed};
 pub use lease::{LeasedModule, NoLease};
 pub use life::{Life, LifeEvent};
 pub use load::{Probes, check_host, load};
+pub use log::ProbeLog;
 pub use seccomp::filters_allow_restart;
 pub use uprobes::{Attachment, Uprobes};
 

@@ -16,6 +16,7 @@ const EVERYWHERE: &[&str] = &[
     "lifecycle::a_program_that_a_watched_shell_starts_later_is_covered",
     "lifecycle::a_target_is_followed_through_exec_into_another_build",
     "lifecycle::sigkill_of_loopmon_in_a_flood_of_calls_leaves_the_target_whole",
+    "missing_returns::calls_that_find_the_table_full_are_warned_of_once",
     "missing_returns::direct_tail_calls_are_timed_to_their_callees_return",
     "missing_returns::go_stacks_that_grow_and_move",
     "missing_returns::longjmp_and_then_a_wait_deeper_than_the_abandoned_frame",
