@@ -17,7 +17,11 @@ pub struct Programs {
 
 impl Programs {
     pub fn build(arch: Arch) -> Result<Self> {
-        Ok(Self { loopmon: executable(arch, "--bin", "loopmon")?, tests: executable(arch, "--test", "e2e")? })
+        let loopmon = match env::var_os("LOOPMON_BIN") {
+            Some(path) => shell::workspace().join(path),
+            None => executable(arch, "--bin", "loopmon")?,
+        };
+        Ok(Self { loopmon, tests: executable(arch, "--test", "e2e")? })
     }
 }
 
