@@ -18,8 +18,11 @@ fn answer(target: &mut Process) -> String {
 
 /// Release 2 is beside it, as `next`.
 fn install_releases(host: &Host, release: fn(u32) -> Fixture) -> PathBuf {
-    host.install(&release(2).build(), "next");
-    host.install(&release(1).build(), "current")
+    // A guest's busybox has no `install`.
+    for (number, name) in [(1, "current"), (2, "next")] {
+        assert!(host.command("cp").arg(release(number).build()).arg(name).status().unwrap().success());
+    }
+    host.path("current")
 }
 
 fn start_plugin_host(host: &Host, library: &Path) -> Process {
