@@ -72,10 +72,12 @@ spec:
             httpGet: { path: /metrics, port: metrics }
             periodSeconds: 20
             timeoutSeconds: 10
-          # No limits. A throttled agent would hold a paused thread for longer, and a replica may
-          # briefly take up to 2 GiB.
+          # The requests are the agent's own needs, and inspection's budget of a tenth of a core and 256 MB.
+          # Raise them and the limit with the budget. A CPU limit would cut short a burst of first looks, and
+          # could throttle the agent while it holds a thread paused.
           resources:
-            requests: { cpu: 20m, memory: 64Mi }
+            requests: { cpu: 120m, memory: 320Mi }
+            limits: { memory: 512Mi }
           volumeMounts:
             # A ConfigMap's folder has mode 777, and loopmon refuses a configuration in such a folder.
             - name: config

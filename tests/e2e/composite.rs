@@ -39,6 +39,20 @@ fn check_follows_a_wait_through_tcp_and_a_unix_socket_to_the_loop() {
 }
 
 #[test]
+fn check_says_so_if_it_may_not_enter_the_network_of_a_wait() {
+    let host = Host::shared();
+    let script = "import socket; pair = socket.socketpair(); print('ready', flush=True); pair[0].recv(1)";
+    let caller = Process::start(host.command("unshare").args(["--net", "python3", "-c", script]));
+    wait_until("it waits", || procfs::is_asleep(caller.pid()));
+    let pid = caller.pid().to_string();
+    assert_eq!(host.run(&format!("check {pid}")).assert_code(0).stderr, "");
+
+    let mut command = host.command("setpriv");
+    command.arg("--bounding-set=-sys_admin").arg(host.binary()).args(["check", &pid]);
+    Process::spawn(&mut command).finish().assert_code(0).assert_says(&["cannot follow", "CAP_SYS_ADMIN"]);
+}
+
+#[test]
 fn check_follows_a_child_a_pipe_and_a_connection_that_is_not_yet_accepted() {
     let host = Host::shared();
     for (request, way) in [("child 6", "tcp"), ("pipe 6", "unix")] {

@@ -44,6 +44,7 @@ mod seccomp;
 mod services;
 mod stalled_output;
 mod tools;
+mod unit;
 mod unmarked_watch;
 mod variables;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::wait::holds_in_time;
 use crate::{Pid, wait_until};
 
 /// Create it before its processes, so that it is empty when it is dropped.
@@ -39,7 +40,16 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        let is_ours = |folder: &&Path| folder.starts_with(self.top.path());
-        self.folder.ancestors().take_while(is_ours).for_each(|folder| drop(fs::remove_dir(folder)));
+        // A killed process leaves its cgroup only as it exits.
+        let events = || fs::read_to_string(self.top.path().join("cgroup.events")).unwrap_or_default();
+        holds_in_time(|| !events().contains("populated 1"));
+        remove(self.top.path());
     }
+}
+
+/// With the cgroups that were made below it.
+fn remove(folder: &Path) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).for_each(|below| remove(&below));
+    let _ = fs::remove_dir(folder);
 }

@@ -53,6 +53,7 @@ impl Agent {
             dropped_calls: self.core.probes.calls.dropped_calls(),
             store_is_writable: self.core.recorder.is_well(),
             refused_config: self.refused_config.clone(),
+            refused_by_host: crate::inspect::refusals::all(),
             open_calls: self.core.probes.calls.open_calls().count(),
             enrolled_processes: self.core.probes.life.enrolled().len(),
         }

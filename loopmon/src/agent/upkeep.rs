@@ -69,6 +69,9 @@ impl Agent {
         self.core.recorder.save_statistics(self.core.timings.unsaved(monotonic_now()));
         self.core.timings.mark_saved();
         self.core.pass_on_store_warnings();
+        for refusal in crate::inspect::refusals::take_untold() {
+            self.core.outbox.warning(refusal);
+        }
         let calls = self.core.probes.calls.dropped_calls();
         // At each doubling, so that a lasting flood is not a flood of warnings as well.
         if calls > 2 * self.upkeep.dropped_calls {

@@ -38,6 +38,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     } else {
         Journal::or(printer, print::summary, |text| Escaped(text).to_string())
     };
+    crate::inspect::refusals::try_all();
     daemon::run(Paths { config, state_dir: globals.state_dir().into(), socket: globals.socket() }, log)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -15,6 +15,7 @@ use super::print::{self, Escaped, words};
 use super::{Globals, SPIN_MODE};
 use crate::agent::Examiner;
 use crate::daemon::socket::Request;
+use crate::inspect::refusals::Facility;
 use crate::inspect::{self, Stack};
 use crate::model::{Activity, Pid, Rule, SCHEMA, Status, milliseconds};
 use crate::probe::{self, Probes};
@@ -58,17 +59,18 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
     if let Err(error) = try_looking(&mut findings) {
         findings.note("processes", true, Err(error));
     }
+    for facility in Facility::ALL {
+        let (name, use_of_it) = match facility {
+            Facility::SocketDiagnostics => ("unix-sockets", "waits can be followed through them"),
+            Facility::NetworkNamespaces => ("namespaces", "waits can be followed inside containers"),
+            Facility::Descriptors => ("descriptors", "a process's files and sockets can be examined"),
+        };
+        findings.note(name, false, facility.try_out().map(|()| use_of_it.into()).map_err(Into::into));
+    }
     let kept =
         Reader::new(globals.state_dir()).open_incidents().map(|_| globals.state_dir().display().to_string());
     findings.note("store", false, kept.map_err(Into::into));
-    let status = globals.ask_agent::<Status>(&Request::Status);
-    findings.note(
-        "agent",
-        false,
-        status.map(|status| {
-            format!("pid {}, {}", status.pid, words::count(status.watches.len(), "watch", "watches"))
-        }),
-    );
+    findings.note("agent", false, ask_agent(globals));
 
     let is_well = findings.0.iter().all(|finding| finding.ok || !finding.required);
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
@@ -81,6 +83,13 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
         show(&format!("Linux {kernel} on {architecture}"), &findings)
     })?;
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The agent's unit may forbid what this process is allowed.
+fn ask_agent(globals: &Globals) -> Result<String> {
+    let Status { pid, watches, refused_by_host, .. } = globals.ask_agent(&Request::Status)?;
+    ensure!(refused_by_host.is_empty(), "pid {pid} {}", refused_by_host.join(". It "));
+    Ok(format!("pid {pid}, {}", words::count(watches.len(), "watch", "watches")))
 }
 
 fn show(title: &str, findings: &Findings) -> io::Result<()> {

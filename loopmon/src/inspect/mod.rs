@@ -8,6 +8,7 @@ mod job_control;
 mod names;
 mod pause;
 mod presence;
+pub mod refusals;
 mod replica;
 mod runtime;
 mod seccomp;

@@ -21,6 +21,9 @@ pub struct Status {
     /// Why the last reload was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_config: Option<String>,
+    /// What the host has kept looks from asking, each with its remedy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_by_host: Vec<String>,
     /// Entries in the probes' tables.
     pub open_calls: usize,
     pub enrolled_processes: usize,

@@ -62,6 +62,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
         Some(file) => saved::judge_again(file)?,
         None => {
             let gathered = look(arguments)?;
+            crate::inspect::refusals::take_untold().iter().for_each(|refusal| print::warning(refusal));
             let reports = report::of_all(gathered.processes());
             (gathered, reports)
         }

@@ -14,8 +14,10 @@ use loopmon_replica::{CallResult, Descriptor, DescriptorKind, FILE_PIECE, ReadyE
 use nix::sys::socket::{SockType, getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
+use crate::inspect::refusals::Facility;
 use crate::model::DescriptorFacts;
 use crate::process::{Inode, Thread, has_writer};
 
@@ -56,7 +58,15 @@ impl<'a> Descriptors<'a> {
     /// `None` if the number has passed to another file.
     fn borrow(&self, number: i32, expected: &Inode) -> Option<File> {
         let is_expected = |inode: io::Result<Inode>| inode.is_ok_and(|inode| inode.id == expected.id);
-        let file = pidfd_getfd(self.thread.process.pidfd(), number, PidfdGetfdFlags::empty()).ok()?;
+        let file = match pidfd_getfd(self.thread.process.pidfd(), number, PidfdGetfdFlags::empty()) {
+            Ok(file) => file,
+            // The descriptor was closed, or its process has exited.
+            Err(Errno::BADF | Errno::SRCH) => return None,
+            Err(error) => {
+                Facility::Descriptors.refused(error).note();
+                return None;
+            }
+        };
         is_expected(Inode::of(&file)).then(|| file.into())
     }
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use self::awaited::{Awaited, Holder};
 use self::survey::{Peer, Survey};
+pub(super) use self::unix_peers::{try_network_namespaces, try_socket_diagnostics};
 use crate::model::{Chain, ChainEnd, Link, Pid, Tid};
 use crate::process::{Named, Process, Thread, ThreadState};
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::awaited::Holder;
 use super::unix_peers::{UnixPeers, unix_peers};
+use crate::inspect::refusals::Refusal;
 use crate::model::{Link, Pid};
 use crate::process::{Named, Process, TcpSocket, Thread, open_files};
 
@@ -121,7 +122,7 @@ impl Survey {
         let Ok(namespace) = thread.network_namespace() else { return Arc::default() };
         let read = || Network {
             tcp: thread.tcp_sockets().collect(),
-            unix: unix_peers(&namespace.file).unwrap_or_default(),
+            unix: unix_peers(&namespace.file).map_err(Refusal::note).unwrap_or_default(),
         };
         lock(&self.networks).entry(namespace.id).or_insert_with(|| self.charged(read).into()).clone()
     }

@@ -1,11 +1,15 @@
 //! Which Unix sockets are joined. `/proc` does not say, so it asks sock_diag(7).
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::thread;
 
 use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+
+use crate::inspect::refusals::{Facility, Refusal};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const SHOW_NAME_PEER_AND_PENDING: u32 = 0x1 | 0x4 | 0x8;
@@ -16,6 +20,7 @@ const PENDING: u16 = 3;
 /// A netlink header, and `unix_diag_msg`, whose second word is the inode.
 const HEADER: usize = 16;
 const MESSAGE: usize = 16;
+const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 
 pub struct UnixPeer {
     pub inode: u64,
@@ -24,22 +29,36 @@ pub struct UnixPeer {
 
 pub type UnixPeers = HashMap<u64, UnixPeer>;
 
-pub fn unix_peers(namespace: &File) -> io::Result<UnixPeers> {
-    // A socket stays in the namespace where it was made. Without the right to enter, it is loopmon's own.
-    let open = || {
-        let _ = setns(namespace, CloneFlags::CLONE_NEWNET);
-        socket(
-            AddressFamily::Netlink,
-            SockType::Datagram,
-            SockFlag::SOCK_CLOEXEC,
-            SockProtocol::NetlinkSockDiag,
-        )
-    };
-    let opened = std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, open).map(|thread| thread.join())
-    })?;
-    let mut kernel = File::from(opened.expect("it does not panic")?);
+pub fn unix_peers(namespace: &File) -> Result<UnixPeers, Refusal> {
+    let is_own = fs::metadata(OWN_NAMESPACE).and_then(|own| Ok(own.ino() == namespace.metadata()?.ino()));
+    // Entering takes a capability that `check` need not have, even where nothing would change.
+    let kernel = if is_own.unwrap_or(false) { open() } else { inside(namespace, open)? };
+    kernel.and_then(list).map_err(|error| Facility::SocketDiagnostics.refused(error))
+}
 
+pub fn try_socket_diagnostics() -> Result<(), Refusal> {
+    open().and_then(list).map(drop).map_err(|error| Facility::SocketDiagnostics.refused(error))
+}
+
+pub fn try_network_namespaces() -> Result<(), Refusal> {
+    inside(&File::open(OWN_NAMESPACE).map_err(|error| Facility::NetworkNamespaces.refused(error))?, || ())
+}
+
+/// On a thread of its own, which need not find its way back. A socket stays in the namespace where it was made.
+fn inside<T: Send>(namespace: &File, work: impl FnOnce() -> T + Send) -> Result<T, Refusal> {
+    let enter = || Ok(setns(namespace, CloneFlags::CLONE_NEWNET).map(|()| work())?);
+    let done = thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, enter)?.join().expect("it does not panic")
+    });
+    done.map_err(|error: io::Error| Facility::NetworkNamespaces.refused(error))
+}
+
+fn open() -> io::Result<File> {
+    let protocol = SockProtocol::NetlinkSockDiag;
+    Ok(socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, protocol)?.into())
+}
+
+fn list(mut kernel: File) -> io::Result<UnixPeers> {
     let kind_and_flags =
         u32::from(SOCK_DIAG_BY_FAMILY) | ((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u32) << 16;
     let request =
@@ -50,7 +69,11 @@ pub fn unix_peers(namespace: &File) -> io::Result<UnixPeers> {
         let length = kernel.read(&mut buffer)?;
         for message in records(&buffer[..length], |bytes| word(bytes, 0) as usize) {
             if word(message, 4) as u16 != SOCK_DIAG_BY_FAMILY {
-                return Ok(peers);
+                // Both the end of a list and an error hold 0 or a negative errno.
+                return match word(message, HEADER).cast_signed() {
+                    0 => Ok(peers),
+                    error => Err(io::Error::from_raw_os_error(-error)),
+                };
             }
             note_peers(message, &mut peers);
         }
