@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FileOffset, Storage};
 
+/// `main` calls [`serve`](crate::serve) when this is its first argument.
+pub const READER_MODE: &str = "__symbols";
+
 /// Whether the reader could confine itself.
 pub(crate) type Greeting = Result<(), String>;
 

@@ -7,7 +7,7 @@ use object::{Object, ObjectSymbol};
 
 use crate::file::symbols::{Kind, Symbol};
 use crate::file::{Binary, parameters};
-use crate::machine::Flow;
+use crate::flow::Flow;
 use crate::patterns::Pattern;
 use crate::{FileOffset, Function, Operand, Refusal, Scope, Survey, markers, names};
 

@@ -176,3 +176,6 @@ pub struct VariableName {
     pub name: String,
     pub is_unsigned: bool,
 }
+
+/// The most frames that [`Symbols::unwind`](crate::Symbols::unwind) returns.
+pub const MAX_FRAMES: usize = 4096;

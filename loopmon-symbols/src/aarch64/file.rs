@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Control, Program, WIDTH};
+use super::decode::Control;
+use super::program::{Program, WIDTH};
 use crate::file::Binary;
 use crate::file::lsda::{self, CallSite};
 

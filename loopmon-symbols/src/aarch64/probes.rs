@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::decode::{Control, Instruction};
+use super::program::{Program, WIDTH};
 use super::walk::{Departure, Flow, walk};
-use super::{Control, Instruction, Program, WIDTH};
 use crate::Register;
-use crate::machine::{MAX_TAIL_CALLEES, Probes};
+use crate::control::{MAX_TAIL_CALLEES, Probes};
 
 /// What a function and the tail callees followed so far add up to.
 #[derive(Clone, Default)]

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 
+use super::decode::Instruction;
+use super::program::WIDTH;
 use super::*;
-use crate::machine::Probes;
+use crate::control::Probes;
+use crate::file::lsda::CallSite;
 
 const NOP: u32 = 0xd503_201f;
 const RET: u32 = 0xd65f_03c0;

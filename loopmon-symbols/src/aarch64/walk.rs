@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use super::{Control, Instruction, Program, WIDTH};
+use super::decode::{Control, Instruction};
+use super::program::{Program, WIDTH};
+use crate::control::reached;
 use crate::file::lsda::CallSite;
-use crate::machine::reached;
 
 const MAX_INSTRUCTIONS: usize = 1 << 19;
 const MAX_PIECES: usize = 64;

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use loopmon_sandbox::Confined;
 use serde::de::DeserializeOwned;
 
-use super::{Module, debug_file};
+use super::debug_file;
+use super::module::Module;
 use crate::protocol::{FileId, Greeting, Reply, Request, Wanted, encode};
 use crate::{Error, READER_MODE};
 

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Module, open_in_root};
+use super::module::Module;
+use super::target_file::open_in_root;
 use crate::protocol::{DebugFolder, Wanted};
 
 const GLOBAL_FOLDER: &str = "/usr/lib/debug";

@@ -2,12 +2,9 @@
 
 mod connection;
 mod debug_file;
+mod module;
 mod target_file;
 
-use std::fs::File;
-use std::ops::Range;
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
@@ -15,30 +12,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use self::connection::{Connection, Question};
+pub use self::module::{CodeMapping, Module};
 pub use self::target_file::open_in_root;
 use crate::protocol::{Mapping, Request};
 use crate::{
     Error, FileOffset, Location, MAX_FRAMES, Place, StackFrame, StackSample, Storage, Survey, VariableName,
 };
-
-/// A file that a process maps.
-#[derive(Debug)]
-pub struct Module {
-    /// Open for reading only, since the reader borrows it.
-    pub file: File,
-    /// As the process sees it.
-    pub path: PathBuf,
-    /// The process's root folder, under which debug files are sought. Without it, loopmon's own.
-    pub root: Option<Arc<OwnedFd>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct CodeMapping {
-    pub addresses: Range<u64>,
-    /// Where in the file the first address is.
-    pub offset: FileOffset,
-    pub module: Arc<Module>,
-}
 
 /// Answers questions about ELF files. Calls block, and take turns on one reader process, which starts
 /// when it is needed and ends when it is idle.

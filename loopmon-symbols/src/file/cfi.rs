@@ -9,7 +9,7 @@ use gimli::{
 };
 use object::read::elf::ProgramHeader;
 
-use super::{Elf, Slice, slice};
+use super::elf::{Elf, Slice, slice};
 use crate::machine::Machine;
 
 pub(crate) type Row = UnwindTableRow<usize>;

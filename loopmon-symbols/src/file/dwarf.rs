@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DebugInfoOffset, DwAt, DwTag, SectionId, UnitOffset, UnitRef, constants as dw};
 
-use super::{Elf, Slice, slice};
+use super::elf::{Elf, Slice, slice};
 use crate::{Place, names};
 
 /// How many references in a row to follow. A hostile file's may form a ring.

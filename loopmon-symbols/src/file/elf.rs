@@ -10,6 +10,12 @@ use object::{Architecture, Object, ObjectSection, ObjectSegment};
 use crate::FileOffset;
 use crate::machine::Machine;
 
+pub(crate) type Slice = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+pub(crate) fn slice(bytes: &'static [u8]) -> Slice {
+    Slice::new(bytes, gimli::LittleEndian)
+}
+
 pub(crate) struct Elf {
     pub bytes: &'static [u8],
     pub object: object::File<'static>,
@@ -32,7 +38,7 @@ impl Elf {
         let mapping = match unsafe { memmap2::MmapOptions::new().len(size as usize).map_copy_read_only(fd) } {
             Ok(mapping) => mapping,
             // Earlier files may have used up the address space. The agent tries again with a new reader.
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => crate::reader::exit(libc::ENOMEM),
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => crate::agent::exit(libc::ENOMEM),
             Err(error) => return Err(format!("it cannot be mapped: {error}")),
         };
         if !mapping.starts_with(b"\x7fELF") {

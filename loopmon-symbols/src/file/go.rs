@@ -8,7 +8,7 @@ use std::ops::Range;
 use gimli::Reader;
 use object::{Object, ObjectSymbol};
 
-use super::{Elf, slice};
+use super::elf::{Elf, slice};
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;

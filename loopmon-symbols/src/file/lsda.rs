@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use gimli::{DwEhPe, Reader, constants as dw};
 
-use super::{Binary, Slice, slice};
+use super::binary::Binary;
+use super::elf::{Slice, slice};
 
 pub(crate) struct CallSite {
     pub calls: Range<u64>,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use super::Elf;
+use super::elf::Elf;
 
 const NORETURN: [&str; 26] = [
     "_Exit",

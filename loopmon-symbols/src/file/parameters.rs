@@ -2,8 +2,8 @@
 
 use gimli::{AttributeValue, DwAt, Expression, Operation, constants as dw};
 
-use super::Slice;
 use super::dwarf::{Entry, MAX_HOPS};
+use super::elf::Slice;
 use crate::machine::Machine;
 use crate::{NumberType, Operand, Register};
 

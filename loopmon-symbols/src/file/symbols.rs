@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
 
-use super::Elf;
+use super::elf::Elf;
 use super::go::GoTable;
 use crate::names;
 

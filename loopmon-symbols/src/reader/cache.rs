@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use super::Agent;
+use crate::agent::Agent;
 use crate::file::{Binary, Elf};
 use crate::protocol::{FileId, Wanted};
 

@@ -1,6 +1,5 @@
 //! The reader process: its confinement, and its loop over requests.
 
-mod agent;
 mod cache;
 
 use std::io;
@@ -9,8 +8,8 @@ use std::rc::Rc;
 use loopmon_sandbox::Limits;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-pub(crate) use self::agent::Agent;
 use self::cache::Cache;
+use crate::agent::{Agent, exit};
 use crate::protocol::{Greeting, Request, Wanted, encode};
 use crate::{StackSample, locate, patterns, perf_map, survey, unwind, variables};
 
@@ -51,12 +50,6 @@ pub fn serve() -> ! {
             exit(1)
         }
     }
-}
-
-/// The usual exit tidies up with calls that the filter forbids.
-pub(crate) fn exit(code: i32) -> ! {
-    // SAFETY: it ends the process, and nothing is waiting to be written.
-    unsafe { libc::_exit(code) }
 }
 
 fn limit_heap() -> io::Result<()> {

@@ -4,7 +4,8 @@ use std::collections::{HashSet, VecDeque};
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess};
 
-use super::{Flow, general, is_write};
+use super::decode::{general, is_write};
+use super::flow::Flow;
 use crate::{NumberType, Operand, Register};
 
 /// rdi, rsi, rdx, rcx, r8, r9.

@@ -2,7 +2,7 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 
-use super::{decode, sweep};
+use super::decode::{decode, sweep};
 use crate::file::{Binary, Elf};
 
 /// The slot of the global offset table that the code at `address` only jumps through.

@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use iced_x86::Instruction;
 
-use super::walk;
-use crate::file::Binary;
-use crate::machine::reached;
+use crate::control::reached;
 
 #[derive(Default)]
 pub(crate) struct Flow {
@@ -50,11 +48,6 @@ pub(super) enum Departure {
 }
 
 impl Flow {
-    /// Follows the function that starts at `start`.
-    pub fn of(binary: &Binary, start: u64) -> Result<Self, String> {
-        walk::walk(binary, start)
-    }
-
     /// The instructions that can run from `begin` up to any of `ends`, if all of them are known.
     pub fn reachable(&self, begin: u64, ends: &[u64]) -> Option<Vec<Range<u64>>> {
         if self.has_hidden_code {

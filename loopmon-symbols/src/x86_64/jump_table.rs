@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use iced_x86::Register;
 
-use super::sweep;
+use super::decode::sweep;
 use super::values::Table;
 use crate::file::Binary;
 

@@ -6,11 +6,12 @@ use std::ops::Range;
 use iced_x86::{EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 
 use super::calls::plt_slot;
+use super::decode::{general, is_write};
 use super::flow::{Departure, Flow};
-use super::{general, is_write};
+use super::walk::walk;
 use crate::Register;
+use crate::control::{MAX_TAIL_CALLEES, Probes};
 use crate::file::Binary;
-use crate::machine::{MAX_TAIL_CALLEES, Probes};
 
 /// What a function and the tail callees followed so far add up to.
 #[derive(Clone, Default)]
@@ -117,7 +118,7 @@ impl Reach {
         if self.starts.len() > MAX_TAIL_CALLEES || plt_slot(&binary.elf, callee).is_some() {
             return Err("it is out of reach".into());
         }
-        let flow = Flow::of(binary, callee)?;
+        let flow = walk(binary, callee)?;
         let mut wider = self.clone();
         wider.add(binary, &flow)?;
         *self = wider;

@@ -2,7 +2,7 @@
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use super::is_write;
+use super::decode::is_write;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Value {

@@ -7,10 +7,10 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use super::calls::{never_returns, plt_slot};
+use super::decode::{decode, sweep};
 use super::flow::{Departure, Flow, Step};
 use super::jump_table::Layout;
 use super::values::Values;
-use super::{decode, sweep};
 use crate::file::Binary;
 use crate::file::lsda::{self, CallSite};
 
@@ -41,7 +41,8 @@ struct Walk<'a> {
     has_lost_jump: bool,
 }
 
-pub(super) fn walk(binary: &Binary, start: u64) -> Result<Flow, String> {
+/// Follows the function that starts at `start`.
+pub(crate) fn walk(binary: &Binary, start: u64) -> Result<Flow, String> {
     let mut walk = Walk {
         binary,
         flow: Flow { start, ..Flow::default() },

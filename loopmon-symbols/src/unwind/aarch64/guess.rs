@@ -1,7 +1,7 @@
 //! The ways past a frame that nothing describes, or whose return address is in a register that is not
 //! known. All rest on frame records: x29 and x30, saved side by side, to which x29 then points.
 
-use super::{FP, Frame, LR, Step, only};
+use super::frame::{FP, Frame, LR, Step, only};
 use crate::aarch64::Program;
 use crate::unwind::code::Code;
 use crate::unwind::stack::Stack;

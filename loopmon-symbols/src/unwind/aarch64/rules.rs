@@ -2,7 +2,7 @@
 
 use gimli::{AArch64, CfaRule, RegisterRule};
 
-use super::{FP, Frame, LR, Registers, SP, Step, only};
+use super::frame::{FP, Frame, LR, Registers, SP, Step, only};
 use crate::file::cfi::Row;
 use crate::file::go::GoFunction;
 use crate::unwind::code::Site;

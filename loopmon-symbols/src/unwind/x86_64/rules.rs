@@ -5,7 +5,7 @@ use gimli::{CfaRule, EvaluationResult, Location, RegisterRule, UnwindExpression,
 use super::frame::{Frame, RBP, RSP, Step, only_rbp};
 use crate::file::cfi::{Fde, Row};
 use crate::file::go::GoFunction;
-use crate::machine::Flow;
+use crate::flow::Flow;
 use crate::unwind::code::Site;
 use crate::unwind::stack::Stack;
 use crate::x86_64::decode;

@@ -7,7 +7,6 @@ use loopmon_sandbox::{Channel, Message};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::exit;
 use crate::protocol::{FileId, Reply, Request, Wanted, encode};
 
 pub(crate) struct Agent {
@@ -45,6 +44,12 @@ impl Agent {
     fn receive(&self) -> Message {
         self.channel.receive().unwrap_or_else(|_| exit(0))
     }
+}
+
+/// The usual exit tidies up with calls that the filter forbids.
+pub(crate) fn exit(code: i32) -> ! {
+    // SAFETY: it ends the process, and nothing is waiting to be written.
+    unsafe { libc::_exit(code) }
 }
 
 fn decode<T: DeserializeOwned>(message: &Message) -> T {

@@ -1,0 +1,28 @@
+//! The files that questions are about.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::FileOffset;
+
+/// A file that a process maps.
+#[derive(Debug)]
+pub struct Module {
+    /// Open for reading only, since the reader borrows it.
+    pub file: File,
+    /// As the process sees it.
+    pub path: PathBuf,
+    /// The process's root folder, under which debug files are sought. Without it, loopmon's own.
+    pub root: Option<Arc<OwnedFd>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CodeMapping {
+    pub addresses: Range<u64>,
+    /// Where in the file the first address is.
+    pub offset: FileOffset,
+    pub module: Arc<Module>,
+}
