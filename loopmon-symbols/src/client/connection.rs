@@ -1,10 +1,11 @@
 //! The conversation with one reader process, which a hostile file may have taken over.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use loopmon_sandbox::Confined;
@@ -25,6 +26,8 @@ pub(super) struct Question<'a> {
     pub attachment: Option<&'a [u8]>,
     pub modules: &'a [&'a Module],
     pub timeout: Duration,
+    /// It is told of each module that the reader turns to.
+    pub note_file: &'a dyn Fn(&Module),
 }
 
 #[derive(Debug)]
@@ -32,6 +35,8 @@ pub(super) struct Connection {
     child: Confined,
     started: Instant,
     last_used: Instant,
+    /// The modules that it was lent, and so has parsed.
+    lent: HashSet<PathBuf>,
 }
 
 impl Connection {
@@ -39,7 +44,7 @@ impl Connection {
         let child = Confined::spawn(READER_MODE).map_err(Error::start)?;
         let greeting: Greeting = receive(&child, Instant::now() + timeout).map_err(Error::start)?;
         greeting.map_err(|reason| Error::Start { reason })?;
-        Ok(Self { child, started: Instant::now(), last_used: Instant::now() })
+        Ok(Self { child, started: Instant::now(), last_used: Instant::now(), lent: HashSet::new() })
     }
 
     pub fn pid(&self) -> u32 {
@@ -52,6 +57,11 @@ impl Connection {
 
     pub fn is_worn_out(&self) -> bool {
         self.started.elapsed() > LIFETIME
+    }
+
+    /// How many of them it has probably parsed. Two files may have one path.
+    pub fn count_read(&self, modules: &[&Module]) -> usize {
+        modules.iter().filter(|module| self.lent.contains(&module.path)).count()
     }
 
     /// Leaves the connection in `keep` if it can serve another request.
@@ -83,7 +93,7 @@ impl Connection {
 
     /// `subject` follows the module last asked for, which is the one to blame for a failure.
     fn converse<'a, T: DeserializeOwned>(
-        &self,
+        &mut self,
         question: &Question<'a>,
         subject: &mut &'a Path,
     ) -> io::Result<Result<T, String>> {
@@ -99,6 +109,8 @@ impl Connection {
             };
             let module = *question.modules.get(index).ok_or(ErrorKind::InvalidData)?;
             *subject = &module.path;
+            (question.note_file)(module);
+            self.lent.insert(module.path.clone());
             match wanted {
                 Wanted::Module => self.lend(Some(&module.file), deadline)?,
                 debug => self.lend(debug_file::open(module, &debug).as_ref(), deadline)?,

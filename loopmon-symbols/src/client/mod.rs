@@ -3,16 +3,17 @@
 mod connection;
 mod debug_file;
 mod module;
+mod pool;
 mod target_file;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use self::connection::{Connection, Question};
 pub use self::module::{CodeMapping, Module};
+use self::pool::Pool;
 pub use self::target_file::open_in_root;
 use crate::protocol::{Mapping, Request};
 use crate::{
@@ -20,15 +21,13 @@ use crate::{
 };
 
 /// Answers questions about ELF files. Calls block, and take turns on one reader process, which starts
-/// when it is needed and ends when it is idle.
+/// when it is needed and ends when it is idle. While a file holds that one up, another serves the other files.
 #[derive(Debug)]
 pub struct Symbols {
-    reader: Arc<Slot>,
+    readers: Arc<Pool>,
     timeout: Duration,
     idle: Duration,
 }
-
-type Slot = Mutex<Option<Connection>>;
 
 impl Default for Symbols {
     fn default() -> Self {
@@ -39,7 +38,7 @@ impl Default for Symbols {
 impl Symbols {
     /// A request may take `timeout`, and the reader ends after `idle` without one.
     pub fn new(timeout: Duration, idle: Duration) -> Self {
-        Self { reader: Arc::default(), timeout, idle }
+        Self { readers: Arc::default(), timeout, idle }
     }
 
     /// The functions that match the glob `patterns`, and all markers.
@@ -98,9 +97,9 @@ impl Symbols {
         Ok(offsets)
     }
 
-    /// The reader's pid, while there is one.
+    /// The pid of the reader that was last used, while it is idle.
     pub fn reader_pid(&self) -> Option<u32> {
-        lock(&self.reader).as_ref().map(Connection::pid)
+        self.readers.idle_reader_pid()
     }
 
     fn ask<T: DeserializeOwned>(
@@ -109,43 +108,20 @@ impl Symbols {
         modules: &[&Module],
         attachment: Option<&[u8]>,
     ) -> Result<T, Error> {
-        let question = Question { request, attachment, modules, timeout: self.timeout };
-        let mut slot = lock(&self.reader);
-        if let Some(used) = slot.take().filter(|used| !used.is_worn_out()) {
-            match used.ask(&question, &mut slot) {
-                // Earlier files may have used up its memory, so only a fresh reader's death counts.
-                Err(Error::Crashed { .. }) => {}
-                answer => return answer,
+        let mut turn = self.readers.wait_for_turn(modules);
+        let (used, mut kept) = (turn.reader.take().filter(|used| !used.is_worn_out()), None);
+        let note_file = |module: &Module| turn.note_file(module);
+        let question =
+            Question { request, attachment, modules, timeout: self.timeout, note_file: &note_file };
+        let answer = match used.map(|used| used.ask(&question, &mut kept)) {
+            // Earlier files may have used up its memory, so only a fresh reader's death counts.
+            None | Some(Err(Error::Crashed { .. })) => {
+                self.readers.end_unused_after(self.idle).map_err(Error::start)?;
+                Connection::open(self.timeout)?.ask(&question, &mut kept)
             }
-        }
-        let fresh = Connection::open(self.timeout)?;
-        let (weak, pid, idle) = (Arc::downgrade(&self.reader), fresh.pid(), self.idle);
-        thread::Builder::new()
-            .name("symbols-idle".into())
-            .spawn(move || end_when_idle(&weak, pid, idle))
-            .map_err(Error::start)?;
-        fresh.ask(&question, &mut slot)
-    }
-}
-
-/// The slot is empty during a request, so a panic cannot leave a reader in mid-conversation there.
-fn lock(slot: &Slot) -> MutexGuard<'_, Option<Connection>> {
-    slot.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn end_when_idle(slot: &Weak<Slot>, pid: u32, idle: Duration) {
-    while let Some(slot) = slot.upgrade() {
-        let mut reader = lock(&slot);
-        let Some(unused) = reader.as_ref().filter(|reader| reader.pid() == pid).map(Connection::unused_for)
-        else {
-            return;
+            Some(answer) => answer,
         };
-        if unused >= idle {
-            *reader = None;
-            return;
-        }
-        drop(reader);
-        drop(slot);
-        thread::sleep(idle - unused);
+        turn.reader = kept;
+        answer
     }
 }

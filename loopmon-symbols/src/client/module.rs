@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +18,15 @@ pub struct Module {
     pub path: PathBuf,
     /// The process's root folder, under which debug files are sought. Without it, loopmon's own.
     pub root: Option<Arc<OwnedFd>>,
+}
+
+/// A file's device, and its number there.
+pub(super) type Inode = (u64, u64);
+
+impl Module {
+    pub(super) fn inode(&self) -> Option<Inode> {
+        self.file.metadata().ok().map(|status| (status.dev(), status.ino()))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -108,6 +108,30 @@ fn a_dead_reader_is_replaced_and_a_stalled_one_costs_one_request() {
 }
 
 #[test]
+fn a_reader_that_is_held_up_keeps_no_other_file_waiting() {
+    let symbols = Symbols::new(Duration::from_secs(600), Duration::from_secs(600));
+    let (slow, other) = (Program::build("shapes.c", &["-O1"]), Program::build("shapes.c", &["-O2"]));
+    let survey = |program: &Program| symbols.survey(&program.module(), &[]).unwrap();
+    let (expected, held_up) = (survey(&slow), Pid::from_raw(symbols.reader_pid().unwrap() as i32));
+    kill(held_up, Signal::SIGSTOP).unwrap();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| survey(&slow));
+        while symbols.reader_pid().is_some() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert_ne!(survey(&other), expected);
+        assert!(!waiting.is_finished());
+        kill(held_up, Signal::SIGCONT).unwrap();
+        assert_eq!(waiting.join().unwrap(), expected);
+    });
+    // Each file goes back to the reader that has parsed it.
+    for (program, is_the_first_readers) in [(&other, false), (&slow, true)] {
+        survey(program);
+        assert_eq!(symbols.reader_pid() == Some(held_up.as_raw() as u32), is_the_first_readers);
+    }
+}
+
+#[test]
 fn the_reader_starts_on_demand_and_ends_when_idle() {
     let symbols = Symbols::new(Duration::from_secs(20), Duration::from_secs(1));
     assert_eq!(symbols.reader_pid(), None);
