@@ -45,7 +45,7 @@ impl Journal {
         escape: fn(&str) -> String,
     ) -> Box<dyn Observer> {
         let stream =
-            rustix::fs::fstat(std::io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
+            nix::sys::stat::fstat(std::io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));
         match UnixDatagram::unbound() {
             Ok(socket) if stream.is_ok() && stream.ok() == std::env::var("JOURNAL_STREAM").ok() => {
                 Box::new(Self { socket, describe, escape, fallback: plain })

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use nix::fcntl::OFlag;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::Thread;
@@ -13,7 +14,8 @@ impl Thread<'_> {
     pub fn finds_missing(&self, path: &Path) -> bool {
         let (start, scope) =
             if path.is_absolute() { ("root", ResolveFlags::IN_ROOT) } else { ("cwd", ResolveFlags::BENEATH) };
-        let (Ok(start), Ok(status)) = (self.process.open_with(self.path(start), OFlags::PATH), self.status())
+        let (Ok(start), Ok(status)) =
+            (self.process.open_with(self.path(start), OFlag::O_PATH), self.status())
         else {
             return false;
         };

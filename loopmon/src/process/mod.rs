@@ -31,10 +31,11 @@ pub use limits::{MemoryUse, allow_many_open_files, restore_open_file_limit};
 pub use maps::{MappedFile, Mapping, Maps};
 pub use memory::{Memory, PAGE};
 pub use modules::{ModuleId, Modules};
+use nix::fcntl::{self, AT_FDCWD, OFlag};
+use nix::sys::stat::Mode;
 use procfs::process::{Stat, StatFlags, Status};
 use procfs::{FromBufRead, FromRead};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
 pub use select::{Selector, check_vacant};
@@ -69,8 +70,8 @@ impl Process {
         let raw = rustix::process::Pid::from_raw(pid.0.max(0)).ok_or(OpenError::NoSuchProcess(pid))?;
         let open = || -> io::Result<Self> {
             let pidfd = rustix::process::pidfd_open(raw, PidfdFlags::empty())?;
-            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-            let directory = rustix::fs::open(format!("/proc/{pid}"), flags, Mode::empty())?;
+            let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+            let directory = fcntl::open(format!("/proc/{pid}").as_str(), flags, Mode::empty())?;
             Ok(Self { pid, pidfd, directory })
         };
         match open() {
@@ -125,7 +126,7 @@ impl Process {
     pub fn runs_own_executable(&self) -> bool {
         let Ok(program) = Inode::at(&self.directory, "exe") else { return false };
         let mut own = [Some(Path::new("/proc/self/exe")), other_executable()].into_iter().flatten();
-        own.any(|path| Inode::at(CWD, path).is_ok_and(|own| own.id == program.id))
+        own.any(|path| Inode::at(AT_FDCWD, path).is_ok_and(|own| own.id == program.id))
     }
 
     /// This loopmon, or a confined helper of any. A replica loops because its target does.
@@ -195,11 +196,11 @@ impl Process {
     }
 
     fn open_file(&self, path: impl AsRef<Path>) -> io::Result<File> {
-        self.open_with(path, OFlags::RDONLY).map(File::from)
+        self.open_with(path, OFlag::O_RDONLY).map(File::from)
     }
 
-    fn open_with(&self, path: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
-        Ok(rustix::fs::openat(&self.directory, path.as_ref(), flags | OFlags::CLOEXEC, Mode::empty())?)
+    fn open_with(&self, path: impl AsRef<Path>, flags: OFlag) -> io::Result<OwnedFd> {
+        Ok(fcntl::openat(&self.directory, path.as_ref(), flags | OFlag::O_CLOEXEC, Mode::empty())?)
     }
 
     fn read(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {

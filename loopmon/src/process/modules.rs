@@ -9,7 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use loopmon_symbols::{CodeMapping, FileOffset, Module};
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::{Mode, fstat};
 
 use super::{Mapping, Maps, Thread, perf_map};
 
@@ -34,7 +36,7 @@ impl Thread<'_> {
     /// Whether this file is its program.
     pub fn runs(&self, module: &Module) -> bool {
         let inode = |file: &File| file.metadata().ok().map(|status| (status.dev(), status.ino()));
-        let program = self.process.open_with(self.path("exe"), OFlags::PATH).ok().map(File::from);
+        let program = self.process.open_with(self.path("exe"), OFlag::O_PATH).ok().map(File::from);
         program
             .and_then(|program| inode(&program))
             .is_some_and(|program| inode(&module.file) == Some(program))
@@ -56,7 +58,7 @@ impl Modules {
     pub fn of(thread: Thread) -> io::Result<Self> {
         let exec_stamp = thread.exec_stamp().unwrap_or_default();
         let maps = thread.maps()?;
-        let root = Arc::new(thread.process.open_with(thread.path("root"), OFlags::PATH)?);
+        let root = Arc::new(thread.process.open_with(thread.path("root"), OFlag::O_PATH)?);
         let mut opened = HashMap::new();
         let mut code = Vec::new();
         for mapping in maps.0.iter().filter(|mapping| mapping.is_file_code()) {
@@ -76,7 +78,7 @@ impl Modules {
     /// For a look, which may block: the target chooses what its `/tmp` is.
     pub fn with_perf_map(thread: Thread) -> io::Result<Self> {
         let (modules, root) =
-            (Self::of(thread)?, thread.process.open_with(thread.path("root"), OFlags::PATH)?);
+            (Self::of(thread)?, thread.process.open_with(thread.path("root"), OFlag::O_PATH)?);
         Ok(Self { perf_map: perf_map::open(thread.process, &root, &modules.maps), ..modules })
     }
 
@@ -135,22 +137,23 @@ impl Modules {
 
 /// `map_files` reaches a deleted or replaced file too, but takes a privilege that `check` does not need.
 fn open_mapped(thread: Thread, root: &OwnedFd, mapping: &Mapping) -> io::Result<File> {
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
     let link =
         format!("/proc/{}/map_files/{:x}-{:x}", thread.tid, mapping.addresses.start, mapping.addresses.end);
-    let handle = rustix::fs::open(link, flags, Mode::empty()).or_else(|_| {
-        let handle = rustix::fs::openat2(root, &mapping.name, flags, Mode::empty(), ResolveFlags::IN_ROOT)?;
-        let is_same = rustix::fs::fstat(&handle)?.st_ino == mapping.inode;
-        if is_same { Ok(handle) } else { Err(rustix::io::Errno::STALE) }
+    let handle = open(link.as_str(), flags, Mode::empty()).or_else(|_| {
+        let handle =
+            openat2(root, &mapping.name, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT))?;
+        let is_same = fstat(&handle)?.st_ino == mapping.inode;
+        if is_same { Ok(handle) } else { Err(Errno::ESTALE) }
     })?;
     open_regular(&handle)
 }
 
 /// Opens an `O_PATH` handle for reading. Merely opening a device or a FIFO can act or block.
 pub(super) fn open_regular(handle: &OwnedFd) -> io::Result<File> {
-    if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
+    if fstat(handle)?.st_mode & libc::S_IFMT != libc::S_IFREG {
         return Err(io::Error::other("not a regular file"));
     }
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    Ok(open(format!("/proc/self/fd/{}", handle.as_raw_fd()).as_str(), flags, Mode::empty())?.into())
 }

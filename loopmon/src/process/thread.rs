@@ -1,8 +1,6 @@
 //! One thread's state, read without touching it.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -144,8 +142,7 @@ impl<'a> Thread<'a> {
     }
 
     pub(super) fn read_link(&self, name: &str) -> io::Result<PathBuf> {
-        let target = rustix::fs::readlinkat(&self.process.directory, self.path(name), Vec::new())?;
-        Ok(OsString::from_vec(target.into_bytes()).into())
+        Ok(nix::fcntl::readlinkat(&self.process.directory, self.path(name).as_str())?.into())
     }
 }
 
