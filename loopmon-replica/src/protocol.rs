@@ -130,6 +130,8 @@ pub struct Knowledge {
     pub counting_interpreter: Option<Range<u64>>,
     /// The register through which generated code reaches the runtime's own state.
     pub state_register: Option<u8>,
+    /// Where that state holds the end of the stack, if the runtime keeps stacks in its heap.
+    pub stack_top_offset: Option<u64>,
     /// It runs the program as bytecode, so one of its own loops holds the program's.
     pub interprets: bool,
     /// The language cannot order addresses, so a comparison of two is the runtime's.

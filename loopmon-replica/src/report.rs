@@ -28,7 +28,7 @@ pub enum Finding {
     },
     /// It keeps reading memory or file contents that it had not read before.
     NewData,
-    /// The values that this comparison sees follow no short pattern.
+    /// The values that this comparison sees follow no short pattern, or are computed from some that do not.
     Irregular {
         at: u64,
     },
@@ -107,7 +107,7 @@ pub struct Shape {
     pub comparisons: u64,
     /// The most telling of them, those of the outermost function first.
     pub tests: Vec<Test>,
-    /// Writable memory that it reads and never writes.
+    /// Writable memory that it never writes, and that its decisions are computed from.
     pub inputs: Vec<Input>,
     /// The trace covers the whole cycle, so what follows is complete.
     pub is_whole: bool,
@@ -126,6 +126,18 @@ pub struct Shape {
     pub recurses: bool,
     /// The comparisons that only test whether a growing container is full.
     pub capacities: Vec<u64>,
+    /// A decision is computed from the clock.
+    #[serde(default)]
+    pub follows_clock: bool,
+    /// It takes a lock or makes an atomic update, as code does that shares data with other threads.
+    #[serde(default)]
+    pub synchronizes: bool,
+    /// Every branch of the outermost function goes both ways within the loop, so none of them leads out.
+    #[serde(default)]
+    pub has_no_exit: bool,
+    /// Its walk round a ring does not look for a null link, so it may be meant to go round.
+    #[serde(default)]
+    pub expects_ring: bool,
 }
 
 /// How the addresses that the outermost function reads change from one iteration to the next.
@@ -142,8 +154,11 @@ pub enum Walk {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub address: u64,
-    /// The outermost function tests it directly, and it is 0 or 1.
+    /// The outermost function tests it, and finds 0 or 1.
     pub is_flag: bool,
+    /// It lies on the thread's own stack.
+    #[serde(default)]
+    pub is_local: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,12 @@
 //! The registers and words that move steadily, and how to advance them by hand.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
 use super::fit::Trend;
 use super::flip::float_step;
+use super::shadow::Change;
 use super::touches::{ASSIGNED, NARROW, Touches, VECTOR};
 use crate::Stop;
 use crate::machine::{Machine, RSP};
@@ -9,11 +14,11 @@ use crate::machine::{Machine, RSP};
 /// A loop that writes more is filling memory, and its counters are among the first words that it wrote.
 const MOST_WORDS: usize = 1 << 16;
 /// Bits that make a float of this size are hardly ever an integer or a pointer.
-const PLAUSIBLE_FLOATS: std::ops::Range<f64> = 1e-30..1e300;
+const PLAUSIBLE_FLOATS: Range<f64> = 1e-30..1e300;
 /// A copy of a variable can be a few passes old.
 const NEAR_STEPS: f64 = 4.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     Register(usize),
     Lane(usize),
@@ -65,7 +70,7 @@ enum Step {
 
 impl Samples {
     /// `frames` is the stack that the loop's calls are using, where a caller's registers are saved.
-    pub fn new(touches: &Touches, frames: std::ops::Range<u64>) -> Self {
+    pub fn new(touches: &Touches, frames: Range<u64>) -> Self {
         let registers = (0..16).filter(|&index| index != RSP).map(|index| (Place::Register(index), 0));
         let lanes = (0..32).map(|index| (Place::Lane(index), VECTOR));
         let words = touches.words().filter(|(_, how)| how & ASSIGNED != 0).take(MOST_WORDS);
@@ -118,6 +123,37 @@ impl Samples {
             }
         }
         counters
+    }
+
+    /// Each part of the state that changes, with its bytes within its place. Addresses are left out, since an
+    /// allocator's wander.
+    pub fn changes(&self, machine: &Machine, counters: &[Counter]) -> Vec<(Place, Range<u64>, Change)> {
+        let counted: FxHashSet<_> = counters.iter().map(|counter| (counter.place, counter.shift)).collect();
+        let wide: FxHashSet<_> =
+            counters.iter().filter(|counter| counter.mask == u64::MAX).map(|counter| counter.place).collect();
+        let mut changes = Vec::new();
+        for (index, &(place, _)) in self.places.iter().enumerate() {
+            let values = || self.values.iter().map(|sample| sample[index]);
+            let differing = values().fold(0, |bits, value| bits | value ^ self.values[0][index]);
+            if differing == 0 || values().any(|value| value > u32::MAX.into() && machine.memory.is_pointer(value)) {
+                continue;
+            }
+            for shift in [0, 32] {
+                let bits = (differing >> shift) as u32;
+                let is_address = |value: u64| {
+                    let half = value >> shift & 0xffff_ffff;
+                    machine.is_reference(half, 4) || machine.memory.is_pointer(value)
+                };
+                if bits == 0 || values().all(is_address) {
+                    continue;
+                }
+                let bytes = (shift + bits.trailing_zeros()) / 8..(shift + 32 - bits.leading_zeros()).div_ceil(8);
+                let counts = wide.contains(&place) || counted.contains(&(place, shift));
+                let change = if counts { Change::Counts } else { Change::Erratic };
+                changes.push((place, bytes.start.into()..bytes.end.into(), change));
+            }
+        }
+        changes
     }
 }
 

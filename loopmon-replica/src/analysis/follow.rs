@@ -34,7 +34,7 @@ pub struct Follower {
     /// By site.
     pub tracks: Vec<Option<Track>>,
     pub events: u64,
-    muting: Muting,
+    pub muting: Muting,
     last_site: u32,
 }
 
@@ -108,6 +108,7 @@ impl Follower {
         machine: &mut Machine,
         passes: u64,
         most_events: u64,
+        mut after_slice: impl FnMut(&Machine),
     ) -> Result<Option<(Surprise, u32)>, Stop> {
         machine.await_anchor(passes);
         let last_event = self.events + most_events;
@@ -117,6 +118,7 @@ impl Follower {
             if let Err(surprise) = self.check(machine) {
                 return Ok(Some((surprise, self.last_site)));
             }
+            after_slice(machine);
             if end == Slice::AtAnchor {
                 return Ok(None);
             }
@@ -154,6 +156,11 @@ impl Follower {
 }
 
 impl Track {
+    /// One period's, from the one that comes next.
+    pub fn coming_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns[self.next..].iter().chain(&self.columns[..self.next])
+    }
+
     #[inline]
     fn check(
         &mut self,

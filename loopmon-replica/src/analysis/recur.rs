@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::dependence::Dependence;
 use super::shape;
 use super::window::Window;
 use crate::kernel::KernelState;
@@ -15,12 +16,15 @@ const FIRST_PATIENCE: u64 = 8;
 /// Enough rounds of a short cycle to find the period of each comparison in it.
 const DESCRIBED_ROUNDS: u64 = 16;
 const MOST_DESCRIBED_EVENTS: u64 = 4 << 20;
+/// One round shows what the cycle writes. A value that is loaded in the second may be tested in the third.
+const STEPPED_ROUNDS: u64 = 3;
+const MOST_STEPPED_EVENTS: usize = 1 << 20;
 
 pub fn recur(machine: &mut Machine, start: &Start) -> Result<Finding, Stop> {
     let (mut reach, mut patience) = (FIRST_REACH, FIRST_PATIENCE);
     machine.slice()?;
     loop {
-        machine.set_mode(Mode { is_tracing: false, anchor: Some(machine.pc) });
+        machine.set_mode(Mode { anchor: Some(machine.pc), ..Mode::default() });
         let mut checkpoint = Checkpoint::take(machine)?;
         let mut passes = 0;
         while passes < reach && reach_anchor(machine, 1, patience)? {
@@ -51,7 +55,7 @@ pub fn reach_anchor(machine: &mut Machine, passes: u64, patience: u64) -> Result
 
 fn describe(machine: &mut Machine, start: &Start, passes: u64) -> Result<Finding, Stop> {
     machine.kernel.outside = Outside::default();
-    machine.set_mode(Mode { is_tracing: true, anchor: Some(machine.pc) });
+    machine.set_mode(Mode { is_tracing: true, is_stepping: false, anchor: Some(machine.pc) });
     // The cycle may start inside a muted function, whose entry the window would then not have seen.
     let mut window = Window::default();
     window.record_passes(machine, passes, MOST_DESCRIBED_EVENTS / 4)?;
@@ -60,7 +64,32 @@ fn describe(machine: &mut Machine, start: &Start, passes: u64) -> Result<Finding
     while rounds < DESCRIBED_ROUNDS && window.record_passes(machine, passes, MOST_DESCRIBED_EVENTS)? {
         rounds += 1;
     }
-    Ok(Finding::Cycle(shape::of_cycle(machine, start, &window, rounds)))
+    let mut shape = shape::of_cycle(machine, start, &window, rounds);
+
+    let mut dependence = Dependence::new(machine, start, &window, window.muting);
+    machine.set_mode(Mode { is_stepping: true, ..machine.mode() });
+    let mut is_whole = true;
+    for _ in 0..STEPPED_ROUNDS {
+        is_whole &= step_through(machine, &mut dependence, passes)?;
+        dependence.knows_stores = true;
+    }
+    dependence.describe(&mut shape, is_whole);
+    Ok(Finding::Cycle(shape))
+}
+
+/// Returns whether it made all the passes.
+fn step_through(machine: &mut Machine, dependence: &mut Dependence, passes: u64) -> Result<bool, Stop> {
+    machine.await_anchor(passes);
+    let mut events = 0;
+    while events < MOST_STEPPED_EVENTS {
+        let end = machine.slice()?;
+        dependence.take_in(machine);
+        if end == Slice::AtAnchor {
+            return Ok(true);
+        }
+        events += machine.events().len().max(1);
+    }
+    Ok(false)
 }
 
 struct Checkpoint {

@@ -9,11 +9,10 @@ use super::touches::{READ, WORD, WRITTEN};
 use super::window::{Stream, Window};
 use crate::machine::site::{Comparison, Form, Kind};
 use crate::machine::{Machine, RSP};
-use crate::{Backing, Input, Motion, NumberKind, Operand, Shape, Start, Test, Walk};
+use crate::{Backing, Motion, NumberKind, Operand, Shape, Start, Test, Walk};
 
 const MOST_TESTS: usize = 12;
 const MOST_BODY: usize = 32;
-const MOST_INPUTS: usize = 4;
 const CYCLE_VALUES: usize = 8;
 const MOVING_VALUES: u64 = 4;
 /// How far into an object the field that is read may lie.
@@ -84,8 +83,8 @@ fn describe(machine: &mut Machine, start: &Start, window: &Window, tracks: &[Opt
     let passes = passes.unwrap_or_else(|| head_passes(machine, window, &shape) as f64);
     shape.iterations = ((passes / periods as f64).round() as u64).max(1);
     note_memory(&mut shape, machine, start, window);
-    shape.inputs = inputs(machine, window);
     shape.walk = walk(machine, window);
+    shape.expects_ring = shape.walk == Walk::Ring && !seeks_end(machine, window);
     shape
 }
 
@@ -211,63 +210,13 @@ fn note_memory(shape: &mut Shape, machine: &Machine, start: &Start, window: &Win
     }
 }
 
-/// Flags first, then what the outermost function compares, then what else is read.
-fn inputs(machine: &mut Machine, window: &Window) -> Vec<Input> {
-    let mut found: Vec<(u8, u64)> = Vec::new();
-    for (site, stream) in machine.sites().iter().zip(&window.streams) {
-        let rank = if is_outermost(window, stream) { 0 } else { 3 };
-        match site.kind {
-            Kind::Comparison(comparison) if stream.count > 0 => {
-                let is_boolean =
-                    comparison.form != Form::Float && matches!(stream.values[..], [(0 | 1, 0 | 1)]);
-                let addresses =
-                    [0, 1].into_iter().filter_map(|side| operand(window, &comparison, side).address);
-                found.extend(addresses.map(|address| (rank + u8::from(!is_boolean), address)));
-            }
-            Kind::Access(access) if access.reads && !access.is_runtimes => {
-                found.extend(stream.values.first().map(|&(address, _)| (rank + 2, address)));
-            }
-            _ => {}
-        }
-    }
-    found.sort_unstable();
-    let written = written_bytes(machine, window);
-    // As Go's flag for its write barrier, which the program's own code tests.
-    let is_runtimes = |address| machine.knowledge.patches.iter().any(|(at, _)| *at == address);
-    let mut inputs: Vec<Input> = Vec::new();
-    for (rank, address) in found {
-        let is_writable = machine
-            .memory
-            .area(address)
-            .is_some_and(|area| area.protection & libc::PROT_WRITE != 0 || area.backing == Backing::Shared);
-        let is_written = window.touches.at(address) & WRITTEN != 0 && written(address);
-        if inputs.len() < MOST_INPUTS
-            && is_writable
-            && !is_written
-            && !is_runtimes(address)
-            && inputs.iter().all(|input| input.address != address)
-        {
-            inputs.push(Input { address, is_flag: rank == 0 });
-        }
-    }
-    inputs
-}
-
-/// A flag can share its word with a counter, so a written word is not enough to go by.
-fn written_bytes(machine: &Machine, window: &Window) -> impl Fn(u64) -> bool + use<> {
-    let stores = machine.sites().iter().zip(&window.streams).filter_map(|(site, stream)| match site.kind {
-        Kind::Access(access) if access.writes => {
-            Some(stream.values.iter().map(move |&(at, _)| at..at + u64::from(access.bytes)))
-        }
-        _ => None,
-    });
-    let stores: Vec<_> = stores.flatten().collect();
-    move |address| {
-        let word = address & !(WORD - 1);
-        let mut in_word =
-            stores.iter().filter(|store| store.start < word + WORD && word < store.end).peekable();
-        in_word.peek().is_none() || in_word.any(|store| store.contains(&address))
-    }
+/// Whether some test for null sees one link after another, and never a null one.
+fn seeks_end(machine: &Machine, window: &Window) -> bool {
+    machine.sites().iter().zip(&window.streams).any(|(site, stream)| {
+        let Kind::Comparison(comparison) = site.kind else { return false };
+        let is_link = |&(link, end): &(u64, u64)| end == 0 && machine.is_reference(link, comparison.bytes);
+        stream.varies() && stream.values.iter().all(is_link)
+    })
 }
 
 fn walk(machine: &mut Machine, window: &Window) -> Walk {

@@ -166,7 +166,7 @@ impl Window {
                         self.outermost_return = Some((stack, target));
                     }
                 }
-                Kind::Muted { .. } | Kind::Opaque | Kind::SpinHint => {}
+                Kind::Muted { .. } | Kind::Opaque | Kind::SpinHint | Kind::Step(_) | Kind::Answer => {}
             }
             stream.count += 1;
             stream.highest_stack = stream.highest_stack.max(event.stack_pointer);

@@ -14,6 +14,8 @@ const TICKS_A_SECOND: u64 = 100;
 pub struct Clock {
     /// And so the seconds that have passed.
     pub reads: u64,
+    /// Where the last reading went, or 0 for a register.
+    pub stored_at: u64,
     uptime: Duration,
     real_time: Duration,
     cycles: u64,
@@ -23,7 +25,7 @@ impl Clock {
     pub fn new(uptime: Duration) -> Self {
         let real_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         // SAFETY: every x86-64 processor has the instruction.
-        Self { reads: 0, uptime, real_time, cycles: unsafe { std::arch::x86_64::_rdtsc() } }
+        Self { reads: 0, stored_at: 0, uptime, real_time, cycles: unsafe { std::arch::x86_64::_rdtsc() } }
     }
 
     /// If `value` is the present time in seconds or a thousandth, millionth or billionth of them, how
@@ -39,7 +41,7 @@ impl Clock {
 impl Kernel {
     fn leap(&mut self) -> u64 {
         (self.outside.reads_clock, self.outside.asks) = (true, true);
-        self.clock.reads += 1;
+        (self.clock.reads, self.clock.stored_at) = (self.clock.reads + 1, 0);
         self.clock.reads
     }
 
@@ -58,7 +60,10 @@ impl Kernel {
         let (uptime, real_time) = (self.clock.uptime + passed, self.clock.real_time + passed);
         let mut put = |address: u64, words: &[u64]| match address {
             0 => Ok(0),
-            _ => memory.write(address, bytemuck::cast_slice(words)).map(|()| 0),
+            _ => {
+                self.clock.stored_at = address;
+                memory.write(address, bytemuck::cast_slice(words)).map(|()| 0)
+            }
         };
         match call {
             libc::SYS_clock_gettime => {

@@ -35,6 +35,19 @@ pub struct Sites {
     numbers: FxHashMap<(u64, u8), u32>,
 }
 
+impl Sites {
+    fn number(&mut self, pc: u64, role: u8, kind: Kind) -> u32 {
+        *self.numbers.entry((pc, role)).or_insert_with(|| {
+            self.all.push(Site { pc, kind });
+            self.all.len() as u32 - 1
+        })
+    }
+
+    pub fn of_answers(&mut self) -> u32 {
+        self.number(0, 0, Kind::Answer)
+    }
+}
+
 /// Logs one block's instructions.
 pub struct Logger<'a> {
     pub sites: &'a mut Sites,
@@ -65,13 +78,10 @@ impl Logger<'_> {
         let role = match kind {
             Kind::Access(access) => u8::from(access.writes),
             Kind::Muted { .. } => 2,
-            _ => 3,
+            Kind::Step(_) => 3,
+            _ => 4,
         };
-        let Sites { all, numbers } = &mut *self.sites;
-        let site = *numbers.entry((instruction.ip(), role)).or_insert_with(|| {
-            all.push(Site { pc: instruction.ip(), kind });
-            all.len() as u32 - 1
-        });
+        let site = self.sites.number(instruction.ip(), role, kind);
 
         code.save(slot::scratch(2), cursor);
         code.restore(cursor, slot::log_end());

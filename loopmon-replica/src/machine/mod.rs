@@ -5,6 +5,7 @@ mod budget;
 mod context;
 mod decode;
 mod emit;
+pub mod flow;
 mod instrument;
 pub mod site;
 mod translate;
@@ -32,7 +33,7 @@ const ARGUMENTS: [usize; 6] = [7, 6, RDX, 10, 8, 9];
 
 /// Carry, parity, adjust, zero, sign, direction and overflow.
 const USER_FLAGS: u64 = 0xcd5;
-const MOST_EVENTS_AN_INSTRUCTION: usize = 4;
+const MOST_EVENTS_AN_INSTRUCTION: usize = 5;
 /// As many blocks as can never overflow the log.
 const TRACING_FUEL: u64 = (LOG_EVENTS / (LONGEST_BLOCK * MOST_EVENTS_AN_INSTRUCTION)) as u64;
 const FREE_FUEL: u64 = 1 << 16;
@@ -215,6 +216,7 @@ impl Machine {
                 return Err(self.context().fault.unwrap_or(Stop::Faults { address: 0 }));
             }
             let exit = self.translator.exits[number as usize];
+            let clock_reads = self.kernel.clock.reads;
             self.pc = match exit {
                 Exit::Missed => {
                     let Context { pc, dispatched, .. } = *self.context();
@@ -230,8 +232,29 @@ impl Machine {
             match exit {
                 Exit::OutOfFuel { .. } => return Ok(Slice::Spent),
                 Exit::Anchor { .. } => return Ok(Slice::AtAnchor),
+                Exit::Special { .. } | Exit::Replaced { .. } if self.translator.mode.is_stepping => {
+                    self.log_answer(self.kernel.clock.reads != clock_reads);
+                    arrival = Some(exit);
+                }
                 _ => arrival = Some(exit),
             }
+        }
+    }
+
+    fn log_answer(&mut self, has_read_clock: bool) {
+        let stored_at = std::mem::take(&mut self.kernel.clock.stored_at);
+        let event = Event {
+            site: self.translator.sites.of_answers(),
+            stack_pointer: self.registers()[RSP],
+            a: if has_read_clock { stored_at } else { 0 },
+            b: has_read_clock.into(),
+        };
+        let context = self.context();
+        // SAFETY: the fuel leaves room in the log for whole blocks, and the instruction that ended this one
+        // logged nothing.
+        unsafe {
+            context.log_end.write(event);
+            context.log_end = context.log_end.add(1);
         }
     }
 

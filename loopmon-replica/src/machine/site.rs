@@ -2,6 +2,7 @@
 
 use iced_x86::ConditionCode;
 
+use super::flow::Flow;
 use crate::Operand;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,11 @@ pub enum Kind {
     /// A decision whose operands cannot be logged.
     Opaque,
     SpinHint,
+    /// In the stepping mode, the start of each instruction.
+    Step(Flow),
+    /// In the stepping mode, something that the machine answered itself. `b` says whether that read the
+    /// clock, and `a` where it stored the time, if anywhere.
+    Answer,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

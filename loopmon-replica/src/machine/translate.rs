@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::context::{LOOKUP, LOOKUP_SLOTS, leave};
 use super::decode::{Decoded, Instructions, is_deterministic};
 use super::emit::{Emitter, Gpr, RAX, RCX, RDX, RSP, gpr};
+use super::flow::Flow;
 use super::instrument::{Logger, Sites, Value, unused_registers};
 use super::site::{Conditions, Kind};
 use super::slot;
@@ -51,6 +52,8 @@ pub enum Exit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mode {
     pub is_tracing: bool,
+    /// The trace also has an event for every instruction.
+    pub is_stepping: bool,
     /// An instruction whose passes are counted.
     pub anchor: Option<u64>,
 }
@@ -214,7 +217,6 @@ impl Translator {
                 if count == 0 && self.muted.contains(&pc) {
                     logger.log(code, instruction, scratch, Kind::Muted { depth: 0 }, [Value::Nothing; 2]);
                 }
-                let access = logger.accesses(code, instruction, info);
                 let sets_flags =
                     instruction.rflags_modified() != 0 && instruction.flow_control() == FlowControl::Next;
                 let conditions = if sets_flags {
@@ -222,6 +224,11 @@ impl Translator {
                 } else {
                     Conditions::default()
                 };
+                if mode.is_stepping {
+                    let kind = Kind::Step(Flow::of(instruction, info, conditions));
+                    logger.log(code, instruction, scratch, kind, [Value::Nothing; 2]);
+                }
+                let access = logger.accesses(code, instruction, info);
                 match logger.comparison(instruction, access, conditions) {
                     Some((kind, values, true)) => after = Some((kind, values)),
                     Some((kind, values, false)) => drop(logger.log(code, instruction, scratch, kind, values)),

@@ -9,7 +9,7 @@ use loopmon_symbols::Symbols;
 use crate::inspect::{
     self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError, VariableNamer,
 };
-use crate::model::{Activity, Evidence, ReplicaEvidence};
+use crate::model::{Activity, Evidence, ReplicaEvidence, Surroundings};
 use crate::process::{Modules, Process, RunTimes, Thread};
 use crate::verdict::replica::{Purpose, next_run};
 
@@ -145,7 +145,7 @@ impl<'a> Examiner<'a> {
                     &mut longest_pause,
                 )
             };
-            replica.names.place = replica.names.place.map(place);
+            (replica.names.place, replica.exit) = replica.names.place.map(place).map_or((None, None), |(place, exit)| (Some(place), exit));
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);
             let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
@@ -183,19 +183,25 @@ impl<'a> Examiner<'a> {
             evidence.runs.push(self.runtime().interpret(run?));
         }
         let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
-        if run.shape().is_some() {
+        if let Some(shape) = run.shape() {
             // Again, since a proof needs them to hold after the pause as well as before it.
             let later = inspect::surroundings(thread, &self.modules, self.runtime(), Some(self.symbols))
                 .map_err(StackError::from)?;
             evidence.surroundings.include(later);
-            evidence.surroundings.is_managed_server =
-                inspect::is_managed_server(thread, &evidence.surroundings);
+            // A runtime moves to the heap whatever it hands out.
+            let is_unmanaged = self.runtime().knowledge.state_register.is_none() && !evidence.surroundings.is_interpreted;
+            evidence.surroundings.shares_locals =
+                is_unmanaged && may_be_interrupted(&evidence.surroundings) && inspect::shares_locals(thread, shape);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
             *longest_pause = replicator.longest_pause.max(*longest_pause);
         }
         evidence.names = inspect::name_finding(&run.report.finding, &self.modules, self.symbols);
         Ok(())
     }
+}
+
+fn may_be_interrupted(around: &Surroundings) -> bool {
+    around.other_program_threads > 0 || !around.handlers.is_empty() || around.has_asynchronous_io
 }
 
 impl From<StackError> for Activity {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod arch;
+mod escape;
 mod frames;
 mod goroutine;
 mod job_control;
@@ -18,6 +19,7 @@ mod variables;
 mod waits;
 
 pub use activity::{Observation, observe, observe_all, percent};
+pub use escape::shares_locals;
 pub use frames::Language;
 pub use goroutine::{Goroutine, busiest_goroutine};
 pub use job_control::DeferredStop;
@@ -26,6 +28,6 @@ pub use presence::is_on_stack;
 pub use replica::{ReplicaError, Replicator};
 pub use runtime::Runtime;
 pub use stack::{Stack, StackError, name_addresses};
-pub use surroundings::{is_managed_server, surroundings};
+pub use surroundings::surroundings;
 pub use variables::VariableNamer;
 pub use waits::{chain_from, chain_through, chains_to};

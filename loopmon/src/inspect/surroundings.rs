@@ -9,11 +9,11 @@ use super::runtime::Runtime;
 use crate::model::Surroundings;
 use crate::process::{Modules, Thread};
 
-/// A fault is the thread's own doing, and the others are sent to end the process.
-const ENDING: [Signal; 11] =
-    [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGTERM, SIGINT, SIGQUIT, SIGPIPE];
-/// Sent to reload a server, to reopen its logs, or to change its number of workers.
-const MANAGING: [Signal; 6] = [SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH, SIGTTIN, SIGTTOU];
+/// A fault is the thread's own doing.
+const FAULTS: [Signal; 8] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPIPE];
+const REQUESTS_TO_END: [Signal; 3] = [SIGTERM, SIGINT, SIGQUIT];
+/// The kernel sends these when a process has used as much CPU time as it asked to be told of.
+const CPU_ALARMS: [Signal; 3] = [SIGVTALRM, SIGPROF, SIGXCPU];
 /// glibc's, to change every thread's user at once.
 const SET_ID_SIGNAL: i32 = 33;
 /// Beyond this many, some are bound to be the program's.
@@ -36,16 +36,24 @@ pub fn surroundings(
     let caught = thread.status()?.sigcgt;
     let handler = |number: i32| match Signal::try_from(number) {
         _ if caught >> (number - 1) & 1 == 0 || number == SET_ID_SIGNAL => None,
-        Ok(signal) => (!ENDING.contains(&signal)).then(|| signal.to_string()),
+        Ok(signal) if FAULTS.contains(&signal) || REQUESTS_TO_END.contains(&signal) => None,
+        Ok(signal) => Some(signal.to_string()),
         Err(_) => Some(format!("signal {number}")),
     };
+    let is_programs_own = |signal: &Signal| caught >> (*signal as i32 - 1) & 1 != 0 && !runtime.handles(*signal);
+    let alarm = Some(SIGALRM).filter(|alarm| is_programs_own(alarm) && alarm_may_be_pending());
+    let alarms = CPU_ALARMS.into_iter().filter(is_programs_own).chain(alarm);
     let is_ring = |name: &str| name.contains("[io_uring]") || name.starts_with("/[aio]");
     Ok(Surroundings {
         other_threads: others.len() as u32,
         other_program_threads: others.iter().enumerate().filter(|&other| is_programs(other)).count() as u32,
         handlers: (1..=64).filter_map(handler).collect(),
-        handlers_are_runtimes: runtime.owns_signal_handlers,
-        is_managed_server: false,
+        handlers_are_runtimes: runtime.owns_signal_handlers && !is_programs_own(&SIGALRM),
+        ending_handlers: REQUESTS_TO_END.into_iter().filter(is_programs_own).map(|signal| signal.to_string()).collect(),
+        alarms: alarms.map(|signal| signal.to_string()).collect(),
+        handles_faults: is_programs_own(&SIGSEGV),
+        has_children: !thread.process.children().is_empty(),
+        shares_locals: false,
         has_timers: thread.process.has_timers(),
         has_asynchronous_io: modules.maps.0.iter().any(|mapping| is_ring(&mapping.name.to_string_lossy()))
             || others.is_empty() && thread.has_ring(),
@@ -56,13 +64,9 @@ pub fn surroundings(
     })
 }
 
-/// A process with a child or a timer may have arranged for any signal itself.
-pub fn is_managed_server(thread: Thread, around: &Surroundings) -> bool {
-    let is_managing = |handler: &String| MANAGING.iter().any(|signal| signal.as_str() == handler);
-    around.is_interpreted
-        && !around.handlers.is_empty()
-        && around.handlers.iter().all(is_managing)
-        && !around.has_timers
-        && thread.process.children().is_empty()
-        && super::waits::has_client(thread)
+/// The kernel does not say whose an alarm is, only that it has one to deliver. In a container it may say nothing.
+fn alarm_may_be_pending() -> bool {
+    let timers = std::fs::read_to_string("/proc/timer_list").unwrap_or_default();
+    // Where its symbols are left out, the list names no function at all.
+    !timers.contains("tick_") || timers.contains("it_real_fn")
 }

@@ -16,6 +16,28 @@ pub struct ReplicaEvidence {
     pub surroundings: Surroundings,
     /// For the run that [`Self::telling_run`] picks.
     pub names: Names,
+    /// For an interpreter whose bytecode can be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<Exit>,
+}
+
+/// What the exits of an interpreted loop test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    /// Its own variables, in a loop that touches nothing else.
+    Locals,
+    /// Its own variables, which the rest of the loop may compute from something shared.
+    Variables,
+    /// The state of an object that it holds, such as an iterator or a list. An empty loop with no exit is
+    /// counted here too, since only another thread could have a use for it.
+    Object,
+    /// A global, an attribute or a call's result, and nothing that the loop assigns.
+    Shared,
+    /// It does work, and has no exit.
+    Absent,
+    /// The loop is in native code that the interpreter called.
+    Native,
 }
 
 /// Which replica to run next.
@@ -51,9 +73,20 @@ pub struct Surroundings {
     pub handlers: Vec<String>,
     /// They are the runtime's, and run none of the program's code.
     pub handlers_are_runtimes: bool,
-    /// A client is waiting, and only signals with which a server is managed have handlers.
+    /// The requests to end for which the program has a handler of its own.
     #[serde(default)]
-    pub is_managed_server: bool,
+    pub ending_handlers: Vec<String>,
+    /// The signals that it handles, and that the kernel may be due to send it when some time has passed.
+    #[serde(default)]
+    pub alarms: Vec<String>,
+    #[serde(default)]
+    pub handles_faults: bool,
+    /// A child can signal its parent, and write the files that they share.
+    #[serde(default)]
+    pub has_children: bool,
+    /// Memory outside the thread's stack may point to a local variable that the loop tests.
+    #[serde(default)]
+    pub shares_locals: bool,
     pub has_timers: bool,
     /// The kernel may write its memory at any time, as for io_uring.
     pub has_asynchronous_io: bool,
@@ -118,6 +151,10 @@ impl Surroundings {
     pub fn include(&mut self, later: Self) {
         self.other_threads = self.other_threads.max(later.other_threads);
         self.other_program_threads = self.other_program_threads.max(later.other_program_threads);
+        self.has_children |= later.has_children;
+        if self.alarms.is_empty() {
+            self.alarms = later.alarms;
+        }
         self.has_timers |= later.has_timers;
         self.has_asynchronous_io |= later.has_asynchronous_io;
         self.handlers.extend(

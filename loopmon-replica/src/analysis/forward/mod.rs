@@ -1,19 +1,24 @@
 //! Decides whether a loop whose state changes is getting anywhere.
 //!
 //! It is steady if a window of its trace reads nothing new and repeats at every comparison, if no
-//! comparison is due to flip within a year, and if jumping its counters that far ahead changes nothing.
+//! comparison is due to flip within a year or is computed from erratic state, and if jumping its counters
+//! that far ahead changes nothing.
 
 #![expect(clippy::result_large_err, reason = "a finding ends the analysis, so it is moved only once")]
 
 mod capacity;
+mod depend;
 mod due;
 mod jump;
 mod observe;
 
-use super::counters::Counter;
+use std::ops::Range;
+
+use super::counters::{Counter, Place};
 use super::fit::Column;
 use super::flip::{Cause, Flip};
 use super::follow::{Follower, Surprise};
+use super::shadow::Change;
 use super::shape;
 use super::window::Window;
 use crate::machine::Machine;
@@ -53,6 +58,8 @@ struct Loop {
     window: Window,
     follower: Follower,
     counters: Vec<Counter>,
+    /// All the state that changes from span to span, and which bytes of each place.
+    changes: Vec<(Place, Range<u64>, Change)>,
     span: Span,
     /// Its stack is deeper after each span.
     recurses: bool,
@@ -61,6 +68,8 @@ struct Loop {
 /// The unit of a jump.
 struct Span {
     passes: u64,
+    /// How many of those make one period of the whole loop.
+    period_passes: u64,
     events: u64,
     clock_reads: u64,
     /// By site.
@@ -97,7 +106,7 @@ impl Analysis<'_> {
             current = match () {
                 () if is_inner => return Err(Finding::Closing(Closing { is_inner, ..closing })),
                 () if self.overflows_harmlessly(&current, &due) => {
-                    spans_to_overflow = Some((current.spans_to(&due) as u64).saturating_sub(2));
+                    spans_to_overflow = Some((current.spans_to(&due) as u64).saturating_sub(3));
                     break;
                 }
                 () if is_limit => self.pass_limit(current, &due, closing)?,
@@ -110,6 +119,7 @@ impl Analysis<'_> {
                 }
             };
         }
+        self.find_dependence(&mut current, &mut shape)?;
         let spans = spans_to_overflow.unwrap_or(u64::MAX).min(self.horizon(&current));
         if !self.is_glance() {
             self.jump(&mut current, spans)?;
@@ -129,10 +139,14 @@ impl Loop {
     }
 }
 
-/// A collection in the replica can take many times as long as the span that it falls in.
 fn follow(machine: &mut Machine, follower: &mut Follower, passes: u64, usual_events: u64) -> Step<()> {
+    follow_and(machine, follower, passes, usual_events, |_| {})
+}
+
+/// A collection in the replica can take many times as long as the span that it falls in.
+fn follow_and(machine: &mut Machine, follower: &mut Follower, passes: u64, usual_events: u64, after_slice: impl FnMut(&Machine)) -> Step<()> {
     const COLLECTION_EVENTS: u64 = 30_000_000;
-    let Some((surprise, site)) = follower.follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS)?
+    let Some((surprise, site)) = follower.follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS, after_slice)?
     else {
         return Ok(());
     };

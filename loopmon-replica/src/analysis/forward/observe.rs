@@ -21,7 +21,7 @@ const SAMPLED_SPANS: usize = 4;
 impl Analysis<'_> {
     /// Tries ever longer windows until one repeats.
     pub(super) fn observe(&mut self) -> Step<Loop> {
-        self.machine.set_mode(Mode { is_tracing: true, anchor: None });
+        self.machine.set_mode(Mode { is_tracing: true, ..Mode::default() });
         let mut objection = Finding::NewData;
         let mut muting = Default::default();
         for (events, repeats) in if self.is_glance() { GLANCES } else { WINDOWS } {
@@ -86,8 +86,9 @@ impl Analysis<'_> {
             .into_iter()
             .find(|periods| periods * period_events <= SPAN_EVENTS)
             .unwrap_or(SPAN_PERIODS[3]);
-        let (passes, events) = (periods * period(site), periods * period_events);
-        self.machine.set_mode(Mode { is_tracing: true, anchor: Some(self.machine.sites()[site].pc) });
+        let period_passes = period(site);
+        let (passes, events) = (periods * period_passes, periods * period_events);
+        self.machine.set_mode(Mode { anchor: Some(self.machine.sites()[site].pc), ..self.machine.mode() });
 
         follow(self.machine, &mut follower, 1, events)?;
         let outermost = window.outermost_return.map_or(0, |(stack, _)| stack);
@@ -108,7 +109,7 @@ impl Analysis<'_> {
             track.as_ref().map_or(0, |track| (after[site] - before[site]) / track.columns.len() as u64)
         };
         let periods = follower.tracks.iter().enumerate().map(periods_of).collect();
-        let span = Span { passes, events, clock_reads: clock_after - clock_before, periods };
+        let span = Span { passes, period_passes, events, clock_reads: clock_after - clock_before, periods };
 
         // A full container's size stays behind, or the first jump would ask for all the memory there is.
         let sizes =
@@ -122,6 +123,7 @@ impl Analysis<'_> {
         });
         let doubles = of_doubles.flat_map(|(_, track)| track.columns.iter().flatten().copied());
         let mut counters = samples.counters(self.machine, &doubles.filter(Trend::moves).collect::<Vec<_>>());
+        let changes = samples.changes(self.machine, &counters);
         counters.retain(|counter| {
             let is_size = |value: u64| {
                 sizes.iter().any(|size| value.abs_diff(size.latest) <= size.step.saturating_mul(2))
@@ -129,6 +131,6 @@ impl Analysis<'_> {
             !counter.integer_value(self.machine).is_some_and(is_size)
         });
         let recurses = stack_pointers.is_sorted_by(|before, after| before > after);
-        Ok(Loop { window, follower, counters, span, recurses })
+        Ok(Loop { window, follower, counters, changes, span, recurses })
     }
 }

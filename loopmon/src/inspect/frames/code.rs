@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-use crate::model::Frame;
+use super::exits::{self, Action, Step};
+use crate::model::{Exit, Frame};
 
 /// Joining jumps into loops takes quadratic time.
 const MOST_JUMPS: usize = 1024;
@@ -18,6 +19,8 @@ pub(super) struct Code {
     pub lines: Vec<(u64, Option<u32>)>,
     /// In the order of the instructions.
     pub back_jumps: Vec<BackJump>,
+    /// Likewise, each with its offset.
+    pub actions: Vec<(u64, Action)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,8 +51,8 @@ impl Code {
         self.frame(self.line(self.offset(position)))
     }
 
-    /// The head of the innermost loop that holds all of `positions`.
-    pub fn loop_around(&self, positions: RangeInclusive<u64>) -> Option<Frame> {
+    /// The head of the innermost loop that holds all of `positions`, and what its exits test.
+    pub fn loop_around(&self, positions: RangeInclusive<u64>) -> Option<(Frame, Option<Exit>)> {
         let offsets = [*positions.start(), *positions.end()].map(|position| self.offset(position));
         let mut loops = self.loops();
         loops.retain(|found| offsets.iter().all(|offset| found.offsets.contains(offset)));
@@ -57,7 +60,9 @@ impl Code {
         // A `for` mostly ends. Samples may or may not catch the moment when it is begun again, and the
         // line must not depend on that.
         let found = loops.iter().find(|found| found.kind == JumpKind::While).or(loops.first())?;
-        Some(self.frame(found.line))
+        let within = self.actions.iter().filter(|(offset, _)| found.offsets.contains(offset));
+        let steps: Vec<_> = within.map(|&(offset, action)| Step { offset, line: self.line(offset), action }).collect();
+        Some((self.frame(found.line), exits::classify(&steps)))
     }
 
     fn loops(&self) -> Vec<Loop> {
@@ -114,8 +119,9 @@ mod tests {
             scale: 1,
             lines: (0..100).map(|line| (line.into(), Some(line))).collect(),
             back_jumps: jumps.iter().map(|&(from, to, kind)| BackJump { from, to, kind }).collect(),
+            actions: Vec::new(),
         };
-        code.loop_around(seen)?.line
+        code.loop_around(seen)?.0.line
     }
 
     #[test]

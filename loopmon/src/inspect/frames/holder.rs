@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use super::interpreter::{self, Call, Interpreter};
-use crate::model::Frame;
+use crate::model::{Exit, Frame};
 use crate::process::{Memory, Modules, Thread};
 
 /// How much of the thread's CPU time is watched, and how long that may take.
@@ -34,7 +34,7 @@ pub(super) fn find(
     symbols: &Symbols,
     deadline: Instant,
     longest_pause: &mut Duration,
-) -> Option<Frame> {
+) -> Option<(Frame, Option<Exit>)> {
     let memory = thread.memory().ok()?;
     let is_evaluators = native.function.as_deref() == Some(interpreter.evaluator());
     let mut attempt = || {

@@ -1,6 +1,7 @@
 //! Names frames in the program's own language, where the machine's frames are a runtime's.
 
 mod code;
+mod exits;
 mod generated;
 mod holder;
 mod interpreter;
@@ -17,7 +18,7 @@ use self::interpreter::Interpreter;
 use self::java::JavaThreads;
 use super::Stack;
 use super::runtime::Linker;
-use crate::model::{Frame, Pid};
+use crate::model::{Exit, Frame, Pid};
 use crate::process::{Modules, Process, Thread};
 
 /// Without a runtime that is known, every name stays native.
@@ -71,7 +72,8 @@ impl Language {
             .unwrap_or_else(|| native.named(modules, symbols))
     }
 
-    /// Where the loop is for the program's author, given where it is in the machine's code.
+    /// Where the loop is for the program's author, given where it is in the machine's code. For an
+    /// interpreter, also what the loop's exits test.
     pub fn place(
         &self,
         thread: Thread,
@@ -80,12 +82,11 @@ impl Language {
         symbols: &Symbols,
         deadline: Instant,
         longest_pause: &mut Duration,
-    ) -> Frame {
-        let interpreter = self.interpreter.as_deref();
-        interpreter
-            .and_then(|interpreter| {
-                holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause)
-            })
-            .unwrap_or(native)
+    ) -> (Frame, Option<Exit>) {
+        let Some(interpreter) = self.interpreter.as_deref() else { return (native, None) };
+        holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause).unwrap_or_else(|| {
+            let is_native = native.function.as_deref() != Some(interpreter.evaluator());
+            (native, is_native.then_some(Exit::Native))
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use loopmon_symbols::Module;
+use nix::sys::signal::Signal;
 
 use super::{Linker, Runtime};
 
@@ -38,6 +39,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         Some((module, evaluator?, state?, version))
     });
     let Some((module, evaluator, state, version)) = found else { return };
+    runtime.exceptions = &[Signal::SIGINT];
     let knowledge = &mut runtime.knowledge;
     (knowledge.interprets, knowledge.hides_addresses) = (true, true);
     knowledge.muted.extend(linker.addresses(module, ALLOCATOR).into_iter().flatten());

@@ -4,6 +4,8 @@ use super::{Helpers, Linker, Runtime};
 
 /// A goroutine's `g`, whose stack guard also carries requests to yield.
 const R14: u8 = 14;
+/// Of `stack.hi` in a `g`.
+const STACK_TOP: u64 = 8;
 /// It takes the size in rax.
 const ALLOCATOR: &str = "runtime.mallocgc";
 const WRITE_BARRIER: &str = "runtime.writeBarrier";
@@ -32,6 +34,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         runtime.knowledge.allocator = Some(allocator);
         runtime.knowledge.muted.extend(linker.addresses(module, MUTED).into_iter().flatten());
         runtime.knowledge.state_register = Some(R14);
+        runtime.knowledge.stack_top_offset = Some(STACK_TOP);
         runtime.owns_signal_handlers = true;
         runtime.helpers = Helpers::Running(&["runtime.sysmon", "runtime.templateThread"]);
     }

@@ -1,5 +1,7 @@
 //! PHP, Perl and Ruby. Their allocators keep simple free lists, so it is enough to know what they are.
 
+use nix::sys::signal::Signal;
+
 use super::{Linker, Runtime};
 
 const PHP: &str = "execute_ex";
@@ -13,6 +15,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
             (runtime.knowledge.interprets, runtime.knowledge.hides_addresses) = (true, true);
             // These two install handlers whether or not the script asks for any.
             runtime.owns_signal_handlers = php.or(ruby).is_some();
+            runtime.exceptions = if php.is_some() { &[Signal::SIGALRM] } else { &[] };
         }
     }
 }

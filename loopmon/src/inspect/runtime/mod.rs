@@ -14,6 +14,7 @@ mod node;
 pub(super) use linker::Linker;
 use loopmon_replica::{Knowledge, Stop};
 use loopmon_symbols::Symbols;
+use nix::sys::signal::Signal;
 
 use super::Stack;
 use crate::model::{Finding, Run};
@@ -23,6 +24,8 @@ use crate::process::{Modules, Process, Thread};
 pub struct Runtime {
     pub knowledge: Knowledge,
     pub owns_signal_handlers: bool,
+    /// The signals of which the opposite holds.
+    exceptions: &'static [Signal],
     /// In a Go program.
     pub go_runtime_code: Option<std::ops::Range<u64>>,
     helpers: Helpers,
@@ -51,6 +54,11 @@ impl Runtime {
             }
         }
         runtime
+    }
+
+    /// Whether the runtime installs a handler for this signal whatever the program asks for.
+    pub fn handles(&self, signal: Signal) -> bool {
+        self.owns_signal_handlers != self.exceptions.contains(&signal)
     }
 
     /// A replica can spin for good inside Go's runtime, waiting for a thread that it does not have.

@@ -41,6 +41,7 @@ pub fn chain_through(thread: Thread, descriptors: impl Iterator<Item = i32>) -> 
 }
 
 /// Whether its process holds a connection that it accepted. Its standard streams do not count.
+#[allow(dead_code, reason = "the policy is its only caller")]
 pub fn has_client(thread: Thread) -> bool {
     let numbers = thread.descriptors().into_iter().flatten().filter(|&number| number > libc::STDERR_FILENO);
     let mut sockets = numbers

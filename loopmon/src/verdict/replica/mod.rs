@@ -61,7 +61,10 @@ fn proof(evidence: &ReplicaEvidence) -> Option<&Run> {
 /// Something else in the process could change what the loop reads, or take the thread out of it.
 fn has_company(surroundings: &Surroundings, shape: &Shape) -> bool {
     let may_be_written = surroundings.other_threads > 0 || surroundings.has_asynchronous_io;
+    let may_be_told_to_end =
+        surroundings.is_interpreted || waiting::Heeded::by_machine_code(shape, surroundings).ending_handlers;
     may_be_written && shape.reads_writable_memory
+        || may_be_told_to_end && !surroundings.ending_handlers.is_empty()
         || !surroundings.handlers.is_empty()
         || surroundings.has_timers
 }
@@ -85,9 +88,10 @@ fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
     let calls = words::calls(outside, &evidence.surroundings);
     let reason = calls.map_or(repetition.clone(), |calls| format!("{calls}, and {repetition}"));
 
+    let is_idle = waiting::is_idle(shape, &described, evidence);
     let (verdict, reason, unless) = if proof(evidence).is_some() {
         (Verdict::Infinite, reason, Vec::new())
-    } else if shape.writes_shared && !waiting::is_idle(shape, &described, evidence) {
+    } else if shape.writes_shared && !is_idle {
         (
             Verdict::Busy,
             "it repeats, but writes to shared memory, where another process may be using it".into(),
@@ -96,9 +100,13 @@ fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
     } else if let Some(awaited) = waiting::awaited(run, &described, evidence) {
         (
             Verdict::Polling,
-            words::calls(outside, &evidence.surroundings).unwrap_or_else(|| words::spinning(outside)),
+            words::calls(outside, &evidence.surroundings).unwrap_or_else(|| words::waiting(outside, is_idle)),
             awaited,
         )
+    } else if shape.follows_clock && !waiting::is_explained(run) {
+        // The replica's clock leaps, so what the loop makes of it says nothing of the live thread.
+        let reason = "it repeats, but takes its decisions from the clock";
+        return Judgement::new(Verdict::Busy, reason);
     } else {
         let runs_away = grows || shape.recurses || described.runs_away();
         let verdict = if runs_away { Verdict::Runaway } else { Verdict::Repeating };

@@ -1,10 +1,11 @@
 //! Tells a loop that waits for something from one that is stuck. Both make no progress, but a waiting one
-//! is often healthy, so whatever looks like waiting is taken for it.
+//! is often healthy. A loop waits if its exit depends on something that it does not control, and somebody
+//! exists who could change that.
 
 use loopmon_replica::{CallResult, ServedCall, Walk};
 
 use super::words::{self, Described};
-use crate::model::{ReplicaEvidence, Run, Shape};
+use crate::model::{Exit, ReplicaEvidence, Run, Shape, Surroundings};
 
 /// A pass with no more comparisons than this does little but test its condition.
 const IDLE_COMPARISONS: u64 = 32;
@@ -29,32 +30,107 @@ const LASTING_ERRORS: [i32; 12] = [
 /// What it waits for, if it looks like a wait.
 pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> Option<Vec<String>> {
     let (shape, outside, around) = (run.shape()?, &run.report.outside, &evidence.surroundings);
-    let mut awaited: Vec<String> = outside
-        .calls
-        .iter()
-        .filter(|call| may_change(call, run, evidence))
-        .map(|call| words::change(call, around))
-        .collect();
-    // A call that fails for good explains the loop, whatever else it reads.
-    let is_explained =
-        awaited.is_empty() && outside.calls.iter().any(|call| call.result != CallResult::Ready);
-    if is_explained {
+    let changing = outside.calls.iter().filter(|call| may_change(call, run, evidence));
+    let mut awaited: Vec<String> = changing.map(|call| words::change(call, around)).collect();
+    if awaited.is_empty() && is_explained(run) {
         return None;
     }
-    let looks_like_waiting = outside.naps || shape.has_spin_hint || is_idle(shape, described, evidence);
-    if looks_like_waiting && awaited.is_empty() {
-        awaited = rescuers(shape, evidence, true);
+    let pauses = outside.naps || shape.has_spin_hint;
+    let heeded = if pauses { Heeded::ALL } else { Heeded::by(shape, described, evidence) };
+    if awaited.is_empty() {
+        awaited = writers(shape, evidence, heeded);
     }
-    awaited.extend(
-        shape
-            .reads_foreign
-            .filter(|_| looks_like_waiting || !around.is_interpreted)
-            .map(words::foreign_write),
-    );
-    if awaited.is_empty() && outside.naps {
-        awaited.push("a signal ends it".into());
+    // An interpreter reads mapped files of its own, such as its locales and its cache of compiled code.
+    let heeds_foreign = pauses
+        || !around.is_interpreted
+        || evidence.exit.map_or_else(|| is_idle(shape, described, evidence), |exit| exit != Exit::Locals && heeded.threads);
+    awaited.extend(shape.reads_foreign.filter(|_| heeds_foreign).map(words::foreign_write));
+    if awaited.is_empty() {
+        awaited.extend(timer(around).or_else(|| outside.naps.then(|| "a signal ends it".into())));
     }
     (!awaited.is_empty()).then_some(awaited)
+}
+
+/// A call that fails for good explains the loop, whatever else it reads.
+pub fn is_explained(run: &Run) -> bool {
+    run.report.outside.calls.iter().any(|call| call.result != CallResult::Ready)
+}
+
+/// A timer ends a loop whatever that tests, since its handler need not return.
+fn timer(around: &Surroundings) -> Option<String> {
+    match around.alarms[..] {
+        [] => (around.has_timers && !around.handlers_are_runtimes).then(|| "a timer of its own fires".into()),
+        _ => Some(format!("a timer sends it {}", words::some_of(&around.alarms))),
+    }
+}
+
+/// Who could end the loop, if they exist, by changing what its exit depends on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Heeded {
+    threads: bool,
+    handlers: bool,
+    /// Nearly every server handles a request to end, so that counts only for a loop that seems to look for one.
+    pub ending_handlers: bool,
+}
+
+impl Heeded {
+    const ALL: Self = Self { threads: true, handlers: true, ending_handlers: true };
+
+    fn by(shape: &Shape, described: &Described, evidence: &ReplicaEvidence) -> Self {
+        let around = &evidence.surroundings;
+        let threads_if = |threads| Self { threads, ..Self::default() };
+        match evidence.exit {
+            _ if !around.is_interpreted => Self::by_machine_code(shape, around),
+            // The program's handlers run only between bytecodes.
+            Some(Exit::Native) => threads_if(Self::by_machine_code(shape, around).threads),
+            Some(Exit::Locals) => Self::default(),
+            Some(Exit::Variables) => threads_if(shape.synchronizes || is_idle(shape, described, evidence)),
+            Some(Exit::Object) => threads_if(true),
+            Some(Exit::Shared | Exit::Absent) => Self::ALL,
+            // A variable that cycles or runs away explains the loop, unless a child may be about to signal it.
+            None => {
+                let handlers = around.has_children || shape.iterations == 1 && !described.runs_away();
+                Self { threads: true, handlers, ending_handlers: handlers }
+            }
+        }
+    }
+
+    pub fn by_machine_code(shape: &Shape, around: &Surroundings) -> Self {
+        let shared = || shape.inputs.iter().filter(|input| !input.is_local || around.shares_locals);
+        let tests_flag = shared().any(|input| input.is_flag);
+        // A search for the end of a list that has none reads links, and does not wait for them to change.
+        let is_lost = shape.walk == Walk::Ring && !shape.expects_ring;
+        let tests_shared = tests_flag || shared().next().is_some() && !is_lost;
+        let works_until_stopped = shape.has_no_exit && shape.writes_memory && !shape.fills_memory;
+        Self {
+            threads: tests_shared || works_until_stopped || shape.synchronizes,
+            handlers: tests_shared || works_until_stopped,
+            ending_handlers: tests_flag || works_until_stopped,
+        }
+    }
+}
+
+/// Those of `heeded` that exist and run the program's own code.
+fn writers(shape: &Shape, evidence: &ReplicaEvidence, heeded: Heeded) -> Vec<String> {
+    let around = &evidence.surroundings;
+    let what = words::inputs(shape, evidence);
+    // An interpreter that handles signals in any case may pass a child's on to the program.
+    let are_programs = !around.handlers_are_runtimes || around.is_interpreted && around.has_children;
+    let handlers = around.handlers.iter().filter(|_| heeded.handlers && are_programs);
+    let handlers: Vec<String> =
+        handlers.chain(around.ending_handlers.iter().filter(|_| heeded.ending_handlers)).cloned().collect();
+    let writers = [
+        (heeded.threads && around.other_program_threads > 0).then(|| match shape.has_no_exit {
+            true if !around.is_interpreted => "another thread stops it".into(),
+            _ => words::thread_write(&what),
+        }),
+        (!handlers.is_empty()).then(|| words::handler_write(&handlers, &what)),
+        (heeded.threads && around.has_asynchronous_io && !around.handlers_are_runtimes)
+            .then(|| words::kernel_write(&what)),
+        (shape.has_no_exit && shape.fills_memory && around.handles_faults && !around.is_interpreted)
+            .then(|| "it reaches the end of its memory, and handles the fault".into()),
+    ];
+    writers.into_iter().flatten().collect()
 }
 
 fn may_change(call: &ServedCall, run: &Run, evidence: &ReplicaEvidence) -> bool {
@@ -67,8 +143,8 @@ fn may_change(call: &ServedCall, run: &Run, evidence: &ReplicaEvidence) -> bool 
         CallResult::Error(error) => !LASTING_ERRORS.contains(&error),
         CallResult::EndOfStream => may_grow,
         // A thread that pauses before it reads a file again expects the file to change.
-        CallResult::FileData => may_grow || run.report.outside.naps,
-        CallResult::EndOfFile => may_grow || run.report.outside.naps || around.other_program_threads > 0,
+        CallResult::FileData => may_grow || run.report.outside.naps || around.has_children,
+        CallResult::EndOfFile => may_grow || run.report.outside.naps || around.has_children || around.other_program_threads > 0,
     }
 }
 
@@ -98,29 +174,21 @@ pub fn possible_rescuers(run: &Run, evidence: &ReplicaEvidence) -> Vec<String> {
         .iter()
         .filter(is_of_file)
         .map(|call| words::change(call, &evidence.surroundings));
-    let mut rescuers: Vec<String> = files.chain(rescuers(shape, evidence, false)).collect();
+    let mut rescuers: Vec<String> = files.chain(rescuers(shape, evidence)).collect();
     rescuers.extend(shape.reads_foreign.map(words::foreign_write));
     rescuers.dedup();
     rescuers
 }
 
-/// With `programs_only`, the runtime's own threads and handlers do not count. Nor do a server's: no request
-/// spins until an operator sends a signal.
-fn rescuers(shape: &Shape, evidence: &ReplicaEvidence, programs_only: bool) -> Vec<String> {
+/// Even the runtime's own threads and handlers rule out a proof.
+fn rescuers(shape: &Shape, evidence: &ReplicaEvidence) -> Vec<String> {
     let around = &evidence.surroundings;
     let what = words::inputs(shape, evidence);
-    let threads = if programs_only { around.other_program_threads } else { around.other_threads };
-    let are_awaited = !around.handlers_are_runtimes && !around.is_managed_server;
-    let has_handlers = !around.handlers.is_empty() && (!programs_only || are_awaited);
+    let handlers = if around.handlers.is_empty() && around.is_interpreted { &around.ending_handlers } else { &around.handlers };
     let rescuers = [
-        (threads > 0 && shape.reads_writable_memory).then(|| format!("another thread writes {what}")),
-        has_handlers.then(|| format!("the handler of {} writes {what}", words::some_of(&around.handlers))),
-        (around.has_timers && !has_handlers && !around.handlers_are_runtimes)
-            .then(|| "a timer of its own fires".into()),
-        around
-            .has_asynchronous_io
-            .then(|| format!("the kernel writes {what}, as asynchronous I/O completes"))
-            .filter(|_| !programs_only || !around.handlers_are_runtimes),
+        (around.other_threads > 0 && shape.reads_writable_memory).then(|| words::thread_write(&what)),
+        (!handlers.is_empty()).then(|| words::handler_write(handlers, &what)),
+        around.has_asynchronous_io.then(|| words::kernel_write(&what)),
     ];
     rescuers.into_iter().flatten().collect()
 }

@@ -182,6 +182,18 @@ pub fn inputs(shape: &Shape, evidence: &ReplicaEvidence) -> String {
     }
 }
 
+pub fn thread_write(what: &str) -> String {
+    format!("another thread writes {what}")
+}
+
+pub fn handler_write(signals: &[String], what: &str) -> String {
+    format!("the handler of {} writes {what}", some_of(signals))
+}
+
+pub fn kernel_write(what: &str) -> String {
+    format!("the kernel writes {what}, as asynchronous I/O completes")
+}
+
 pub fn foreign_write(address: u64) -> String {
     format!("another process or the kernel writes the shared memory or mapped file at {address:#x}")
 }
@@ -283,7 +295,10 @@ pub fn change(call: &ServedCall, surroundings: &Surroundings) -> String {
     }
 }
 
-pub fn spinning(outside: &Outside) -> String {
+pub fn waiting(outside: &Outside, is_idle: bool) -> String {
+    if !outside.naps && !is_idle {
+        return "it repeats the same work until something outside it changes".into();
+    }
     let how = if outside.naps { "it naps, and finds" } else { "it spins, and finds" };
     format!("{how} the same values in memory each time")
 }

@@ -2,7 +2,7 @@
 
 use crate::inspect::frames::code::{BackJump, JumpKind};
 
-const UNIT: u64 = 2;
+pub(super) const UNIT: u64 = 2;
 
 // For each opcode, a hex digit: how many units of inline cache follow it. They are
 // `opcode._inline_cache_entries`, with each specialised or instrumented form given its family's.
@@ -58,15 +58,32 @@ fn opcodes(minor: u8) -> Opcodes {
     }
 }
 
-pub(super) fn backward(minor: u8, bytecode: &[u8]) -> Vec<BackJump> {
+#[derive(Clone, Copy)]
+pub(super) struct Instruction {
+    pub at: u64,
+    pub opcode: u8,
+    pub argument: u32,
+    /// Past its inline caches.
+    pub next: u64,
+}
+
+pub(super) fn instructions(minor: u8, bytecode: &[u8]) -> impl Iterator<Item = Instruction> {
     let opcodes = opcodes(minor);
-    let (mut jumps, mut iterations, mut handlers) = (Vec::new(), Vec::new(), None);
     let (mut at, mut extension) = (0_u64, 0_u32);
-    while let Some(&[opcode, low]) = bytecode.get(at as usize..).and_then(<[u8]>::first_chunk) {
+    std::iter::from_fn(move || {
+        let &[opcode, low] = bytecode.get(at as usize..)?.first_chunk()?;
         let digit = opcodes.caches.as_bytes().get(usize::from(opcode));
         let caches = digit.and_then(|&digit| char::from(digit).to_digit(16)).unwrap_or(0);
         let (argument, next) = (extension << 8 | u32::from(low), at + UNIT * u64::from(1 + caches));
         extension = if opcodes.extended_argument.contains(&opcode) { argument } else { 0 };
+        Some(Instruction { at: std::mem::replace(&mut at, next), opcode, argument, next })
+    })
+}
+
+pub(super) fn backward(minor: u8, bytecode: &[u8]) -> Vec<BackJump> {
+    let opcodes = opcodes(minor);
+    let (mut jumps, mut iterations, mut handlers) = (Vec::new(), Vec::new(), None);
+    for Instruction { at, opcode, argument, next } in instructions(minor, bytecode) {
         let to = match minor {
             ..=9 => u64::from(argument),
             10 => UNIT * u64::from(argument),
@@ -86,7 +103,6 @@ pub(super) fn backward(minor: u8, bytecode: &[u8]) -> Vec<BackJump> {
             };
             jumps.push(BackJump { from: next - 1, to, kind });
         }
-        at = next;
     }
     jumps
 }

@@ -1,5 +1,6 @@
 //! Reads the frames of CPython 3.8 to 3.13. Only exported symbols are used, so a stripped build will do.
 
+mod actions;
 mod jumps;
 mod layout;
 mod lines;
@@ -121,6 +122,7 @@ impl Interpreter for Python {
             let start = address + layout.instructions as u64;
             (start, table(memory, start, code.word(layout::SIZE).saturating_mul(2)))
         };
+        let bytecode = bytecode.unwrap_or_default();
         let line_table = bytes_object(memory, code.word(layout.line_table)).unwrap_or_default();
         Some(Code {
             function: self.string(memory, code.word(layout.name))?,
@@ -128,7 +130,8 @@ impl Interpreter for Python {
             origin,
             scale: if self.minor == 10 { 2 } else { 1 },
             lines: lines::decode(self.minor, &line_table, code.half(layout.first_line)),
-            back_jumps: jumps::backward(self.minor, &bytecode.unwrap_or_default()),
+            back_jumps: jumps::backward(self.minor, &bytecode),
+            actions: actions::decode(self.minor, &bytecode),
         })
     }
 }
