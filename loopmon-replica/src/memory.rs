@@ -253,7 +253,7 @@ impl Memory {
         unsafe { libc::munmap(page as _, PAGE as usize) };
     }
 
-    fn resident_in(&self, range: &Range<u64>) -> Vec<u64> {
+    pub fn resident_in(&self, range: &Range<u64>) -> Vec<u64> {
         if (range.end.saturating_sub(range.start) / PAGE) < self.resident.len() as u64 {
             range.clone().step_by(PAGE as usize).filter(|page| self.resident.contains_key(page)).collect()
         } else {

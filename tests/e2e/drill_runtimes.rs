@@ -89,7 +89,7 @@ fn short_python_loops_are_told_from_work_and_from_waits_for_a_signal() {
         ("steps 4e9", "busy"),
         ("handles SIGUSR1", "polling"),
         ("handles SIGALRM client", "polling"),
-        ("handles SIGUSR1 client", "repeating"),
+        ("handles SIGUSR1 client", "polling"),
     ] {
         let mut python = host.command("python3");
         let mut target =

@@ -17,6 +17,7 @@ mod bounds;
 mod check_command;
 mod check_confinement;
 mod check_generated;
+mod check_healthy;
 mod check_kinds;
 mod check_pause;
 mod check_targets;

@@ -135,7 +135,9 @@ impl Samples {
         for (index, &(place, _)) in self.places.iter().enumerate() {
             let values = || self.values.iter().map(|sample| sample[index]);
             let differing = values().fold(0, |bits, value| bits | value ^ self.values[0][index]);
-            if differing == 0 || values().any(|value| value > u32::MAX.into() && machine.memory.is_pointer(value)) {
+            if differing == 0
+                || values().any(|value| value > u32::MAX.into() && machine.memory.is_pointer(value))
+            {
                 continue;
             }
             for shift in [0, 32] {
@@ -147,7 +149,8 @@ impl Samples {
                 if bits == 0 || values().all(is_address) {
                     continue;
                 }
-                let bytes = (shift + bits.trailing_zeros()) / 8..(shift + 32 - bits.leading_zeros()).div_ceil(8);
+                let bytes =
+                    (shift + bits.trailing_zeros()) / 8..(shift + 32 - bits.leading_zeros()).div_ceil(8);
                 let counts = wide.contains(&place) || counted.contains(&(place, shift));
                 let change = if counts { Change::Counts } else { Change::Erratic };
                 changes.push((place, bytes.start.into()..bytes.end.into(), change));

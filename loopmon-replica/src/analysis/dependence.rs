@@ -195,7 +195,8 @@ impl Dependence {
         self.follows_clock |= current.value.is_timed;
         if let Some(origin) = current.value.input.filter(|_| self.inputs.len() < MOST_CANDIDATES) {
             let is_boolean = comparison.is_some_and(|comparison| {
-                comparison.form != Form::Float && matches!(comparison.operands(event.a, event.b), (0 | 1, 0 | 1))
+                comparison.form != Form::Float
+                    && matches!(comparison.operands(event.a, event.b), (0 | 1, 0 | 1))
             });
             *self.inputs.entry(origin).or_default() |= is_boolean
                 && event.stack_pointer >= self.outermost_stack
@@ -225,7 +226,11 @@ impl Dependence {
     /// `is_whole` if two periods or more were taken in.
     pub fn describe(self, shape: &mut Shape, is_whole: bool) {
         let mut inputs: Vec<Input> = (self.inputs.into_iter())
-            .map(|(origin, is_flag)| Input { address: origin.address, is_flag, is_local: !origin.is_off_stack })
+            .map(|(origin, is_flag)| Input {
+                address: origin.address,
+                is_flag,
+                is_local: !origin.is_off_stack,
+            })
             .collect();
         inputs.sort_unstable_by_key(|input| (input.is_local, !input.is_flag, input.address));
         inputs.truncate(MOST_INPUTS);

@@ -25,7 +25,7 @@ pub struct Label {
 }
 
 /// Ordered so that the one which another thread is likelier to write is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
     pub is_off_stack: bool,
     pub address: u64,

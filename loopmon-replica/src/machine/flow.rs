@@ -75,13 +75,15 @@ impl Flow {
         }
         // A write to one slot of the x87 stack leaves the others as they were.
         reads |= writes & 1 << X87;
-        let has_memory = (0..instruction.op_count()).any(|index| instruction.op_kind(index) == OpKind::Memory);
+        let has_memory =
+            (0..instruction.op_count()).any(|index| instruction.op_kind(index) == OpKind::Memory);
         let is_canary =
             instruction.memory_segment() == Register::FS && instruction.memory_displacement64() == CANARY;
         Self {
             reads,
             addresses,
-            writes: if instruction.is_string_instruction() { writes & !addresses } else { writes } & !(1 << RSP),
+            writes: if instruction.is_string_instruction() { writes & !addresses } else { writes }
+                & !(1 << RSP),
             effect: effect(instruction),
             pushes: (-instruction.stack_pointer_increment()).clamp(-8, 8) as i8,
             falls_to: (instruction.flow_control() == FlowControl::ConditionalBranch)
@@ -94,7 +96,7 @@ impl Flow {
     }
 
     pub fn uses_floats(&self) -> bool {
-        self.writes & ((1 << MASKS) - (1 << VECTORS) | 1 << X87) != 0
+        self.writes & (((1 << MASKS) - (1 << VECTORS)) | 1 << X87) != 0
     }
 }
 
@@ -113,10 +115,12 @@ fn effect(instruction: &Instruction) -> Effect {
     use Mnemonic::*;
     let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
     let name = name.trim_start_matches('v');
-    let is_float_arithmetic = name.split_at_checked(name.len().saturating_sub(2)).is_some_and(|(stem, kind)| {
-        ["ss", "sd", "ps", "pd"].contains(&kind)
-            && ["add", "sub", "mul", "div", "and", "xor", "round", "unpckl", "comi", "ucomi"].contains(&stem)
-    });
+    let is_float_arithmetic =
+        name.split_at_checked(name.len().saturating_sub(2)).is_some_and(|(stem, kind)| {
+            ["ss", "sd", "ps", "pd"].contains(&kind)
+                && ["add", "sub", "mul", "div", "and", "xor", "round", "unpckl", "comi", "ucomi"]
+                    .contains(&stem)
+        });
     match instruction.mnemonic() {
         Cmpsd | Cmpss | Vcmpsd | Vcmpss if !instruction.is_string_instruction() => Effect::Decides,
         Add | Sub | Inc | Dec | Neg | Not | Lea | Imul | Mul | Div | Idiv | Shl | Shr | Sar | Shlx | Shrx

@@ -145,7 +145,8 @@ impl<'a> Examiner<'a> {
                     &mut longest_pause,
                 )
             };
-            (replica.names.place, replica.exit) = replica.names.place.map(place).map_or((None, None), |(place, exit)| (Some(place), exit));
+            (replica.names.place, replica.exit) =
+                replica.names.place.map(place).map_or((None, None), |(place, exit)| (Some(place), exit));
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);
             let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
@@ -189,9 +190,11 @@ impl<'a> Examiner<'a> {
                 .map_err(StackError::from)?;
             evidence.surroundings.include(later);
             // A runtime moves to the heap whatever it hands out.
-            let is_unmanaged = self.runtime().knowledge.state_register.is_none() && !evidence.surroundings.is_interpreted;
-            evidence.surroundings.shares_locals =
-                is_unmanaged && may_be_interrupted(&evidence.surroundings) && inspect::shares_locals(thread, shape);
+            let is_unmanaged =
+                self.runtime().knowledge.state_register.is_none() && !evidence.surroundings.is_interpreted;
+            evidence.surroundings.shares_locals = is_unmanaged
+                && may_be_interrupted(&evidence.surroundings)
+                && inspect::shares_locals(thread, shape);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
             *longest_pause = replicator.longest_pause.max(*longest_pause);
         }

@@ -40,7 +40,8 @@ pub fn surroundings(
         Ok(signal) => Some(signal.to_string()),
         Err(_) => Some(format!("signal {number}")),
     };
-    let is_programs_own = |signal: &Signal| caught >> (*signal as i32 - 1) & 1 != 0 && !runtime.handles(*signal);
+    let is_programs_own =
+        |signal: &Signal| caught >> (*signal as i32 - 1) & 1 != 0 && !runtime.handles(*signal);
     let alarm = Some(SIGALRM).filter(|alarm| is_programs_own(alarm) && alarm_may_be_pending());
     let alarms = CPU_ALARMS.into_iter().filter(is_programs_own).chain(alarm);
     let is_ring = |name: &str| name.contains("[io_uring]") || name.starts_with("/[aio]");
@@ -49,7 +50,11 @@ pub fn surroundings(
         other_program_threads: others.iter().enumerate().filter(|&other| is_programs(other)).count() as u32,
         handlers: (1..=64).filter_map(handler).collect(),
         handlers_are_runtimes: runtime.owns_signal_handlers && !is_programs_own(&SIGALRM),
-        ending_handlers: REQUESTS_TO_END.into_iter().filter(is_programs_own).map(|signal| signal.to_string()).collect(),
+        ending_handlers: REQUESTS_TO_END
+            .into_iter()
+            .filter(is_programs_own)
+            .map(|signal| signal.to_string())
+            .collect(),
         alarms: alarms.map(|signal| signal.to_string()).collect(),
         handles_faults: is_programs_own(&SIGSEGV),
         has_children: !thread.process.children().is_empty(),

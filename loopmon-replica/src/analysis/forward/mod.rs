@@ -144,9 +144,16 @@ fn follow(machine: &mut Machine, follower: &mut Follower, passes: u64, usual_eve
 }
 
 /// A collection in the replica can take many times as long as the span that it falls in.
-fn follow_and(machine: &mut Machine, follower: &mut Follower, passes: u64, usual_events: u64, after_slice: impl FnMut(&Machine)) -> Step<()> {
+fn follow_and(
+    machine: &mut Machine,
+    follower: &mut Follower,
+    passes: u64,
+    usual_events: u64,
+    after_slice: impl FnMut(&Machine),
+) -> Step<()> {
     const COLLECTION_EVENTS: u64 = 30_000_000;
-    let Some((surprise, site)) = follower.follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS, after_slice)?
+    let Some((surprise, site)) =
+        follower.follow(machine, passes, 4 * usual_events + COLLECTION_EVENTS, after_slice)?
     else {
         return Ok(());
     };

@@ -61,7 +61,8 @@ impl Code {
         // line must not depend on that.
         let found = loops.iter().find(|found| found.kind == JumpKind::While).or(loops.first())?;
         let within = self.actions.iter().filter(|(offset, _)| found.offsets.contains(offset));
-        let steps: Vec<_> = within.map(|&(offset, action)| Step { offset, line: self.line(offset), action }).collect();
+        let steps: Vec<_> =
+            within.map(|&(offset, action)| Step { offset, line: self.line(offset), action }).collect();
         Some((self.frame(found.line), exits::classify(&steps)))
     }
 

@@ -54,7 +54,8 @@ pub(super) fn classify(steps: &[Step]) -> Option<Exit> {
         return None;
     }
     let body = Body::new(steps);
-    let exits: Vec<Exit> = (0..steps.len()).filter(|&at| body.is_exit(at)).map(|at| body.tested_by(at)).collect();
+    let exits: Vec<Exit> =
+        (0..steps.len()).filter(|&at| body.is_exit(at)).map(|at| body.tested_by(at)).collect();
     let is_closed = steps.iter().all(|step| match step.action {
         Action::Load(variable) => matches!(variable, Variable::Local(_)) || body.assigned.contains(&variable),
         action => !matches!(action, Action::Reach | Action::Discard),
@@ -81,7 +82,8 @@ struct Body<'a> {
 
 impl<'a> Body<'a> {
     fn new(steps: &'a [Step]) -> Self {
-        let stored = |step: &Step| if let Action::Store(variable) = step.action { Some(variable) } else { None };
+        let stored =
+            |step: &Step| if let Action::Store(variable) = step.action { Some(variable) } else { None };
         let assigned: HashSet<_> = steps.iter().filter_map(stored).collect();
         let loads_assigned =
             |step: &&Step| matches!(step.action, Action::Load(variable) if assigned.contains(&variable));
@@ -89,7 +91,8 @@ impl<'a> Body<'a> {
         let carried = steps.iter().filter(|step| lines.contains(&step.line)).filter_map(stored).collect();
         let mut body = Self { steps, stays: vec![false; steps.len()], assigned, carried };
         for at in (0..steps.len()).rev() {
-            body.stays[at] = body.successors(at).into_iter().flatten().any(|next| next <= at || body.stays[next]);
+            body.stays[at] =
+                body.successors(at).into_iter().flatten().any(|next| next <= at || body.stays[next]);
         }
         body
     }
@@ -141,9 +144,7 @@ impl<'a> Body<'a> {
                 action => condition.push(action),
             }
         }
-        let is_carried = |action: &Action| {
-            matches!(action, Action::Load(variable) | Action::Store(variable) if self.carried.contains(variable))
-        };
+        let is_carried = |action: &Action| matches!(action, Action::Load(variable) | Action::Store(variable) if self.carried.contains(variable));
         let is_outside = |action: &Action| match action {
             Action::Load(variable @ Variable::Local(_)) => self.assigned.contains(variable),
             Action::Load(_) | Action::Reach => true,
@@ -179,7 +180,8 @@ mod tests {
     const CALL: &[Action] = &[Load(GLOBAL), Reach, Discard];
 
     fn exit_of(lines: &[&[Action]]) -> Option<Exit> {
-        let actions = (0..).zip(lines).flat_map(|(line, actions)| actions.iter().map(move |&action| (line, action)));
+        let actions =
+            (0..).zip(lines).flat_map(|(line, actions)| actions.iter().map(move |&action| (line, action)));
         let step = |(offset, (line, action))| Step { offset, line: Some(line), action };
         classify(&(0..).zip(actions).map(step).collect::<Vec<_>>())
     }

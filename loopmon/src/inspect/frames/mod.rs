@@ -84,9 +84,11 @@ impl Language {
         longest_pause: &mut Duration,
     ) -> (Frame, Option<Exit>) {
         let Some(interpreter) = self.interpreter.as_deref() else { return (native, None) };
-        holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause).unwrap_or_else(|| {
-            let is_native = native.function.as_deref() != Some(interpreter.evaluator());
-            (native, is_native.then_some(Exit::Native))
-        })
+        holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause).unwrap_or_else(
+            || {
+                let is_native = native.function.as_deref() != Some(interpreter.evaluator());
+                (native, is_native.then_some(Exit::Native))
+            },
+        )
     }
 }

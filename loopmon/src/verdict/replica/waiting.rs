@@ -43,7 +43,10 @@ pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> 
     // An interpreter reads mapped files of its own, such as its locales and its cache of compiled code.
     let heeds_foreign = pauses
         || !around.is_interpreted
-        || evidence.exit.map_or_else(|| is_idle(shape, described, evidence), |exit| exit != Exit::Locals && heeded.threads);
+        || evidence.exit.map_or_else(
+            || is_idle(shape, described, evidence),
+            |exit| exit != Exit::Locals && heeded.threads,
+        );
     awaited.extend(shape.reads_foreign.filter(|_| heeds_foreign).map(words::foreign_write));
     if awaited.is_empty() {
         awaited.extend(timer(around).or_else(|| outside.naps.then(|| "a signal ends it".into())));
@@ -144,7 +147,9 @@ fn may_change(call: &ServedCall, run: &Run, evidence: &ReplicaEvidence) -> bool 
         CallResult::EndOfStream => may_grow,
         // A thread that pauses before it reads a file again expects the file to change.
         CallResult::FileData => may_grow || run.report.outside.naps || around.has_children,
-        CallResult::EndOfFile => may_grow || run.report.outside.naps || around.has_children || around.other_program_threads > 0,
+        CallResult::EndOfFile => {
+            may_grow || run.report.outside.naps || around.has_children || around.other_program_threads > 0
+        }
     }
 }
 
@@ -184,7 +189,11 @@ pub fn possible_rescuers(run: &Run, evidence: &ReplicaEvidence) -> Vec<String> {
 fn rescuers(shape: &Shape, evidence: &ReplicaEvidence) -> Vec<String> {
     let around = &evidence.surroundings;
     let what = words::inputs(shape, evidence);
-    let handlers = if around.handlers.is_empty() && around.is_interpreted { &around.ending_handlers } else { &around.handlers };
+    let handlers = if around.handlers.is_empty() && around.is_interpreted {
+        &around.ending_handlers
+    } else {
+        &around.handlers
+    };
     let rescuers = [
         (around.other_threads > 0 && shape.reads_writable_memory).then(|| words::thread_write(&what)),
         (!handlers.is_empty()).then(|| words::handler_write(handlers, &what)),
