@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::counters::Place;
 use super::fit::Trend;
-use super::follow::Follower;
+use super::follow::{Follower, Track};
 use super::shadow::{Change, Label, Origin, Shadow};
 use super::window::{Muting, Window};
 use crate::machine::flow::{self, Effect, FLAGS, FLOAT_STATUS, Flow};
 use crate::machine::site::{Comparison, Form, Kind};
-use crate::machine::{Event, Machine, RAX, RDX};
+use crate::machine::{Event, Machine, RAX, RDX, RSP};
 use crate::{Backing, Input, Shape, Start};
 
 const MOST_INPUTS: usize = 4;
@@ -41,14 +41,21 @@ pub struct Dependence {
     moves: Vec<Vec<bool>>,
     seen: Vec<usize>,
     is_constant: Vec<bool>,
-    /// Whether each is a flag.
-    inputs: FxHashMap<Origin, bool>,
+    inputs: FxHashMap<Origin, Use>,
     /// By site, for the conditional branches of the outermost function.
     ways: FxHashMap<u32, u8>,
     follows_clock: bool,
     synchronizes: bool,
     /// A comparison that the model holds still, though it is computed from erratic state.
     pub unforeseeable: Option<u64>,
+}
+
+/// How an input is tested, the most telling first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    AsFlag,
+    ByOutermost,
+    ByCallee,
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +103,7 @@ impl Dependence {
             };
             self.shadow.registers[register] = self.shadow.registers[register].join(label);
         }
-        let moves = |track: &Option<super::follow::Track>| {
+        let moves = |track: &Option<Track>| {
             let columns = track.iter().flat_map(|track| track.coming_columns());
             columns.map(|column| column.iter().any(Trend::moves)).collect()
         };
@@ -198,9 +205,12 @@ impl Dependence {
                 comparison.form != Form::Float
                     && matches!(comparison.operands(event.a, event.b), (0 | 1, 0 | 1))
             });
-            *self.inputs.entry(origin).or_default() |= is_boolean
-                && event.stack_pointer >= self.outermost_stack
-                && self.is_constant.get(site) == Some(&true);
+            let how = match () {
+                () if event.stack_pointer < self.outermost_stack => Use::ByCallee,
+                () if is_boolean && self.is_constant.get(site) == Some(&true) => Use::AsFlag,
+                () => Use::ByOutermost,
+            };
+            self.inputs.entry(origin).and_modify(|known| *known = how.min(*known)).or_insert(how);
         }
     }
 
@@ -225,16 +235,14 @@ impl Dependence {
 
     /// `is_whole` if two periods or more were taken in.
     pub fn describe(self, shape: &mut Shape, is_whole: bool) {
-        let mut inputs: Vec<Input> = (self.inputs.into_iter())
-            .map(|(origin, is_flag)| Input {
-                address: origin.address,
-                is_flag,
-                is_local: !origin.is_off_stack,
-            })
-            .collect();
-        inputs.sort_unstable_by_key(|input| (input.is_local, !input.is_flag, input.address));
-        inputs.truncate(MOST_INPUTS);
-        shape.inputs = inputs;
+        let mut inputs = Vec::from_iter(self.inputs);
+        inputs.sort_unstable_by_key(|&(origin, how)| (!origin.is_off_stack, how, origin.address));
+        let input = |(Origin { is_off_stack, address }, how)| Input {
+            address,
+            is_flag: how == Use::AsFlag,
+            is_local: !is_off_stack,
+        };
+        shape.inputs = inputs.into_iter().take(MOST_INPUTS).map(input).collect();
         shape.has_no_exit = is_whole && self.ways.values().all(|&ways| ways == BOTH_WAYS);
         (shape.follows_clock, shape.synchronizes) = (self.follows_clock, self.synchronizes);
     }
@@ -263,7 +271,7 @@ fn may_be_written(address: u64, machine: &Machine) -> bool {
 
 /// A goroutine's stack lies in the heap, and a thread's ends where its thread-local storage does.
 fn stack_top(machine: &mut Machine, start: &Start) -> u64 {
-    let sp = machine.registers()[crate::machine::RSP];
+    let sp = machine.registers()[RSP];
     let recorded = start.knowledge.state_register.zip(start.knowledge.stack_top_offset).and_then(
         |(register, offset)| {
             let state = start.cpu.registers.get(usize::from(register))?;

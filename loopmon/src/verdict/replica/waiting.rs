@@ -48,8 +48,9 @@ pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> 
             |exit| exit != Exit::Locals && heeded.threads,
         );
     awaited.extend(shape.reads_foreign.filter(|_| heeds_foreign).map(words::foreign_write));
-    if awaited.is_empty() {
-        awaited.extend(timer(around).or_else(|| outside.naps.then(|| "a signal ends it".into())));
+    awaited.extend(timer(around));
+    if awaited.is_empty() && outside.naps {
+        awaited.push("a signal ends it".into());
     }
     (!awaited.is_empty()).then_some(awaited)
 }
@@ -119,7 +120,10 @@ fn writers(shape: &Shape, evidence: &ReplicaEvidence, heeded: Heeded) -> Vec<Str
     let what = words::inputs(shape, evidence);
     // An interpreter that handles signals in any case may pass a child's on to the program.
     let are_programs = !around.handlers_are_runtimes || around.is_interpreted && around.has_children;
-    let handlers = around.handlers.iter().filter(|_| heeded.handlers && are_programs);
+    let handlers = around
+        .handlers
+        .iter()
+        .filter(|signal| heeded.handlers && are_programs && !around.alarms.contains(signal));
     let handlers: Vec<String> =
         handlers.chain(around.ending_handlers.iter().filter(|_| heeded.ending_handlers)).cloned().collect();
     let writers = [
