@@ -4,9 +4,13 @@
 
 #![no_std]
 
+#[cfg(feature = "serde")]
+mod operand;
 mod site;
 
 use bytemuck::{Pod, Zeroable};
+#[cfg(feature = "serde")]
+pub use operand::*;
 pub use site::*;
 
 pub const MAX_ARGUMENTS: usize = 6;

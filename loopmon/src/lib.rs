@@ -8,16 +8,16 @@ mod daemon;
 mod demo;
 pub mod files;
 mod inspect;
-pub mod model;
 mod probe;
 pub mod process;
-pub mod respond;
+mod respond;
 mod store;
-pub mod timing;
 mod trust;
-mod verdict;
 
 use std::process::ExitCode;
+
+use loopmon_core::verdict;
+pub use loopmon_core::{model, timing};
 
 /// The executables differ only in how they run the tools' commands.
 pub fn main(run_tool: cli::tools::Runner) -> ExitCode {
@@ -28,8 +28,15 @@ pub fn main(run_tool: cli::tools::Runner) -> ExitCode {
         #[cfg(target_arch = "x86_64")]
         Some(loopmon_replica::REPLICA_MODE) => loopmon_replica::serve(),
         Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
+        Some(agent::HOOK_MODE) => agent::hook_main(&arguments[1..]),
         Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
         Some(cli::SPIN_MODE) => cli::spin(),
         _ => cli::main(run_tool),
     }
+}
+
+/// A loop that loopmon ended, with every field filled in.
+#[cfg(test)]
+fn example_incident() -> model::Incident {
+    serde_json::from_str(include_str!("../tests/data/incident.json")).unwrap()
 }

@@ -81,3 +81,22 @@ fn a_loop_that_ends_during_the_hook_is_not_acted_on() {
     assert!(agent.incident("recovered")["signals"].is_null());
     target.assert_responsive();
 }
+
+#[test]
+fn what_a_hook_leaves_running_ends_with_the_agent_even_if_that_is_killed() {
+    let host = Host::shared();
+    let detaching = hook("after", "setsid sleep 100 & echo $! >child", &host);
+    let (mut agent, mut target) =
+        (host.agent(&format!("[hooks]\n{detaching}")), host.start(fixtures::loops()));
+    host.attach(&target, &format!("{HASTY} --action kill"));
+    target.start_loop("cycle 6 10");
+    agent.incident("ended");
+    let child = await_file(&host, "child").trim().parse().unwrap();
+    wait_until("the hook has left its child behind", || {
+        let parent = procfs::status(child, "PPid").expect("the child lives").parse().unwrap();
+        procfs::status(parent, "Name").is_some_and(|name| name != "sh")
+    });
+
+    agent.kill();
+    wait_until("the hook's child is dead", || procfs::has_exited(child));
+}

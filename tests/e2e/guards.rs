@@ -151,3 +151,12 @@ fn loopmon_itself() {
     command.args(["-c", r#"exec "$0" watch --action kill --pid $$"#]).arg(host.binary());
     Process::spawn(&mut command).finish().assert_code(1).assert_says(&["itself"]);
 }
+
+#[test]
+fn an_ignore_that_cannot_be_evaluated_for_want_of_names() {
+    let host = Host::shared();
+    let target = Process::start(Command::new("node").arg(fixtures::source("node/loops.js")));
+    let mut watch = host.watch(&[&target], "--action kill --patience 0s --ignore spin");
+    assert!(watch.incident("still_looping").text("withheld").contains("`spin` may ignore it"));
+    assert!(!procfs::has_exited(target.pid()));
+}

@@ -33,6 +33,7 @@ mod functions;
 mod guards;
 mod incidents;
 mod instrument;
+mod last_check;
 mod lifecycle;
 mod missing_returns;
 mod names;

@@ -1,6 +1,6 @@
 //! When the action is due: `--patience`, `--act-on` and `--limit`.
 
-use loopmon_tests::{Host, Json, Signal, fixtures};
+use loopmon_tests::{Host, Json, Signal, Watch, fixtures};
 
 use crate::HASTY;
 
@@ -90,4 +90,22 @@ fn the_limit_spares_a_call_that_is_asleep() {
     assert_eq!(watch.incident("ended")["pid"], spinner.pid());
     sleeper.run("release");
     assert_eq!(sleeper.expect("woke"), "by input");
+}
+
+#[test]
+fn a_limit_with_nothing_timed_gets_a_warning() {
+    let host = Host::shared();
+    let target = host.start(fixtures::kinds());
+    host.watch(&[&target], "--limit 1s").stop().assert_says(&["limit applies only to timed calls"]);
+}
+
+#[test]
+fn the_debug_log_says_why_an_action_waits() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut command =
+        host.loopmon(&format!("watch --json --pid {} --action kill --patience 1h", target.pid()));
+    let mut watch = Watch::start(command.env("LOOPMON_LOG", "debug"));
+    target.start_loop("ring");
+    watch.process.expect_stderr("no action yet: the patience is not over");
 }

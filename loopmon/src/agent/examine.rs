@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use crate::inspect::{
-    self, Goroutine, Language, ReplicaError, Replicator, Runtime, Stack, StackError, VariableNamer,
+    self, Goroutine, Language, Limits, MemoryPool, ReplicaError, Replicator, Runtime, Stack, StackError,
+    VariableNamer,
 };
-use crate::model::{Activity, Evidence, ReplicaEvidence, Surroundings};
-use crate::process::{Modules, Process, RunTimes, Thread};
+use crate::model::{Activity, Effort, Evidence, Position, ReplicaEvidence, RunTimes, Surroundings};
+use crate::process::{Modules, Process, Thread};
 use crate::verdict::replica::{Purpose, next_run};
 
 /// Kept back from the deadline, for naming what was found.
 const NAMING_TIME: Duration = Duration::from_millis(300);
 
+/// A shorter run would not pay for its replica's start.
+const SHORTEST_RUN: Duration = Duration::from_millis(20);
 const LONGEST_STRETCH: f64 = 5.0;
 
 /// What the looks at one process's threads share.
@@ -29,11 +32,23 @@ pub struct Examiner<'a> {
     examined_goroutines: Mutex<HashSet<u64>>,
     /// The thread's times when the look began, if its deadline may be stretched.
     stretches_from: Option<RunTimes>,
+    /// What a watch's budget allows. `check` has only its deadline.
+    limits: Option<(Effort, &'a MemoryPool)>,
 }
 
 pub struct Examined {
     pub evidence: Evidence,
     pub longest_pause: Duration,
+    /// The CPU that its replicas used.
+    pub replica_time: Duration,
+    /// Where an interpreter's calls stand for as long as the loop lasts.
+    pub positions: Vec<Position>,
+}
+
+impl Examined {
+    pub fn of(evidence: Evidence, longest_pause: Duration) -> Self {
+        Self { evidence, longest_pause, replica_time: Duration::ZERO, positions: Vec::new() }
+    }
 }
 
 impl<'a> Examiner<'a> {
@@ -50,6 +65,7 @@ impl<'a> Examiner<'a> {
             language: Default::default(),
             examined_goroutines: Default::default(),
             stretches_from: None,
+            limits: None,
         })
     }
 
@@ -58,7 +74,11 @@ impl<'a> Examiner<'a> {
         Self { stretches_from: times, ..self }
     }
 
-    pub fn slowdown(&self, thread: Thread) -> f64 {
+    pub fn within(self, effort: Effort, memory: &'a MemoryPool) -> Self {
+        Self { limits: Some((effort, memory)), ..self }
+    }
+
+    fn slowdown(&self, thread: Thread) -> f64 {
         let ratio = || {
             let (then, now) = (self.stretches_from?, thread.run_times().ok()?);
             let on_cpu =
@@ -72,13 +92,13 @@ impl<'a> Examiner<'a> {
         self.runtime.get_or_init(|| Runtime::of(self.process, &self.modules, self.symbols))
     }
 
-    fn language(&self) -> &Language {
+    pub fn language(&self) -> &Language {
         self.language.get_or_init(|| Language::of(self.process, &self.modules, self.symbols))
     }
 
     /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
     pub fn examine(&self, thread: Thread, activity: Activity, deadline: Instant) -> Examined {
-        let only = |activity| Examined { evidence: Evidence::of(activity), longest_pause: Duration::ZERO };
+        let only = |activity| Examined::of(Evidence::of(activity), Duration::ZERO);
         let goroutine = (activity == Activity::Running).then(|| self.busiest_goroutine(thread)).flatten();
         if goroutine
             .is_some_and(|g| !self.examined_goroutines.lock().is_ok_and(|mut examined| examined.insert(g)))
@@ -113,17 +133,23 @@ impl<'a> Examiner<'a> {
         purpose: Purpose,
         deadline: Instant,
     ) -> Examined {
-        let mut longest_pause = stack.paused;
+        let (mut longest_pause, mut replica_time, mut positions) = (stack.paused, Duration::ZERO, Vec::new());
         evidence.stack =
             self.language().stack(thread, stack, &self.modules, self.symbols, &mut longest_pause);
         evidence.thread_name = self.language().thread_name(thread);
         if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
             if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
                 evidence.activity = Activity::Helping;
-                return Examined { evidence, longest_pause };
+                return Examined::of(evidence, longest_pause);
             }
             let mut replica = ReplicaEvidence::default();
-            match self.replicate(thread, goroutine, &mut replica, purpose, deadline, &mut longest_pause) {
+            let replicated = self.replicator(thread, goroutine, deadline).and_then(|mut replicator| {
+                let replicated = self.replicate(thread, &mut replicator, &mut replica, purpose);
+                (longest_pause, replica_time) =
+                    (longest_pause.max(replicator.longest_pause), replicator.cpu_time);
+                replicated
+            });
+            match replicated {
                 Ok(()) | Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => {}
                 Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
                 Err(error) => replica.failure = Some(error.to_string()),
@@ -135,18 +161,18 @@ impl<'a> Examiner<'a> {
                 let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
                 namer.name(&finding, &mut replica.names);
             }
-            let place = |native| {
-                self.language().place(
+            if let Some(place) = &mut replica.names.place {
+                let holder = self.language().holder(
                     thread,
-                    native,
+                    place,
                     &self.modules,
                     self.symbols,
                     deadline,
                     &mut longest_pause,
-                )
-            };
-            (replica.names.place, replica.exit) =
-                replica.names.place.map(place).map_or((None, None), |(place, exit)| (Some(place), exit));
+                );
+                holder.place.into_iter().for_each(|own| *place = own);
+                (replica.exit, positions) = (holder.exit, holder.positions);
+            }
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);
             let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
@@ -156,31 +182,47 @@ impl<'a> Examiner<'a> {
         if let Activity::Waiting(_) = evidence.activity {
             evidence.chain = inspect::chain_from(thread);
         }
-        Examined { evidence, longest_pause }
+        Examined { evidence, longest_pause, replica_time, positions }
     }
 
-    fn replicate(
-        &self,
-        thread: Thread,
+    fn replicator<'b>(
+        &'b self,
+        thread: Thread<'b>,
         goroutine: Option<u64>,
+        deadline: Instant,
+    ) -> Result<Replicator<'b>, ReplicaError> {
+        let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
+        Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)
+    }
+
+    fn replicate<'b>(
+        &'b self,
+        thread: Thread,
+        replicator: &mut Replicator<'b>,
         evidence: &mut ReplicaEvidence,
         purpose: Purpose,
-        deadline: Instant,
-        longest_pause: &mut Duration,
     ) -> Result<(), ReplicaError> {
-        let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
-        let mut replicator = Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)?;
         evidence.surroundings =
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
-        let (began, allowed) = (Instant::now(), deadline.saturating_duration_since(Instant::now()));
+        let (began, allowed) =
+            (Instant::now(), replicator.deadline.saturating_duration_since(Instant::now()));
         loop {
             let slowdown = self.slowdown(thread);
             replicator.deadline = began + allowed.mul_f64(slowdown);
             let left = allowed.saturating_sub(began.elapsed().div_f64(slowdown));
-            let Some(plan) = next_run(evidence, purpose, left) else { break };
+            let Some(mut plan) = next_run(evidence, purpose, left) else { break };
+            if let Some((effort, memory)) = self.limits {
+                // Once a run has found a loop, the look is worth its cost.
+                let is_searching = evidence.runs.iter().all(|run| run.shape().is_none());
+                let rest = |time: Duration| is_searching.then(|| time.saturating_sub(replicator.cpu_time));
+                plan.budget = rest(effort.search_time).map_or(plan.budget, |rest| plan.budget.min(rest));
+                if plan.budget < SHORTEST_RUN {
+                    break;
+                }
+                replicator.limits = Some(Limits { memory, yields_after: effort.yields_after.and_then(rest) });
+            }
             std::thread::sleep(plan.delay);
             let run = replicator.run(&plan);
-            *longest_pause = replicator.longest_pause.max(*longest_pause);
             evidence.runs.push(self.runtime().interpret(run?));
         }
         let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
@@ -196,7 +238,6 @@ impl<'a> Examiner<'a> {
                 && may_be_interrupted(&evidence.surroundings)
                 && inspect::shares_locals(thread, shape);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
-            *longest_pause = replicator.longest_pause.max(*longest_pause);
         }
         evidence.names = inspect::name_finding(&run.report.finding, &self.modules, self.symbols);
         Ok(())

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use loopmon_symbols::Symbols;
 
-use super::catalogue::{Catalogue, Surveyed};
-use super::coverage::MOST_PROBES;
+use super::tracker::{Catalogue, MOST_PROBES, Surveyed};
 use super::{Launch, Remote};
 use crate::model::{Pid, Target, WatchSpec};
 use crate::process::{Selector, check_vacant};
@@ -27,9 +26,8 @@ pub struct Prepared {
 impl Remote {
     pub fn prepare(&self, spec: WatchSpec) -> Prepared {
         let mut prepared = Prepared::new(spec, &self.symbols);
-        if prepared.spec.target != Target::Host {
-            prepared.mistake = prepared.scan().and_then(|()| prepared.check(&self.symbols)).err();
-        }
+        let scanned = if prepared.spec.target == Target::Host { Ok(()) } else { prepared.scan() };
+        prepared.mistake = scanned.and_then(|()| prepared.check(&self.symbols)).err();
         prepared
     }
 
@@ -100,9 +98,21 @@ impl Prepared {
         files
     }
 
+    fn warn_of_idle_limit(&mut self, subject: &str) {
+        if self.spec.policy.limit.is_some() && self.spec.functions.is_empty() {
+            self.warnings.push(format!(
+                "the limit applies only to timed calls, and nothing in {subject} is timed so far; name a function \
+                 to time, or mark one with LOOPMON_CALL"
+            ));
+        }
+    }
+
     fn check(&mut self, symbols: &Symbols) -> Result<()> {
         let files = self.files();
-        let Some(program) = files.first() else { return Ok(()) };
+        let Some(program) = files.first() else {
+            self.warn_of_idle_limit(&self.spec.target.to_string());
+            return Ok(());
+        };
         let surveys = || files.iter().filter_map(|file| file.survey.as_ref().ok());
         // A file that is no ELF program is a script, which is bound to run something else.
         let may_load_code = program.survey.is_err() || surveys().any(|survey| survey.may_load_code);
@@ -124,6 +134,9 @@ impl Prepared {
             };
             ensure!(may_load_code, "{missing}; {remedy}");
             self.warnings.push(format!("{missing} ({remedy}). It will be timed if it is loaded later"));
+        }
+        if surveys().all(|survey| survey.scopes.is_empty()) {
+            self.warn_of_idle_limit(&program.name());
         }
         let functions = || surveys().flat_map(|survey| &survey.functions);
         let probes: usize = functions().map(|function| 1 + function.exits.len()).sum();

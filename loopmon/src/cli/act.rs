@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 fn signalling_action(text: &str) -> Result<Action, String> {
-    let action = settings::action(text).ok().filter(|action| action.sends_signal());
+    let action = settings::action(text).ok().filter(|action| action.touches_process());
     action.ok_or("expected terminate, kill, stop, or a signal's name such as SIGUSR1".into())
 }
 

@@ -61,6 +61,8 @@ impl Questions {
             match ask(&incident) {
                 Ok(true) => agent
                     .act(id, Action::Terminate, incident.thread.judgement.place)
+                    .wait()
+                    .flatten()
                     .err()
                     .into_iter()
                     .for_each(|why| print::warning(&format!("{why:#}"))),

@@ -18,7 +18,7 @@ use crate::demo::client::get;
 use crate::demo::modules::MODULES;
 use crate::demo::{SERVICE_MODE, WORKERS};
 use crate::model::{Action, Event, Observer, Outcome, Policy, Target, WatchSpec};
-use crate::process::{HostCpu, Process, descendants};
+use crate::process::{Process, descendants, host_cpu};
 
 /// Past the 30 calls that a learned bound needs.
 const TRAINING_CALLS: usize = 40;
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
         let result = client.play(&port_file);
         // Ctrl-C ends the service under the client's feet.
         let was_interrupted = client.service.wait_for_exit(Duration::from_millis(100));
-        let _ = crate::respond::send(&client.service, None, Signal::SIGTERM);
+        let _ = client.service.signal_own_child(Signal::SIGTERM);
         if was_interrupted { Ok(()) } else { result }
     });
     let status = guard_command(agent, spec, launch)?;
@@ -119,19 +119,19 @@ impl Client {
         self.say(&format!(
             "Sending a healthy request that computes for {SLOW_SECONDS} s, and nine endless ones."
         ));
-        let start = HostCpu::read()?;
+        let start = host_cpu()?;
         let slow = std::thread::spawn(move || get(port, &format!("/slow?seconds={SLOW_SECONDS}"), TIMEOUT));
         // One at a time, so that each has a core to burn even on a small machine.
         let endless =
             MODULES.iter().map(|module| Ok(get(port, &module.path(module.endless), TIMEOUT)?.status));
         let statuses = endless.collect::<Result<Vec<_>>>()?;
-        let while_stuck = HostCpu::read()?.percent_since(start).unwrap_or_default();
+        let while_stuck = host_cpu()?.percent_since(start).unwrap_or_default();
         let slow_status = slow.join().expect("a request does not panic")?.status;
         let ended = MODULES.iter().take_while(|_| self.endings.recv_timeout(TIMEOUT).is_ok()).count();
 
-        let start = HostCpu::read()?;
+        let start = host_cpu()?;
         std::thread::sleep(Duration::from_millis(500));
-        let afterwards = HostCpu::read()?.percent_since(start).unwrap_or_default();
+        let afterwards = host_cpu()?.percent_since(start).unwrap_or_default();
         let refused = statuses.iter().filter(|&&status| status == 503).count();
         let workers = descendants(&self.service)?.len();
         self.say(&format!(

@@ -6,6 +6,7 @@ mod ask;
 mod attach;
 mod bounds;
 mod check;
+mod debug_log;
 mod demo;
 mod doctor;
 pub mod flow_bounds;
@@ -106,7 +107,7 @@ impl Globals {
 
 pub fn main(run_tool: tools::Runner) -> ExitCode {
     let Cli { command, globals } = Cli::parse();
-    let result = match command {
+    let result = debug_log::start().and_then(|()| match command {
         Command::Check(arguments) => check::run(&arguments, &globals),
         Command::Demo(arguments) => demo::run(&arguments, &globals),
         Command::Watch(arguments) => watch::run(*arguments, &globals),
@@ -122,7 +123,7 @@ pub fn main(run_tool: tools::Runner) -> ExitCode {
         Command::Tool(tool) => run_tool(tool, &globals),
         Command::Completions(arguments) => manual::completions(&arguments),
         Command::Manual(arguments) => manual::write(&arguments),
-    };
+    });
     match result {
         Ok(code) => code,
         // The reader, such as `head`, has all that it wants.

@@ -1,82 +1,73 @@
 //! The POLICY flags.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
-use nix::sys::signal::Signal;
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::{Globals, flow_bounds};
-use crate::model::settings::{action, bound, duration, globs, overhead, rate_limit, rule, signal, verdict};
-use crate::model::{Action, BoundRule, Policy, RateLimit, Rule, Verdict};
+use crate::model::{Flag, Policy, Setting};
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArguments {
-    /// What to do about a loop: report, ask, terminate, kill, stop, or a signal to send to the looping thread
-    /// [default: report]
-    #[arg(long, value_parser = action)]
-    action: Option<Action>,
-    /// The signal that `terminate` starts with [default: SIGTERM]
-    #[arg(long, value_name = "SIGNAME", value_parser = signal)]
-    first_signal: Option<Signal>,
-    /// How long `terminate` waits before SIGKILL [default: 5s]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    grace: Option<Duration>,
-    /// The verdicts that call for the action; polling may be added [default: infinite,repeating,runaway]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = verdict)]
-    act_on: Option<Vec<Verdict>>,
-    /// How long a verdict short of proof must hold first [default: 10s]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    patience: Option<Duration>,
-    /// A function, thread name or fingerprint that is never acted on
-    #[arg(long, value_name = "GLOB")]
-    ignore: Vec<String>,
-    /// A process that is never signalled, by its name or its executable's
-    #[arg(long, value_name = "GLOB")]
-    never: Vec<String>,
-    /// A backstop: act on a timed call that is still busy after this long, and record a timeout
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    limit: Option<Duration>,
-    /// The most actions in a stretch of time, which stops a restart storm [default: 20/5m]
-    #[arg(long, value_name = "N/DURATION", value_parser = rate_limit)]
-    rate_limit: Option<RateLimit>,
-    /// When a call is overdue [default: auto]
-    #[arg(long, value_name = "auto|emti|DURATION", value_parser = bound)]
-    bound: Option<BoundRule>,
+    #[command(flatten)]
+    settings: SettingFlags,
     /// A flow file, whose bounds stand in for `auto` ones until those are learned
     #[arg(long, value_name = "FILE")]
     flow: Option<PathBuf>,
-    /// How marked variables are judged; paper also ends healthy loops [default: exit]
-    #[arg(long, value_name = "exit|paper", value_parser = rule)]
-    rule: Option<Rule>,
-    /// What timing may cost each process, of one core; hotter functions are timed in windows [default: 1%]
-    #[arg(long, value_name = "PERCENT|off", value_parser = overhead)]
-    overhead: Option<f64>,
 }
 
 impl PolicyArguments {
     pub fn into_policy(self, globals: &Globals) -> Result<Policy> {
-        let (given, default) = (self, Policy::default());
-        Ok(Policy {
-            first_bounds: given
-                .flow
-                .map(|file| flow_bounds::first_bounds(&file, globals))
-                .transpose()?
-                .unwrap_or_default(),
-            action: given.action.unwrap_or(default.action),
-            first_signal: given.first_signal.unwrap_or(default.first_signal),
-            grace: given.grace.unwrap_or(default.grace),
-            act_on: given.act_on.unwrap_or(default.act_on),
-            patience: given.patience.unwrap_or(default.patience),
-            ignore: globs(&given.ignore),
-            never: globs(&given.never),
-            limit: given.limit,
-            rate_limit: given.rate_limit.unwrap_or(default.rate_limit),
-            bound: given.bound.unwrap_or(default.bound),
-            overhead: given.overhead.unwrap_or(default.overhead),
-            rule: given.rule.unwrap_or(default.rule),
-        })
+        let first_bounds = self.flow.map(|file| flow_bounds::first_bounds(&file, globals)).transpose()?;
+        Ok(Policy { first_bounds: first_bounds.unwrap_or_default(), ..self.settings.0 })
+    }
+}
+
+/// A flag for each of [`Policy::SETTINGS`] that has one.
+struct SettingFlags(Policy);
+
+impl Args for SettingFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Policy::SETTINGS.iter().filter_map(flag_of))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+fn flag_of(setting: &'static Setting) -> Option<Arg> {
+    let check = |text: &str| Policy::default().set(setting.name, &[text.into()]).map(|()| text.to_owned());
+    let flag = Arg::new(setting.name)
+        .long(&*setting.name.replace('_', "-").leak())
+        .help(setting.help)
+        .value_parser(check);
+    match setting.flag {
+        Flag::Once(value) => Some(flag.value_name(value)),
+        Flag::Repeated(value) => Some(flag.value_name(value).action(ArgAction::Append)),
+        Flag::CommaSeparated(value) => {
+            Some(flag.value_name(value).action(ArgAction::Append).value_delimiter(','))
+        }
+        Flag::None => None,
+    }
+}
+
+impl FromArgMatches for SettingFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(Policy::default());
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for setting in Policy::SETTINGS.iter().filter(|setting| !matches!(setting.flag, Flag::None)) {
+            if let Some(texts) = matches.get_many::<String>(setting.name) {
+                let set = self.0.set(setting.name, &texts.cloned().collect::<Vec<_>>());
+                set.map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::Pin;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -9,17 +10,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
+use futures_core::Stream;
+use loopmon_core::schedule::Budget;
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use signal_hook_tokio::SignalsInfo;
 
 use super::policy::PolicyArguments;
 use super::print::{self, EventPrinter};
 use super::target::TargetArguments;
 use super::{Globals, ask};
-use crate::agent::{Agent, Launch, Remote, Streams};
-use crate::model::{Action, Observer, Origin, Target, WatchSpec};
+use crate::agent::{Agent, Launch, Streams};
+use crate::model::{Action, Observer, Target, WatchSpec, settings};
 use crate::process::Process;
 
 #[derive(Args)]
@@ -36,6 +39,12 @@ pub struct Arguments {
     /// Tell of every timed call that finishes, as `flow diagnose --stream` takes them
     #[arg(long)]
     calls: bool,
+    /// The CPU that all looks together may use, of one core, over a minute [default: 10%]
+    #[arg(long, value_name = "PERCENT|off", value_parser = settings::share_of_core)]
+    inspection_cpu: Option<f64>,
+    /// The memory that all looks together may use [default: 256MB]
+    #[arg(long, value_name = "SIZE", value_parser = settings::memory)]
+    inspection_memory: Option<u64>,
     /// A command to start and watch
     #[arg(last = true, group = "target")]
     command: Vec<OsString>,
@@ -44,14 +53,34 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
-    let Arguments { target, function: functions, user, calls, command, policy } = arguments;
+    let Arguments {
+        target,
+        function: functions,
+        user,
+        calls,
+        inspection_cpu,
+        inspection_memory,
+        command,
+        policy,
+    } = arguments;
+    let default = Budget::default();
+    let budget = Budget {
+        cpu_percent: inspection_cpu.unwrap_or(default.cpu_percent),
+        memory: inspection_memory.unwrap_or(default.memory),
+    };
     let policy = policy.into_policy(globals)?;
     let asks = policy.action == Action::Ask;
+    let new_agent = || {
+        let agent = new_agent(asks, globals)?;
+        agent.remote().set_budget(budget);
+        calls.then(|| agent.remote().tell_calls());
+        anyhow::Ok(agent)
+    };
     if command.is_empty() {
         let spec = target.into_spec(functions, policy)?;
-        let mut agent = new_agent(asks, globals)?.telling_calls(calls);
-        stop_on_signal(agent.remote(), None)?;
-        agent.start_watch(agent.remote().prepare(spec).strictly()?, Origin::Foreground);
+        let agent = new_agent()?;
+        stop_on_signal(&agent, None)?;
+        agent.remote().start_watch(agent.remote().prepare(spec).strictly()?).wait()?;
         return agent.run().map(|()| ExitCode::SUCCESS);
     }
 
@@ -64,11 +93,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let launch = Launch::prepare(&command, user.as_deref(), streams)?;
     let name = launch.name();
     let target = Target::Processes(vec![Process::open(launch.pid())?.identity()?]);
-    guard_command(
-        new_agent(asks, globals)?.telling_calls(calls),
-        WatchSpec { name, target, functions, policy },
-        launch,
-    )
+    guard_command(new_agent()?, WatchSpec { name, target, functions, policy }, launch)
 }
 
 fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {
@@ -83,10 +108,10 @@ fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {
 }
 
 /// Runs a prepared command under a watch, and returns the status to pass on.
-pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> Result<ExitCode> {
+pub fn guard_command(agent: Agent, spec: WatchSpec, mut launch: Launch) -> Result<ExitCode> {
     let command = Arc::new(Process::open(launch.pid())?);
-    let stop_signal = stop_on_signal(agent.remote(), Some((command.clone(), spec.policy.grace)))?;
-    agent.watch_launch(agent.remote().prepare_launch(spec, &launch)?, launch.pid());
+    let stop_signal = stop_on_signal(&agent, Some((command.clone(), spec.policy.grace)))?;
+    agent.remote().watch_launch(agent.remote().prepare_launch(spec, &launch)?, launch.pid()).wait()?;
     launch.release()?;
     agent.run()?;
     if !command.has_exited() {
@@ -100,26 +125,31 @@ pub fn guard_command(mut agent: Agent, spec: WatchSpec, mut launch: Launch) -> R
 }
 
 /// A command is passed the signal, and given its grace to exit. Returns where the signal is noted.
-fn stop_on_signal(agent: Remote, command: Option<(Arc<Process>, Duration)>) -> Result<Arc<AtomicI32>> {
+fn stop_on_signal(agent: &Agent, command: Option<(Arc<Process>, Duration)>) -> Result<Arc<AtomicI32>> {
+    let _in_runtime = agent.runtime().enter();
+    // tokio's own signals do not say who sent them.
     let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM])?;
     // `nohup` asks for it to be ignored.
     if !Process::own()?.ignores(SIGHUP) {
-        signals.add_signal(SIGHUP)?;
+        signals.handle().add_signal(SIGHUP)?;
     }
     let noted = Arc::new(AtomicI32::new(0));
-    let note = noted.clone();
-    std::thread::Builder::new().name("signals".into()).spawn(move || {
-        let Some(received) = signals.forever().next() else { return };
-        note.store(received.si_signo, Ordering::SeqCst);
-        if let (Some((command, grace)), Ok(signal)) = (command, Signal::try_from(received.si_signo)) {
+    let (note, remote) = (noted.clone(), agent.remote());
+    tokio::spawn(async move {
+        let received = std::future::poll_fn(|context| Pin::new(&mut signals).poll_next(context)).await;
+        let Some((number, sender)) = received.map(|received| (received.si_signo, received.si_code)) else {
+            return;
+        };
+        note.store(number, Ordering::SeqCst);
+        if let (Some((command, grace)), Ok(signal)) = (command, Signal::try_from(number)) {
             // The terminal sends Ctrl-C to the command as well, and many take a second one as "at once".
-            if received.si_code != libc::SI_KERNEL {
-                let _ = crate::respond::send(&command, None, signal);
+            if sender != libc::SI_KERNEL {
+                let _ = command.signal_own_child(signal);
             }
-            command.wait_for_exit(grace);
+            let _ = tokio::task::spawn_blocking(move || command.wait_for_exit(grace)).await;
         }
-        agent.stop();
-    })?;
+        remote.stop();
+    });
     Ok(noted)
 }
 

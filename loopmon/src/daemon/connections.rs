@@ -1,73 +1,37 @@
-//! Serves clients on threads of their own, so that none can hold up the agent or, for long, another.
+//! The limits that keep a client from holding up the agent or, for long, another client.
 
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::sync::Semaphore;
 
-/// For a client to send its request, and again to take the answer.
-const CLIENT_TIME: Duration = Duration::from_secs(5);
+/// For a client to send its request, and again to take the answer. A trickle does not stretch it.
+pub const CLIENT_TIME: Duration = Duration::from_secs(5);
 /// After a failed `accept`, as when descriptors have run out.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const MOST_CLIENTS: usize = 32;
 
-/// Room for a limited number of clients at once.
-#[derive(Default)]
-pub struct Seats(Arc<()>);
+pub struct ClientLimit(Arc<Semaphore>);
 
-impl Seats {
-    /// When none is free, `serve` is dropped, and its connection with it.
-    pub fn offer(&self, serve: impl FnOnce() + Send + 'static) {
-        if Arc::strong_count(&self.0) <= MOST_CLIENTS {
-            let seat = self.0.clone();
-            let _ = super::spawn("client", move || {
-                serve();
-                drop(seat);
+impl Default for ClientLimit {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MOST_CLIENTS)))
+    }
+}
+
+impl ClientLimit {
+    /// At the limit, `serve` is dropped, and its connection with it.
+    pub fn spawn(&self, serve: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(place) = self.0.clone().try_acquire_owned() {
+            tokio::spawn(async move {
+                serve.await;
+                drop(place);
             });
         }
     }
 }
 
-/// A non-blocking stream with one allowance of waiting for all its reads and writes, which a trickle cannot stretch.
-pub struct Timed<S> {
-    stream: S,
-    /// The time that the agent itself takes over a long answer does not count.
-    left: Duration,
-}
-
-impl<S: AsFd> Timed<S> {
-    pub fn new(stream: S) -> Self {
-        Self { stream, left: CLIENT_TIME }
-    }
-
-    fn wait(&mut self, event: PollFlags) -> io::Result<()> {
-        let began = Instant::now();
-        let ready =
-            poll(&mut [PollFd::new(&self.stream, event)], Timespec::try_from(self.left).ok().as_ref());
-        self.left = self.left.saturating_sub(began.elapsed());
-        match ready? {
-            0 => Err(io::ErrorKind::TimedOut.into()),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl<S: AsFd + Read> Read for Timed<S> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.wait(PollFlags::IN)?;
-        self.stream.read(buffer)
-    }
-}
-
-impl<S: AsFd + Write> Write for Timed<S> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.wait(PollFlags::OUT)?;
-        self.stream.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+pub async fn in_time<T, E: From<io::Error>>(exchange: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    tokio::time::timeout(CLIENT_TIME, exchange).await.map_err(io::Error::from)?
 }

@@ -1,15 +1,15 @@
 //! Prometheus metrics. No label comes from a watched process.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use nix::sys::socket::{Shutdown, shutdown};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::connections::{ACCEPT_PAUSE, Seats, Timed};
+use super::connections::{ACCEPT_PAUSE, ClientLimit, in_time};
 use crate::agent::Remote;
 use crate::model::{Outcome, Status, Tally, Totals, Verdict};
 
@@ -19,26 +19,18 @@ const NONE: &[&str] = &[];
 /// Stops listening when it is dropped.
 pub struct Endpoint {
     address: SocketAddr,
-    listener: TcpListener,
+    task: JoinHandle<()>,
 }
 
 impl Endpoint {
     pub fn open(address: SocketAddr, remote: Remote) -> Result<Self> {
-        let listener =
-            TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))?;
-        let (clients, seats) = (listener.try_clone()?, Seats::default());
-        super::spawn("metrics", move || {
-            for client in clients.incoming() {
-                let remote = remote.clone();
-                match client {
-                    Ok(client) => seats.offer(move || drop(serve(&client, &remote))),
-                    // It has been shut down.
-                    Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return,
-                    Err(_) => std::thread::sleep(ACCEPT_PAUSE),
-                }
-            }
-        })?;
-        Ok(Self { address, listener })
+        let bind = || {
+            let listener = std::net::TcpListener::bind(address)?;
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener)
+        };
+        let listener = bind().with_context(|| format!("cannot serve metrics on {address}"))?;
+        Ok(Self { address, task: tokio::spawn(accept(listener, remote)) })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -48,25 +40,41 @@ impl Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+        self.task.abort();
     }
 }
 
-fn serve(client: &TcpStream, remote: &Remote) -> Result<()> {
-    client.set_nonblocking(true)?;
-    let lines = BufReader::new(Timed::new(client).take(LONGEST_REQUEST)).lines().map_while(Result::ok);
-    // To its end, since closing a socket with unread data would reset it.
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let asks_for_metrics =
-        head.first().is_some_and(|line| line.split([' ', '?']).take(2).eq(["GET", "/metrics"]));
-    let (status, body) = if asks_for_metrics {
-        let (status, totals) = remote.call(|agent| (agent.status(), agent.totals()))?;
-        ("200 OK", render(&status, &totals)?)
+async fn accept(listener: TcpListener, remote: Remote) {
+    let clients = ClientLimit::default();
+    loop {
+        let (accepted, remote) = (listener.accept().await, remote.clone());
+        match accepted {
+            Ok((client, _)) => clients.spawn(async move { drop(serve(client, remote).await) }),
+            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+        }
+    }
+}
+
+async fn serve(mut client: TcpStream, remote: Remote) -> Result<()> {
+    let request = in_time(request_line(&mut client)).await?;
+    let (status, body) = if request.split([' ', '?']).take(2).eq(["GET", "/metrics"]) {
+        let (status, totals) = remote.status().await?;
+        ("200 OK", spawn_blocking(move || render(&status, &totals)).await??)
     } else {
         ("404 Not Found", "The metrics are at /metrics.\n".into())
     };
     let head = format!("Content-Type: {TEXT_FORMAT}\r\nContent-Length: {}\r\nConnection: close", body.len());
-    Ok(Timed::new(client).write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())?)
+    Ok(in_time(client.write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())).await?)
+}
+
+/// It reads the head to its end, since closing a socket with unread data would reset it.
+async fn request_line(client: &mut TcpStream) -> Result<String> {
+    let mut lines = BufReader::new(client.take(LONGEST_REQUEST)).lines();
+    let first = lines.next_line().await.ok().flatten().unwrap_or_default();
+    while !first.is_empty()
+        && lines.next_line().await.is_ok_and(|line| line.is_some_and(|line| !line.is_empty()))
+    {}
+    Ok(first)
 }
 
 struct Metrics(Registry);
@@ -147,11 +155,11 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
     };
     for (name, tally, help) in [
         ("calls_total", Tally::Call, "Calls that were timed."),
-        ("nominations_total", Tally::Nomination, "Threads that the anomaly score nominated."),
+        ("nominations_total", Tally::Anomaly, "Threads that the anomaly score made suspects."),
         ("incidents_total", Tally::Incident, "Incidents that were opened."),
         ("signals_total", Tally::Signal, "Signals that were sent."),
         ("withheld_total", Tally::Withheld, "Actions that a guard or the rate limit withheld."),
-        ("hook_failures_total", Tally::HookFailure, "Hooks that failed or met their deadline."),
+        ("hook_failures_total", Tally::HookFailure, "Hooks that failed, met their deadline or were dropped."),
     ] {
         let counter = metrics.counter(name, &["watch"], help)?;
         watches.iter().for_each(|watch| counter.with_label_values(&[watch]).inc_by(total(watch, tally)));

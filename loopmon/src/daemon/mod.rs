@@ -10,17 +10,19 @@ pub mod socket;
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 pub use journal::Journal;
+use loopmon_core::authorize::PastAction;
 use sd_notify::NotifyState;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::config::Config;
-use self::reload::Settings;
+use self::reload::Reloader;
 use crate::agent::{Agent, Remote};
-use crate::model::Observer;
+use crate::model::{Observer, Target, WatchSpec};
+use crate::process::Selector;
 use crate::store::{self, Reader, StoreError};
 
 pub struct Paths {
@@ -33,40 +35,73 @@ pub struct Paths {
 /// Until SIGTERM or Ctrl-C.
 pub fn run(paths: Paths, observer: Box<dyn Observer>) -> Result<()> {
     let config = paths.read_config()?;
+    let runtime = Agent::new_runtime()?;
+    let handle = runtime.handle().clone();
+    let _in_runtime = handle.enter();
     // First, so that a reload which comes early does not end the agent.
-    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let (hangups, stops) =
+        (signal(SignalKind::hangup())?, [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     crate::probe::check_host()?;
     let _only_agent = lock(&paths.state_dir)?;
-    let mut agent = Agent::new(&paths.state_dir, observer)?;
+    let mut agent = Agent::on(runtime, &paths.state_dir, observer)?;
+    agent.outlast_watches();
     let remote = agent.remote();
-    let server = socket::Server::bind(&paths.socket, &paths.state_dir, remote.clone())?;
+    let (server, _socket_file) = socket::Server::bind(&paths.socket, &paths.state_dir, remote.clone())?;
 
     let history = Reader::new(&paths.state_dir);
-    let attached = history.attached()?;
-    let is_of_this_boot = |target: &crate::model::Target| crate::process::Selector::new(target).may_match();
-    let lasting = attached.watches.into_iter().filter(|(_, spec)| is_of_this_boot(&spec.target));
-    agent.restore(
-        lasting.map(|(id, spec)| (id, remote.prepare(spec).leniently())).collect(),
-        attached.last_id,
-    );
-    let mut settings = Settings::new(remote.clone(), server.readers());
-    settings.adopt(config)?(&mut agent);
-    agent.resume(history.open_incidents()?);
+    let mut attached = history.attached()?;
+    attached.watches.retain(|(_, spec)| is_of_this_boot(&spec.target));
+    let actions =
+        past_actions(&history, attached.watches.iter().map(|(_, spec)| spec).chain(&config.watches))?;
+    let lasting = attached.watches.into_iter().map(|(id, spec)| (id, remote.prepare(spec).leniently()));
+    remote.restore(lasting.collect(), attached.last_id).wait()?;
+    let mut reloader = Reloader::new(remote.clone(), server.readers());
+    reloader.adopt(config)?;
+    remote.resume(history.open_incidents()?, actions);
 
-    let _socket_file = server.serve()?;
-    spawn("watchdog", {
+    tokio::spawn(server.serve());
+    tokio::spawn(feed_watchdog(remote.clone()));
+    tokio::spawn(reload_on(hangups, reloader, paths));
+    for mut stop in stops {
         let remote = remote.clone();
-        move || feed_watchdog(&remote)
-    })?;
-    spawn("signals", move || {
-        for _ in signals.forever().take_while(|&signal| signal == SIGHUP) {
-            settings.reload(&paths);
-        }
-        notify(&[NotifyState::Stopping]);
-        remote.stop();
-    })?;
+        tokio::spawn(async move {
+            stop.recv().await;
+            notify(&[NotifyState::Stopping]);
+            remote.stop();
+        });
+    }
     notify(&[NotifyState::Ready]);
     agent.run()
+}
+
+fn is_of_this_boot(target: &Target) -> bool {
+    Selector::new(target).may_match()
+}
+
+/// Those that can still count toward the rate limit of one of these watches.
+fn past_actions<'a>(
+    history: &Reader,
+    watches: impl Iterator<Item = &'a WatchSpec>,
+) -> Result<Vec<PastAction>> {
+    // A watch that is attached or configured later may have a longer window.
+    const LEAST: Duration = Duration::from_secs(3600);
+    let window = watches.map(|spec| spec.policy.rate_limit.window).fold(LEAST, Ord::max);
+    let mut actions = Vec::new();
+    for stored in history.incidents(SystemTime::now() - window)? {
+        actions.extend(stored?.decode().ok().and_then(|incident| PastAction::of(&incident)));
+    }
+    Ok(actions)
+}
+
+async fn reload_on(mut hangups: Signal, mut reloader: Reloader, mut paths: Paths) -> Result<()> {
+    while hangups.recv().await.is_some() {
+        let reload = move || {
+            reloader.reload(&paths);
+            (reloader, paths)
+        };
+        (reloader, paths) = tokio::task::spawn_blocking(reload).await?;
+    }
+    Ok(())
 }
 
 impl Paths {
@@ -93,20 +128,16 @@ fn lock(state_dir: &Path) -> Result<File> {
     }
 }
 
-/// Only for as long as the event loop answers.
-fn feed_watchdog(remote: &Remote) {
+/// Only for as long as the agent answers.
+async fn feed_watchdog(remote: Remote) {
     let Some(timeout) = sd_notify::watchdog_enabled() else { return };
-    while remote.call(|_| ()).is_ok() {
+    while remote.status().await.is_ok() {
         notify(&[NotifyState::Watchdog]);
-        std::thread::sleep(timeout / 3);
+        tokio::time::sleep(timeout / 3).await;
     }
 }
 
 /// It does nothing outside systemd.
 fn notify(states: &[NotifyState]) {
     let _ = sd_notify::notify(states);
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
 }

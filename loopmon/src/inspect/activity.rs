@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use syscalls::Sysno;
 
 use super::pause::PauseError;
+use crate::model::RunTimes;
 use crate::model::{Activity, Wait};
-use crate::process::{Process, RunTimes, SystemCall, Thread, ThreadState};
+use crate::process::{Process, SystemCall, Thread, ThreadState};
 
 /// A thread that does not run at all in this time is waiting.
 const WINDOW: Duration = Duration::from_millis(60);

@@ -86,6 +86,18 @@ pub(super) fn yield_withdrawal(g: u64, memory: &Memory) -> Option<(u64, Vec<u8>)
     (guard > top).then(|| (g + STACK_GUARD, low.wrapping_add(GUARD_BYTES).to_ne_bytes().into()))
 }
 
+/// It never waits, so it can be used during a pause.
+pub(super) fn stack_of(g: u64, memory: &Memory) -> Range<u64> {
+    let field = |offset| memory.resident_word(g.wrapping_add(offset)).unwrap_or(0);
+    field(STACK_LOW)..field(STACK_TOP)
+}
+
+/// The instruction and the stack pointer at which a goroutine that no thread runs will go on.
+pub(super) fn saved_place(g: u64, memory: &Memory) -> Option<(u64, u64)> {
+    let [pc, sp] = [SAVED_PC, SAVED_SP].map(|offset| memory.resident_word(g.wrapping_add(offset)));
+    pc.zip(sp).filter(|(_, sp)| stack_of(g, memory).contains(sp))
+}
+
 pub(super) fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {
     thread_of(process, memory, memory.word(g.checked_add(MACHINE)?)?)
 }

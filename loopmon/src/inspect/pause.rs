@@ -5,6 +5,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -14,6 +15,7 @@ use nix::unistd::Pid;
 use super::arch::{AWAKE_BEFORE_PAUSE, Registers};
 use super::job_control::DeferredStop;
 use super::seccomp;
+use crate::model::Tid;
 use crate::process::{Thread, ThreadState, is_gone};
 
 /// A starved thread stops only when it next gets a CPU, and one in the kernel when it leaves.
@@ -60,6 +62,28 @@ impl From<io::Error> for PauseError {
     }
 }
 
+/// A thread can have only one tracer, so loopmon's own pauses of it take turns.
+struct Turn(Tid);
+
+static TAKEN_TURNS: Mutex<Vec<Tid>> = Mutex::new(Vec::new());
+static TURN_ENDED: Condvar = Condvar::new();
+
+impl Turn {
+    fn take(tid: Tid) -> Self {
+        let taken =
+            TAKEN_TURNS.lock().and_then(|taken| TURN_ENDED.wait_while(taken, |taken| taken.contains(&tid)));
+        taken.expect("nothing panics under this lock").push(tid);
+        Self(tid)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        TAKEN_TURNS.lock().expect("nothing panics under this lock").retain(|&tid| tid != self.0);
+        TURN_ENDED.notify_all();
+    }
+}
+
 /// A stopped thread. It resumes when this is dropped.
 pub struct Paused {
     tracee: Pid,
@@ -85,6 +109,7 @@ pub fn pause_when_running<T: Send>(
     // Counted first, so that a filter which the check misses shows as a change.
     let filters = thread.seccomp_filters()?;
     seccomp::require_restartable(thread)?;
+    let _turn = Turn::take(thread.tid);
     let _no_ctrl_z = DeferredStop::new();
     // A tracee that is not in a stop cannot be detached, but its tracer's exit releases it. So each
     // pause has a thread of its own, and every way out of here ends that thread.

@@ -1,8 +1,6 @@
-//! The probes that time functions, and the kernel's table of open calls.
+//! The probes that time functions, and the records of the calls that finish.
 
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,12 +10,10 @@ use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
 
 use super::calibrate::SPECIMEN_ID;
 use super::uprobes::CALL_EDGE;
-use super::{Attachment, LeasedModule, Plain, Uprobes};
-use crate::model::{Argument, Call, CallFrame, FinishedCall, FunctionId, Number, Pid, Tid, Worker};
+use super::{Attachment, LeasedModule, OpenCalls, Plain, Uprobes};
+use crate::model::{FinishedCall, FunctionId, Pid, Tid, Worker};
 use crate::process::Thread;
 
-/// Iteration starts again when its last key is deleted, so under churn it needs an end.
-const MOST_ENTRIES_A_SCAN: usize = 32_768;
 /// Keeps a flood of calls from starving the event loop.
 const MOST_RECORDS_A_DRAIN: usize = 65_536;
 
@@ -35,17 +31,10 @@ impl Timed {
     }
 }
 
-/// What the record of an open call leaves out.
-struct Entry {
-    arguments: Vec<Operand>,
-    code: Arc<[Range<FileOffset>]>,
-}
-
 pub struct CallTable {
-    open: HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
+    pub open: OpenCalls,
     finished: RingBuf<MapData>,
     failures: PerCpuArray<MapData, u64>,
-    entries: std::collections::HashMap<u64, Entry>,
 }
 
 impl Uprobes {
@@ -60,13 +49,13 @@ impl CallTable {
         finished: RingBuf<MapData>,
         failures: PerCpuArray<MapData, u64>,
     ) -> Self {
-        Self { open, finished, failures, entries: Default::default() }
+        Self { open: OpenCalls::new(open), finished, failures }
     }
 
     pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
         let pairing = if function.is_go { Pairing::Goroutine } else { Pairing::StackPointer };
         let site = site(id, pairing, Register(0), &function.arguments);
-        self.describe(site, &function.arguments, &function.code);
+        self.open.describe(site, &function.name, &function.arguments, &function.code);
         let exits = function.exits.iter().map(|&exit| (exit, site.exit()));
         Timed { function: id, points: exits.chain([(function.entry, site)]).collect() }
     }
@@ -78,56 +67,10 @@ impl CallTable {
         }
         for begin in &scope.begins {
             let site = site(id, Pairing::Guard, begin.guard, &begin.arguments);
-            self.describe(site, &begin.arguments, &scope.code);
+            self.open.describe(site, &scope.name, &begin.arguments, &scope.code);
             points.push((begin.offset, site));
         }
         Timed { function: id, points }
-    }
-
-    /// Functions that share a name share an id, and may share a site: then the code of either counts.
-    fn describe(&mut self, site: Site, arguments: &[Operand], code: &[Range<FileOffset>]) {
-        let known = self.entries.get(&site.0).map_or(&[][..], |entry| &entry.code);
-        let code = known.iter().chain(code.iter().filter(|range| !known.contains(range))).cloned().collect();
-        self.entries.insert(site.0, Entry { arguments: arguments.to_vec(), code });
-    }
-
-    pub fn open_calls(&self) -> impl Iterator<Item = Call> {
-        let records = self.open.iter().take(MOST_ENTRIES_A_SCAN).flatten();
-        records.filter_map(|(Plain(key), Plain(record))| self.call(key, &record))
-    }
-
-    fn call(&self, key: CallKey, record: &OpenCall) -> Option<Call> {
-        let entry = self.entries.get(&record.site)?;
-        let return_address = record.return_address;
-        let argument = |(operand, bits): (&Operand, u64)| Argument {
-            name: operand.name.clone(),
-            value: Number::from_bits(bits, operand.number_type),
-        };
-        Some(Call {
-            key,
-            started: Duration::from_nanos(record.started),
-            tid: Tid(record.tid as i32),
-            frame: match Site(record.site).pairing() {
-                Pairing::StackPointer => CallFrame::Function { slot: key.frame, return_address },
-                Pairing::Goroutine => CallFrame::GoFunction { depth: key.frame, return_address },
-                Pairing::Guard => CallFrame::Scope { guard: key.frame },
-            },
-            code: entry.code.clone(),
-            arguments: entry.arguments.iter().zip(record.arguments).map(argument).collect(),
-        })
-    }
-
-    pub fn is_open(&self, call: &Call) -> bool {
-        let record = self.open.get(&Plain(call.key), 0);
-        record.is_ok_and(|Plain(record)| Duration::from_nanos(record.started) == call.started)
-    }
-
-    /// For a call that left without passing an exit. If another takes its place between the check and
-    /// the removal, that one merely goes untimed.
-    pub fn discard(&mut self, call: &Call) {
-        if self.is_open(call) {
-            let _ = self.open.remove(&Plain(call.key));
-        }
     }
 
     pub fn drain(&mut self, mut on_call: impl FnMut(FinishedCall)) {

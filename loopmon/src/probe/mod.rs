@@ -10,6 +10,7 @@ mod life;
 mod load;
 mod log;
 mod multi;
+mod open_calls;
 mod seccomp;
 mod syscall;
 mod uprobes;
@@ -20,6 +21,7 @@ pub use lease::{LeasedModule, NoLease};
 pub use life::{Life, LifeEvent};
 pub use load::{Probes, check_host, load};
 pub use log::ProbeLog;
+pub use open_calls::OpenCalls;
 pub use seccomp::filters_allow_restart;
 pub use uprobes::{Attachment, Uprobes};
 

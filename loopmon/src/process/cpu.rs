@@ -7,7 +7,7 @@ use nix::time::{ClockId, clock_gettime};
 use procfs::{CurrentSI, KernelStats};
 
 use super::Process;
-use crate::model::Pid;
+use crate::model::{CpuSample, HostCpu, Pid};
 
 /// The clock that the probes use. It stands still while the machine is suspended.
 pub fn monotonic_now() -> Duration {
@@ -28,6 +28,14 @@ impl Process {
     pub fn cpu_time(&self) -> io::Result<Duration> {
         cpu_time_of(self.pid)
     }
+
+    /// With a reading of the host that the caller has just made, or else a new one.
+    pub fn cpu_sample(&self, host: Option<HostCpu>) -> CpuSample {
+        // Only a rare sample is worth making sure that the pid has not passed to another process.
+        let time = self.cpu_time().ok().filter(|_| host.is_some() || !self.has_exited());
+        let host = host.or_else(|| host_cpu().ok()).unwrap_or_default();
+        CpuSample { at: monotonic_now(), process: time.unwrap_or_default(), host }
+    }
 }
 
 /// For a survey of more processes than are worth opening.
@@ -37,26 +45,11 @@ pub fn cpu_time_of(pid: Pid) -> io::Result<Duration> {
     Ok(clock_gettime(ClockId::from_raw(!pid.0 << 3 | SCHEDULERS_CLOCK))?.into())
 }
 
-/// Clock ticks since boot, over all cores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct HostCpu {
-    pub busy: u64,
-    pub idle: u64,
-}
-
-impl HostCpu {
-    pub fn read() -> io::Result<Self> {
-        let ticks = KernelStats::current().map_err(io::Error::other)?.total;
-        let interrupts = ticks.irq.unwrap_or(0) + ticks.softirq.unwrap_or(0);
-        Ok(Self {
-            busy: ticks.user + ticks.nice + ticks.system + interrupts,
-            idle: ticks.idle + ticks.iowait.unwrap_or(0),
-        })
-    }
-
-    pub fn percent_since(self, earlier: Self) -> Option<f64> {
-        let busy = self.busy.saturating_sub(earlier.busy);
-        let all = busy + self.idle.saturating_sub(earlier.idle);
-        (all > 0).then(|| 100.0 * busy as f64 / all as f64)
-    }
+pub fn host_cpu() -> io::Result<HostCpu> {
+    let ticks = KernelStats::current().map_err(io::Error::other)?.total;
+    let interrupts = ticks.irq.unwrap_or(0) + ticks.softirq.unwrap_or(0);
+    Ok(HostCpu {
+        busy: ticks.user + ticks.nice + ticks.system + interrupts,
+        idle: ticks.idle + ticks.iowait.unwrap_or(0),
+    })
 }

@@ -6,19 +6,14 @@ use std::sync::OnceLock;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::process::{LimitValue, Limits, StatM};
-use procfs::{Current, FromBufRead, FromRead, Meminfo};
+use procfs::{FromBufRead, FromRead};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::Process;
+use crate::model::MemoryUse;
 
 /// The soft and hard limits that loopmon was given, once it has raised them.
 static GIVEN_OPEN_FILES: OnceLock<(u64, u64)> = OnceLock::new();
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MemoryUse {
-    pub resident: u64,
-    /// Bytes left under the nearest limit: its own, a cgroup's or the host's.
-    pub room: u64,
-}
 
 impl Process {
     pub fn memory_use(&self) -> io::Result<MemoryUse> {
@@ -28,7 +23,11 @@ impl Process {
             LimitValue::Value(limit) => Some(limit.saturating_sub(sizes.size * procfs::page_size())),
             LimitValue::Unlimited => None,
         };
-        let host_room = Meminfo::current().map_err(io::Error::other)?.mem_available;
+        let host = System::new_with_specifics(
+            RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+        );
+        // Nothing at all is what it reports when it could not read the figure.
+        let host_room = Some(host.available_memory()).filter(|&bytes| bytes > 0);
         let cgroup_room = cgroup_room(&String::from_utf8_lossy(&self.read("cgroup")?));
         Ok(MemoryUse {
             resident: sizes.resident * procfs::page_size(),

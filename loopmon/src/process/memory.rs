@@ -63,6 +63,13 @@ impl Memory {
         (self.read(address, &mut bytes).ok()? == bytes.len()).then(|| u64::from_ne_bytes(bytes))
     }
 
+    /// It never waits, so it can be used during a pause.
+    pub fn resident_word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read_where(address, &mut bytes, |_| false).ok()? == bytes.len())
+            .then(|| u64::from_ne_bytes(bytes))
+    }
+
     /// The word at each address, up to the first that cannot be read.
     pub fn words_at(&self, addresses: &[u64]) -> Vec<u64> {
         addresses.iter().map_while(|&address| self.word(address)).collect()

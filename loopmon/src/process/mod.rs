@@ -24,10 +24,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use connections::TcpSocket;
-pub use cpu::{HostCpu, cpu_time_of, monotonic_now};
+pub use cpu::{cpu_time_of, host_cpu, monotonic_now};
 pub use descriptors::{Inode, Named, has_writer, open_files};
 pub use executables::other_executable;
-pub use limits::{MemoryUse, allow_many_open_files, restore_open_file_limit};
+pub use limits::{allow_many_open_files, restore_open_file_limit};
 pub use maps::{MappedFile, Mapping, Maps};
 pub use memory::{Memory, PAGE};
 pub use modules::{ModuleId, Modules};
@@ -39,7 +39,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
 pub use select::{Selector, check_vacant};
-pub use thread::{RunTimes, SystemCall, Thread, ThreadState};
+pub use thread::{SystemCall, Thread, ThreadState};
 pub use tree::{Listed, all_processes, descendants};
 
 use crate::model::{Identity, Pid, Tid};

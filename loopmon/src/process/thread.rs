@@ -8,7 +8,7 @@ use procfs::FromRead;
 use procfs::process::{Io, Schedstat, Stat, StatFlags, Status};
 
 use super::{Process, parse_status};
-use crate::model::Tid;
+use crate::model::{RunTimes, Tid};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Thread<'a> {
@@ -26,15 +26,6 @@ pub enum ThreadState {
     /// Stopped by a debugger.
     Traced,
     Dead,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RunTimes {
-    pub on_cpu: Duration,
-    /// Ready to run, with no CPU to run on.
-    pub starved: Duration,
-    /// How often it was given a CPU.
-    pub turns: u64,
 }
 
 /// Where a thread that is not running stands.
@@ -112,6 +103,16 @@ impl<'a> Thread<'a> {
     /// By `write` and its kin, though not by `send`.
     pub fn bytes_written(&self) -> io::Result<u64> {
         Ok(Io::from_read(&self.read("io")?[..]).map_err(io::Error::other)?.wchar)
+    }
+
+    /// Its own page faults so far, and its process's resident pages.
+    pub fn faults_and_pages(&self) -> io::Result<(u64, u64)> {
+        self.stat().map(|stat| (stat.minflt + stat.majflt, stat.rss))
+    }
+
+    /// How many calls of `read`, `write` and their kin it has made.
+    pub fn reads_and_writes(&self) -> io::Result<u64> {
+        Io::from_read(&self.read("io")?[..]).map(|io| io.syscr + io.syscw).map_err(io::Error::other)
     }
 
     /// The auxiliary vector. It holds randomised addresses, so it differs after every exec.

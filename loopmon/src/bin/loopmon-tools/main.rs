@@ -3,7 +3,7 @@
 mod cli;
 mod exercise;
 
-use loopmon::{agent, files, model, process, respond, timing};
+use loopmon::{agent, files, model, process, timing};
 
 fn main() -> std::process::ExitCode {
     loopmon::main(cli::run)

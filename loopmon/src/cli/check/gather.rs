@@ -188,8 +188,8 @@ fn share_of_time(waiting: &[Job], workers: usize, deadline: Instant) -> Instant 
 impl Job<'_> {
     fn run(&self, examiner: &Result<Examiner, Activity>, deadline: Instant) -> Finding {
         let activity = &self.observed.activity;
-        let failed = |why| Examined { evidence: Evidence::of(why), longest_pause: Duration::ZERO };
-        let Examined { mut evidence, longest_pause } = match examiner {
+        let failed = |why| Examined::of(Evidence::of(why), Duration::ZERO);
+        let Examined { mut evidence, longest_pause, .. } = match examiner {
             Ok(examiner) => {
                 catch_unwind(AssertUnwindSafe(|| examiner.examine(self.thread, activity.clone(), deadline)))
                     .unwrap_or_else(|_| failed(Activity::Unreadable(Examiner::BUG.into())))

@@ -65,9 +65,9 @@ fn watches(watches: &[WatchStatus]) -> Table<7> {
     table
 }
 
-fn suspects(watches: &[WatchStatus]) -> Table<9> {
-    let headings = ["WATCH", "PID", "TID", "COMMAND", "VERDICT", "CPU", "FOR", "INCIDENT", "PLACE"];
-    let mut table = Table::new(headings).align_right(5..8);
+fn suspects(watches: &[WatchStatus]) -> Table<10> {
+    let headings = ["WATCH", "PID", "TID", "COMMAND", "VERDICT", "AGE", "CPU", "FOR", "INCIDENT", "PLACE"];
+    let mut table = Table::new(headings).align_right(5..9);
     let mut all: Vec<_> =
         watches.iter().flat_map(|watch| watch.suspects.iter().map(|suspect| (watch.id, suspect))).collect();
     all.sort_by_key(|(_, suspect)| Reverse(suspect.verdict));
@@ -78,6 +78,7 @@ fn suspects(watches: &[WatchStatus]) -> Table<9> {
             suspect.tid.to_string(),
             suspect.command.clone(),
             suspect.verdict.map_or("(looking)".into(), |verdict| verdict.to_string()),
+            suspect.verdict_age_ms.map_or("-".into(), words::millis),
             format!("{:.0}%", suspect.cpu_percent),
             words::millis(suspect.elapsed_ms),
             suspect.incident.map_or("-".into(), |id| id.to_string()),

@@ -34,13 +34,13 @@ fn news(incident: &Incident) -> String {
 
 #[test]
 fn a_story_leads_to_the_line() {
-    assert_eq!(told(&Incident::example()), include_str!("../../../tests/data/story.txt"));
+    assert_eq!(told(&crate::example_incident()), include_str!("../../../tests/data/story.txt"));
 }
 
 #[test]
 fn events_are_a_line_or_two() {
     assert_eq!(
-        strip_str(&news(&Incident::example())).to_string(),
+        strip_str(&news(&crate::example_incident())).to_string(),
         include_str!("../../../tests/data/events.txt")
     );
 }
@@ -51,7 +51,7 @@ fn a_story_says_why_no_signal_was_sent() {
         action: "report".into(),
         signals: Vec::new(),
         outcome: Outcome::Recovered,
-        ..Incident::example()
+        ..crate::example_incident()
     };
     for (incident, expected) in [
         (reported.clone(), "would have ended the process"),
@@ -82,7 +82,7 @@ fn no_view_passes_hostile_text_to_the_terminal() {
             _ => {}
         }
     }
-    let mut json = serde_json::to_value(Incident::example()).unwrap();
+    let mut json = serde_json::to_value(crate::example_incident()).unwrap();
     poison(&mut json);
     let ended: Incident = serde_json::from_value(json).unwrap();
     let withheld = Incident { signals: Vec::new(), withheld: Some(HOSTILE.into()), ..ended.clone() };

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use loopmon_core::Settings;
+use loopmon_core::schedule::Budget;
 use nix::unistd::{Gid, Group};
-use wildmatch::WildMatch;
 
 use self::table::{Mistake, Setting, Table};
 use crate::model::{Hooks, Policy, Target, WatchSpec, settings};
@@ -23,8 +24,7 @@ const TARGETS: [&str; 4] = ["exe", "unit", "cgroup", "host"];
 #[derive(Debug, PartialEq)]
 pub struct Config {
     pub watches: Vec<WatchSpec>,
-    pub never: Vec<WildMatch>,
-    pub hooks: Hooks,
+    pub settings: Settings,
     pub readers: Option<Gid>,
     pub retention: Duration,
     pub metrics: Option<SocketAddr>,
@@ -32,8 +32,8 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let (watches, never, hooks, readers, metrics) = Default::default();
-        Self { watches, never, hooks, readers, metrics, retention: Duration::from_secs(90 * 24 * 3600) }
+        let (watches, settings, readers, metrics) = Default::default();
+        Self { watches, settings, readers, metrics, retention: Duration::from_secs(90 * 24 * 3600) }
     }
 }
 
@@ -52,13 +52,20 @@ pub fn read(path: &Path) -> Result<Config> {
 fn parse(text: &str) -> Result<Config, Mistake> {
     let document = table::parse(text)?;
     let mut config = Config::default();
-    for setting in
-        Table::of(&document).settings(&["watch", "never", "hooks", "readers", "retention", "metrics"])?
-    {
+    for setting in Table::of(&document).settings(&[
+        "watch",
+        "never",
+        "hooks",
+        "inspection",
+        "readers",
+        "retention",
+        "metrics",
+    ])? {
         match setting.name {
             "watch" => config.watches = watches(&setting)?,
-            "never" => config.never = settings::globs(&setting.texts()?),
-            "hooks" => config.hooks = hooks(&setting)?,
+            "never" => config.settings.never = settings::globs(&setting.texts()?),
+            "hooks" => config.settings.hooks = hooks(&setting)?,
+            "inspection" => config.settings.budget = budget(&setting)?,
             "readers" => config.readers = Some(setting.parse(group)?),
             "retention" => config.retention = setting.parse(positive_duration)?,
             _ => config.metrics = Some(setting.parse(address)?),
@@ -86,7 +93,11 @@ fn watches(setting: &Setting) -> Result<Vec<WatchSpec>, Mistake> {
 
 fn watch(table: &Table) -> Result<WatchSpec, Mistake> {
     let (mut name, mut target, mut functions, mut policy) = (None, None, Vec::new(), Policy::default());
-    for setting in table.settings(&[&["name", "functions"][..], &TARGETS, &Policy::SETTINGS].concat())? {
+    let known = ["name", "functions"]
+        .into_iter()
+        .chain(TARGETS)
+        .chain(Policy::SETTINGS.iter().map(|setting| setting.name));
+    for setting in table.settings(&known.collect::<Vec<_>>())? {
         let named = match setting.name {
             "name" => {
                 name = Some(setting.parse(watch_name)?);
@@ -128,6 +139,17 @@ fn hooks(setting: &Setting) -> Result<Hooks, Mistake> {
         }
     }
     Ok(hooks)
+}
+
+fn budget(setting: &Setting) -> Result<Budget, Mistake> {
+    let mut budget = Budget::default();
+    for setting in setting.table()?.settings(&["cpu", "memory"])? {
+        match setting.name {
+            "cpu" => budget.cpu_percent = setting.parse(settings::share_of_core)?,
+            _ => budget.memory = setting.parse(settings::memory)?,
+        }
+    }
+    Ok(budget)
 }
 
 fn command(setting: &Setting) -> Result<Vec<String>, Mistake> {

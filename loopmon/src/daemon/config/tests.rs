@@ -32,7 +32,7 @@ fn a_watch_is_named_after_its_target_and_only_reports_unless_told() {
     let config = parse(WHOLE).unwrap();
     let summary: Vec<_> = config.watches.iter().map(|watch| (&*watch.name, watch.policy.action)).collect();
     assert_eq!(summary, [("api", Action::Terminate), ("host", Action::Report)]);
-    assert_eq!(config.hooks.after, ["/bin/true", "two words"]);
+    assert_eq!(config.settings.hooks.after, ["/bin/true", "two words"]);
 }
 
 #[test]
@@ -87,5 +87,17 @@ proptest! {
         if let Err(mistake) = parse(&text) {
             prop_assert!(mistake.line(&text) <= text.lines().count() + 1 && !mistake.message.is_empty());
         }
+    }
+}
+
+#[test]
+fn the_inspection_budget_takes_a_share_of_a_core_and_a_size() {
+    let budget = parse("[inspection]\ncpu = '25%'\nmemory = '1 GiB'").unwrap().settings.budget;
+    assert_eq!((budget.cpu_percent, budget.memory), (25.0, 1 << 30));
+    for (setting, says) in
+        [("memory = 256", "at least 32MB"), ("memory = 'lots'", "256MB"), ("cpu = '0.1'", "1%")]
+    {
+        let mistake = parse(&format!("[inspection]\n{setting}")).unwrap_err();
+        assert!(mistake.message.contains(says), "{}", mistake.message);
     }
 }

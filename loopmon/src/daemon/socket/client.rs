@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 
 use super::{Request, by_short_path};
-use crate::agent::Order;
 
 const READ_TIME: Duration = Duration::from_secs(15);
 
@@ -20,7 +19,7 @@ pub struct Unreachable(String);
 
 pub fn ask<T: DeserializeOwned>(socket: &Path, request: &Request) -> Result<T> {
     let mut stream = connect(socket)?;
-    let time = if request.only_reads() { READ_TIME } else { Order::LIFETIME + READ_TIME };
+    let time = if request.only_reads() { READ_TIME } else { loopmon_core::ORDER_LIFETIME + READ_TIME };
     stream.set_read_timeout(Some(time))?;
     let line = serde_json::to_string(request).context("a path must be valid UTF-8")? + "\n";
     // An agent that refuses us may close at once, and its answer says why.

@@ -4,12 +4,12 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Gid, geteuid};
+use tokio::net::UnixStream;
 
 /// The kernel's `NGROUPS_MAX`.
 const MOST_GROUPS: usize = 65_536;

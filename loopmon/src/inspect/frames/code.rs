@@ -40,6 +40,13 @@ pub(super) enum JumpKind {
     Resume,
 }
 
+pub(super) struct SourceLoop {
+    pub head: Frame,
+    /// What its exits test.
+    pub exit: Option<Exit>,
+    pub positions: RangeInclusive<u64>,
+}
+
 struct Loop {
     offsets: RangeInclusive<u64>,
     line: Option<u32>,
@@ -51,8 +58,8 @@ impl Code {
         self.frame(self.line(self.offset(position)))
     }
 
-    /// The head of the innermost loop that holds all of `positions`, and what its exits test.
-    pub fn loop_around(&self, positions: RangeInclusive<u64>) -> Option<(Frame, Option<Exit>)> {
+    /// The innermost loop that holds all of `positions`.
+    pub fn loop_around(&self, positions: RangeInclusive<u64>) -> Option<SourceLoop> {
         let offsets = [*positions.start(), *positions.end()].map(|position| self.offset(position));
         let mut loops = self.loops();
         loops.retain(|found| offsets.iter().all(|offset| found.offsets.contains(offset)));
@@ -63,7 +70,12 @@ impl Code {
         let within = self.actions.iter().filter(|(offset, _)| found.offsets.contains(offset));
         let steps: Vec<_> =
             within.map(|&(offset, action)| Step { offset, line: self.line(offset), action }).collect();
-        Some((self.frame(found.line), exits::classify(&steps)))
+        let position = |offset: &u64| self.origin.saturating_add(offset / self.scale);
+        Some(SourceLoop {
+            head: self.frame(found.line),
+            exit: exits::classify(&steps),
+            positions: position(found.offsets.start())..=position(found.offsets.end()),
+        })
     }
 
     fn loops(&self) -> Vec<Loop> {
@@ -122,7 +134,7 @@ mod tests {
             back_jumps: jumps.iter().map(|&(from, to, kind)| BackJump { from, to, kind }).collect(),
             actions: Vec::new(),
         };
-        code.loop_around(seen)?.0.line
+        code.loop_around(seen)?.head.line
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use super::interpreter::{self, Call, Interpreter};
-use crate::model::{Exit, Frame};
+use crate::model::{Exit, Frame, Position};
 use crate::process::{Memory, Modules, Thread};
 
 /// How much of the thread's CPU time is watched, and how long that may take.
@@ -25,7 +25,16 @@ const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// A generator that native code drives is on the stack for only part of the time.
 const TRIES: usize = 3;
 
-/// `None` where the loop is in native code, which is then the place to name.
+#[derive(Default)]
+pub struct Holder {
+    /// `None` where the loop is in native code, which is then the place to name.
+    pub place: Option<Frame>,
+    /// What the loop's exits test.
+    pub exit: Option<Exit>,
+    /// Where its call, and each call around it, stand for as long as the loop lasts.
+    pub positions: Vec<Position>,
+}
+
 pub(super) fn find(
     interpreter: &dyn Interpreter,
     thread: Thread,
@@ -34,22 +43,42 @@ pub(super) fn find(
     symbols: &Symbols,
     deadline: Instant,
     longest_pause: &mut Duration,
-) -> Option<(Frame, Option<Exit>)> {
+) -> Option<Holder> {
     let memory = thread.memory().ok()?;
     let is_evaluators = native.function.as_deref() == Some(interpreter.evaluator());
     let mut attempt = || {
         let (_, mut calls) = interpreter::sample(interpreter, thread, modules, symbols, longest_pause)?;
         calls.reverse();
-        let loop_in = |call: &Call, seen| interpreter.code(call.code, &memory)?.loop_around(seen);
+        let loop_in = |depth: usize, seen| {
+            Some((depth, interpreter.code(calls[depth].code, &memory)?.loop_around(seen)?))
+        };
         let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
-        let still = &calls[..moving.as_ref().map_or(calls.len(), |(depth, _)| *depth)];
+        let still = moving.as_ref().map_or(calls.len(), |(depth, _)| *depth);
         // A loop that mostly sleeps may never be seen to move.
-        let unseen = || still.iter().rev().find_map(|call| loop_in(call, call.position..=call.position));
-        moving
-            .and_then(|(depth, seen)| loop_in(&calls[depth], seen))
-            .or_else(|| is_evaluators.then(unseen)?)
+        let unseen = || {
+            (0..still).rev().find_map(|depth| loop_in(depth, calls[depth].position..=calls[depth].position))
+        };
+        let found =
+            moving.and_then(|(depth, seen)| loop_in(depth, seen)).or_else(|| is_evaluators.then(unseen)?);
+        let within = |call: &Call, allowed| Position {
+            address: call.cursor,
+            mask: interpreter.position_mask(),
+            allowed,
+        };
+        let callers = &calls[..found.as_ref().map_or(still, |(depth, _)| *depth)];
+        let mut positions: Vec<_> =
+            callers.iter().map(|call| within(call, call.position..=call.position)).collect();
+        positions.extend(found.iter().map(|(depth, found)| within(&calls[*depth], found.positions.clone())));
+        let (place, exit) = found.map(|(_, found)| (found.head, found.exit)).unzip();
+        Some(Holder { place, exit: exit.flatten(), positions })
     };
-    (0..TRIES).take_while(|&tried| tried == 0 || Instant::now() < deadline).find_map(|_| attempt())
+    let mut holder = attempt();
+    for _ in 1..TRIES {
+        if holder.as_ref().is_none_or(|holder| holder.place.is_none()) && Instant::now() < deadline {
+            holder = attempt();
+        }
+    }
+    holder
 }
 
 /// Its index in `calls`, which stand outermost first, and the span of its positions.

@@ -29,6 +29,10 @@ pub(super) trait Interpreter: Send + Sync {
     fn position(&self, word: u64) -> u64 {
         word
     }
+    /// The bits of that word which hold it.
+    fn position_mask(&self) -> u64 {
+        u64::MAX
+    }
     /// Where a thread's chain starts. `None` if it runs none of the program's code.
     fn thread_state(&self, thread: Thread, memory: &Memory) -> Option<u64>;
     /// Innermost first. It runs during a pause, so it reads only resident memory.

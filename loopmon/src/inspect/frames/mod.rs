@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use self::generated::Generator;
+pub use self::holder::Holder;
 use self::interpreter::Interpreter;
 use self::java::JavaThreads;
 use super::Stack;
@@ -72,23 +73,32 @@ impl Language {
             .unwrap_or_else(|| native.named(modules, symbols))
     }
 
-    /// Where the loop is for the program's author, given where it is in the machine's code. For an
-    /// interpreter, also what the loop's exits test.
-    pub fn place(
+    /// Where an interpreter keeps the position of each of the thread's calls, outermost first. The thread is not
+    /// paused for this, so the innermost may be of calls that are over.
+    pub fn cursors(&self, thread: Thread) -> Vec<u64> {
+        let calls = self.interpreter.as_deref().and_then(|interpreter| {
+            let memory = thread.memory().ok()?;
+            Some(interpreter.calls(interpreter.thread_state(thread, &memory)?, &memory))
+        });
+        calls.iter().flatten().rev().map(|call| call.cursor).collect()
+    }
+
+    /// Where the loop is for the program's author, given where it is in the machine's code.
+    pub fn holder(
         &self,
         thread: Thread,
-        native: Frame,
+        native: &Frame,
         modules: &Modules,
         symbols: &Symbols,
         deadline: Instant,
         longest_pause: &mut Duration,
-    ) -> (Frame, Option<Exit>) {
-        let Some(interpreter) = self.interpreter.as_deref() else { return (native, None) };
-        holder::find(interpreter, thread, &native, modules, symbols, deadline, longest_pause).unwrap_or_else(
-            || {
-                let is_native = native.function.as_deref() != Some(interpreter.evaluator());
-                (native, is_native.then_some(Exit::Native))
-            },
-        )
+    ) -> Holder {
+        let Some(interpreter) = self.interpreter.as_deref() else { return Holder::default() };
+        let found = holder::find(interpreter, thread, native, modules, symbols, deadline, longest_pause);
+        let mut holder = found.unwrap_or_default();
+        if holder.place.is_none() && native.function.as_deref() != Some(interpreter.evaluator()) {
+            holder.exit = Some(Exit::Native);
+        }
+        holder
     }
 }

@@ -4,7 +4,9 @@
 //! could learn by itself.
 
 mod descriptors;
+mod limiter;
 mod live_calls;
+mod memory_pool;
 mod pages;
 mod report;
 mod snapshot;
@@ -17,13 +19,16 @@ use loopmon_replica::{Finding, Knowledge, Outside, REPLICA_MODE, Report, Request
 use loopmon_sandbox::Confined;
 
 use self::descriptors::Descriptors;
+use self::limiter::Limiter;
+pub use self::limiter::Limits;
 use self::live_calls::LiveCalls;
+pub use self::memory_pool::MemoryPool;
 use self::pages::Pages;
 use self::snapshot::Snapshot;
 use super::StackError;
 use super::runtime::Runtime;
-use crate::model::{Run, RunPlan, Surroundings};
-use crate::process::{Modules, Thread};
+use crate::model::{Pid, Run, RunPlan, Surroundings};
+use crate::process::{Modules, Thread, cpu_time_of};
 
 /// A report is a few kilobytes.
 const LONGEST_MESSAGE: usize = 64 << 10;
@@ -59,6 +64,10 @@ pub struct Replicator<'a> {
     first_pause: Option<Instant>,
     pub deadline: Instant,
     pub longest_pause: Duration,
+    /// What the replicas so far have used.
+    pub cpu_time: Duration,
+    /// For the next run.
+    pub limits: Option<Limits<'a>>,
 }
 
 impl<'a> Replicator<'a> {
@@ -86,6 +95,8 @@ impl<'a> Replicator<'a> {
             first_pause: None,
             deadline,
             longest_pause: Duration::ZERO,
+            cpu_time: Duration::ZERO,
+            limits: None,
         })
     }
 
@@ -118,10 +129,12 @@ impl<'a> Replicator<'a> {
         let report = self.converse(&child, &start, &mut snapshot, paused_at).unwrap_or_else(|error| {
             let finding = match error.kind() {
                 ErrorKind::TimedOut => Finding::Stopped(Stop::OutOfTime),
+                ErrorKind::OutOfMemory => Finding::Stopped(Stop::OutOfMemory),
                 _ => Finding::Undecided("its replica broke down".into()),
             };
             Report { finding, outside: Outside::default() }
         });
+        self.cpu_time += cpu_time_of(Pid(child.pid().cast_signed())).unwrap_or_default();
         self.require_same_program()?;
         self.has_waited |= matches!(report.finding, Finding::Stopped(Stop::Waits(_)));
         Ok(Run {
@@ -185,10 +198,12 @@ impl<'a> Replicator<'a> {
         let deadline = (began + LEAST_SHARE * start.budget + GRACE).min(self.deadline + GRACE / 2);
         let mut answer = encode(start)?;
         let mut waited = Duration::ZERO;
+        let mut limiter = self.limits.map(|limits| Limiter::new(limits, child, self.pages.bytes()));
         loop {
             let deadline = (deadline + waited).min(self.deadline + GRACE / 2);
             self.require_same_program().map_err(io::Error::other)?;
             child.send(&answer, &[], deadline)?;
+            limiter.iter_mut().try_for_each(|limiter| limiter.await_message(deadline))?;
             answer = match receive(child, deadline)? {
                 Request::Done(report) if report::is_plausible(&report) => return Ok(*report),
                 Request::Pages { address, count } => {

@@ -98,6 +98,10 @@ impl Pages {
         Self { memory, used, is_used, changing, swept, wanted, now, before, was_late: false }
     }
 
+    pub fn bytes(&self) -> u64 {
+        (self.now.bytes.capacity() + self.before.bytes.capacity()) as u64
+    }
+
     /// Does before the pause whatever need not be done in it.
     pub fn prepare(&mut self, maps: &Maps) {
         let differs = |page: &&u64| {

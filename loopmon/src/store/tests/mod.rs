@@ -21,7 +21,7 @@ use super::{Reader, Recorder};
 use crate::model::{CallStatistics, FunctionKey, Incident, Outcome, Pid};
 
 fn new_incident(pid: i32) -> Incident {
-    Incident { id: 0, pid: Pid(pid), outcome: Outcome::StillLooping, ..Incident::example() }
+    Incident { id: 0, pid: Pid(pid), outcome: Outcome::StillLooping, ..crate::example_incident() }
 }
 
 fn key() -> FunctionKey {

@@ -15,7 +15,6 @@ use super::Guard;
 use crate::agent::{Launch, Streams};
 use crate::model::WatchId;
 use crate::process::{Process, descendants};
-use crate::respond;
 
 const GRACE: Duration = Duration::from_secs(2);
 const SHOWN_OUTPUT: u64 = 600;
@@ -64,7 +63,7 @@ impl Child {
             all.extend(guard.processes(self.watch));
             all.sort_by_key(|process| process.pid());
             all.dedup_by_key(|process| process.pid());
-            all.iter().for_each(|process| drop(respond::send(process, None, signal)));
+            all.iter().for_each(|process| drop(process.signal_own_child(signal)));
             let deadline = Instant::now() + GRACE;
             all.retain(|process| !process.wait_for_exit(deadline.saturating_duration_since(Instant::now())));
         }

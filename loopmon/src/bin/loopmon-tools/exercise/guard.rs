@@ -9,9 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use crate::agent::{Agent, Launch, Prepared, Remote};
-use crate::model::{
-    Action, Event, Incident, Observer, Origin, Outcome, Policy, Target, Tid, WatchId, WatchSpec,
-};
+use crate::model::{Action, Event, Incident, Observer, Outcome, Policy, Target, Tid, WatchId, WatchSpec};
 use crate::process::Process;
 
 /// For a process that was sent SIGKILL to let go of its port.
@@ -83,7 +81,7 @@ impl Guard {
 
     pub fn watch(&self, name: String, target: Target) -> Result<WatchId> {
         let prepared = self.remote.prepare(self.spec(name, target)).strictly()?;
-        self.remote.call(|agent| agent.start_watch(prepared, Origin::Foreground))
+        self.remote.start_watch(prepared).wait()
     }
 
     pub fn watch_launch(&mut self, name: String, launch: &Launch) -> Result<WatchId> {
@@ -93,11 +91,11 @@ impl Guard {
             None => self.remote.prepare_launch(self.spec(name, target.clone()), launch)?,
         };
         let prepared = self.first_launch.insert(first).again(pid, target);
-        self.remote.call(move |agent| agent.watch_launch(prepared, pid))
+        self.remote.watch_launch(prepared, pid).wait()
     }
 
     pub fn processes(&self, watch: WatchId) -> Vec<Arc<Process>> {
-        self.remote.call(move |agent| agent.processes_of(watch)).unwrap_or_default()
+        self.remote.processes_of(watch).wait().unwrap_or_default()
     }
 
     pub fn sees_a_loop(&self) -> bool {
@@ -106,8 +104,8 @@ impl Guard {
 
     /// A process that is busy with no input to work on may be about to be judged.
     pub fn sees_work(&self) -> bool {
-        let status = self.remote.call(|agent| agent.status());
-        status.is_ok_and(|status| status.watches.iter().any(|watch| watch.cpu_percent > 10.0))
+        let status = self.remote.status().wait();
+        status.is_ok_and(|(status, _)| status.watches.iter().any(|watch| watch.cpu_percent > 10.0))
     }
 
     /// Reads the events so far, and ends a loop whose time has come.
@@ -136,6 +134,8 @@ impl Guard {
         let ended = self
             .remote
             .act(incident.id, Action::Kill, None)
+            .wait()
+            .flatten()
             .inspect_err(|why| (self.warn)(&format!("{why:#}")))
             .ok()?;
         let outcome = if process.wait_for_exit(EXIT_TIME) { Outcome::Ended } else { ended.outcome };

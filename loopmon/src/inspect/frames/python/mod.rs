@@ -77,6 +77,10 @@ impl Interpreter for Python {
         if self.minor < 11 { (word as i32).max(0) as u64 } else { word }
     }
 
+    fn position_mask(&self) -> u64 {
+        if self.minor < 11 { u32::MAX.into() } else { u64::MAX }
+    }
+
     /// By its `pthread_t`: `native_thread_id` came only with 3.11, and can be stale after a fork.
     fn thread_state(&self, thread: Thread, memory: &Memory) -> Option<u64> {
         let (layout, tid) = (&self.layout, thread.inner_tid().ok()?);

@@ -1,0 +1,67 @@
+//! A loop's name across hosts.
+
+use std::path::Path;
+
+use super::{Frame, ThreadReport};
+
+/// Where the loop is, or failing that, where the thread was.
+pub fn place_of(report: &ThreadReport) -> Frame {
+    report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
+}
+
+/// Two looks at one loop can name different lines of it. Without names, nearness stands in for the function.
+pub fn is_same_code(a: &Frame, b: &Frame) -> bool {
+    const NEAR: u64 = 4096;
+    let offset = |frame: &Frame| u64::from_str_radix(frame.offset.as_ref()?.strip_prefix("0x")?, 16).ok();
+    let is_near = offset(a).zip(offset(b)).is_none_or(|(a, b)| a.abs_diff(b) < NEAR);
+    (&a.function, &a.module) == (&b.function, &b.module)
+        && (a.function.is_some() || a.module.is_none() || is_near)
+}
+
+/// Built from what does not depend on where the program is installed or loaded. Where the source is
+/// known the build does not matter either, so that a loop keeps its name across releases.
+pub fn fingerprint(place: &Frame) -> String {
+    let file = place.file.as_deref().and_then(|file| Path::new(file).file_name()?.to_str());
+    let function = place.function.as_deref().unwrap_or_default();
+    let identity = match (file, place.line) {
+        (Some(file), Some(line)) => format!("{function}\0{file}\0{line}"),
+        _ if place.function.is_some() => {
+            format!("{function}\0{}", place.module.as_deref().unwrap_or_default())
+        }
+        // Generated code has an address and nothing else, and that differs in every process.
+        _ => match (&place.module, &place.offset) {
+            (Some(module), Some(offset)) => format!("\0{module}\0{offset}"),
+            _ => String::new(),
+        },
+    };
+    sha1_smol::Sha1::from(identity).digest().to_string()[..12].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(file: &str, line: u32, offset: &str) -> Frame {
+        let text = |text: &str| Some(text.to_owned());
+        Frame {
+            function: text("calc1"),
+            file: text(file),
+            line: Some(line),
+            module: text("api"),
+            offset: text(offset),
+        }
+    }
+
+    #[test]
+    fn only_the_source_line_counts() {
+        let name = fingerprint(&place("/a/service.c", 14, "0x10"));
+        assert_eq!(name, fingerprint(&place("/b/service.c", 14, "0x99")));
+        assert_ne!(name, fingerprint(&place("/a/service.c", 15, "0x10")));
+    }
+
+    /// Operators keep fingerprints in `--ignore`, so they must not change between releases.
+    #[test]
+    fn is_stable() {
+        assert_eq!(fingerprint(&place("service.c", 14, "0x10")), "059f2ce8b8a4");
+    }
+}

@@ -1,0 +1,48 @@
+//! Identifiers that are easily mixed up.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A process, as loopmon's own pid namespace numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Pid(pub i32);
+
+/// A thread, as loopmon's own pid namespace numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Tid(pub i32);
+
+impl Pid {
+    pub fn main_thread(self) -> Tid {
+        Tid(self.0)
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A watched process. Unlike its pid, the number is never given to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub u64);
+
+/// A timed function in one build of one file. Bounds are learned for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FunctionKey {
+    pub function: String,
+    /// The file's name, without its folder.
+    pub module: String,
+    pub build: String,
+}
+
+/// Stands for a [`FunctionKey`] while loopmon runs. Ids are dense from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(pub u32);

@@ -1,0 +1,186 @@
+//! What loopmon concludes about a thread.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Chain, Number, Tid};
+
+/// Ordered mildest first, so that a report can lead with the gravest. What may be done about a verdict is
+/// never read from the order, but from [`Verdict::kind`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Blocked,
+    Busy,
+    Unknown,
+    Polling,
+    Repeating,
+    Runaway,
+    Infinite,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 7] = [
+        Self::Blocked,
+        Self::Busy,
+        Self::Unknown,
+        Self::Polling,
+        Self::Repeating,
+        Self::Runaway,
+        Self::Infinite,
+    ];
+
+    pub fn kind(self) -> VerdictKind {
+        match self {
+            Self::Infinite => VerdictKind::ProvenLoop,
+            Self::Runaway | Self::Repeating => VerdictKind::InferredLoop,
+            Self::Polling => VerdictKind::Wait,
+            Self::Busy => VerdictKind::Work,
+            Self::Blocked => VerdictKind::Asleep,
+            Self::Unknown => VerdictKind::Unexamined,
+        }
+    }
+
+    /// `polling` is often healthy, so it counts as a loop only for a policy that asks for it.
+    pub fn is_loop(self) -> bool {
+        matches!(self.kind(), VerdictKind::ProvenLoop | VerdictKind::InferredLoop)
+    }
+
+    /// Whether the thread does the same again and again, as a loop or as a wait.
+    pub fn repeats(self) -> bool {
+        self.is_loop() || self.kind() == VerdictKind::Wait
+    }
+
+    /// Whether `--limit` applies to a timed call with this verdict.
+    pub fn can_time_out(self) -> bool {
+        matches!(self.kind(), VerdictKind::Work | VerdictKind::Wait)
+    }
+}
+
+/// The kind of finding that a verdict is, which decides how a policy treats it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VerdictKind {
+    /// It needs no patience.
+    ProvenLoop,
+    InferredLoop,
+    /// The thread runs or naps until something outside it changes.
+    Wait,
+    Work,
+    Asleep,
+    Unexamined,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A verdict with its grounds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// In plain words, as a clause about the thread: "its state repeats every 2 iterations".
+    pub reason: String,
+    /// What could still end the loop from outside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unless: Vec<String>,
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
+    pub place: Option<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<Variable>,
+    /// Innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eta_seconds: Option<f64>,
+    /// How to get the program's own names for the frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// Whom it waits on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Chain>,
+}
+
+impl Judgement {
+    pub fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
+        Self {
+            verdict,
+            reason: reason.into(),
+            unless: Vec::new(),
+            place: None,
+            variables: Vec::new(),
+            stack: Vec::new(),
+            eta_seconds: None,
+            hint: None,
+            chain: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadReport {
+    pub tid: Tid,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_percent: Option<f64>,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+}
+
+/// A place in a program, with as much as is known of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// Within the module's file, in hex.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<String>,
+}
+
+/// A value that decides whether a loop goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub pattern: Pattern,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<usize>,
+    /// A cycle's members, or a few consecutive values.
+    pub values: Vec<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Number>,
+    /// The comparison under which the loop goes on: `x != 1.1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// What it is compared with, where only the machine code is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared_with: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pattern {
+    Constant,
+    Cycle,
+    Rising,
+    Falling,
+    Nan,
+    /// A float so large that adding its step leaves it as it was.
+    Absorbed,
+    /// On its way to the value that ends the loop.
+    Closing,
+    Erratic,
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,313 @@
+//! Follows one worker from look to look: to a verdict, an incident and its outcome.
+
+use std::time::Duration;
+
+use tracing::debug;
+
+use super::Effect;
+use super::context::Context;
+use super::grounds::Grounds;
+use crate::authorize::{Streak, WorkClock};
+use crate::incident::{Ending, OpenIncident, State};
+use crate::model::{
+    Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Tally,
+    ThreadReport, Tid, Trail, Verdict, Worker, fingerprint, is_same_code, milliseconds, place_of,
+};
+use crate::schedule::{LookSchedule, Priority};
+
+/// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
+const CALM_LOOKS_TO_RECOVER: u32 = 2;
+/// For looks that saw a loop, and could not confirm it.
+const NEAR_MISSES_TO_RECOVER: u32 = 5;
+/// Grounds that arise this much later are a new stretch of being stuck.
+const NEW_STRETCH: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Suspect {
+    pub worker: Worker,
+    /// The thread on which it was last seen.
+    pub tid: Tid,
+    /// The first sample of the time that it has been stuck.
+    pub since: CpuSample,
+    pub grounds: Grounds,
+    pub clock: WorkClock,
+    pub looks: LookSchedule,
+    /// The last verdict that the user was told.
+    pub told: Option<Verdict>,
+    /// The last look at the call that it is in.
+    pub last: Option<LastLook>,
+    pub streak: Option<Streak>,
+    pub incident: Option<OpenIncident>,
+}
+
+#[derive(Debug)]
+pub struct LastLook {
+    pub began: Duration,
+    pub found: Observation,
+}
+
+/// What a look leaves for the suspect's process to do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Sequel {
+    Nothing,
+    /// It is stuck, and the action may be due.
+    Decide,
+    /// It has left its loop, so any incident is over.
+    Recovered,
+}
+
+impl Suspect {
+    pub fn new(worker: Worker, tid: Tid, since: CpuSample, grounds: Grounds, now: Duration) -> Self {
+        let (clock, told, last, streak, incident) = Default::default();
+        Self {
+            worker,
+            tid,
+            since,
+            grounds,
+            clock,
+            looks: LookSchedule::new(now),
+            told,
+            last,
+            streak,
+            incident,
+        }
+    }
+
+    pub fn has_firm_grounds(&self) -> bool {
+        self.grounds.is_firm() || self.incident.is_some()
+    }
+
+    /// It is CPU-bound, and no look has found it stuck.
+    pub fn is_at_work(&self) -> bool {
+        self.grounds.is_cpu_bound && self.incident.is_none()
+    }
+
+    pub fn is_cleared(&self) -> bool {
+        self.grounds.is_empty() && self.incident.is_none()
+    }
+
+    /// CPU before is measured from here, however long it has been a suspect for some other reason.
+    pub fn note_stuck_since(&mut self, since: CpuSample) {
+        if self.incident.is_none() && !self.grounds.is_cpu_bound && since.at > self.since.at + NEW_STRETCH {
+            self.since = since;
+        }
+    }
+
+    /// `None` while a look is under way, or a hook, which may want to trace the thread itself.
+    pub fn next_look(&self) -> Option<(Priority, Duration)> {
+        let (priority, due) = self.looks.next()?;
+        match &self.incident {
+            Some(incident) => (incident.state != State::Hook).then_some((priority, due)),
+            None => Some((if self.grounds.is_only_anomaly() { Priority::Anomaly } else { priority }, due)),
+        }
+    }
+
+    /// Returns whether it was the call that its incident is about.
+    pub fn call_ended(&mut self, call: &Call, at: Duration, context: &mut Context) -> bool {
+        if !self.grounds.remove_call(call).is_some_and(|overdue| overdue.is_announced) {
+            return false;
+        }
+        let elapsed_ms = milliseconds(at.saturating_sub(call.started));
+        context.shared.outbox.event(Event::Cleared { pid: call.pid(), tid: self.tid, elapsed_ms });
+        // A look that is under way may have seen the call that is now over.
+        self.looks.end(context.now());
+        (self.told, self.last) = (None, None);
+        self.incident.as_ref().and_then(|incident| incident.call.as_ref()).is_some_and(|stuck| stuck.is(call))
+    }
+
+    pub fn looked(&mut self, found: Option<Observation>, context: &mut Context) -> Sequel {
+        let (now, policy) = (context.now(), context.policy());
+        let Some(began) = self.looks.end(now) else { return Sequel::Nothing };
+        if began < context.trusted_since() {
+            debug!(tid = %self.tid, "a look is discarded: it began before a reload or a stall of loopmon");
+            self.looks
+                .hasten(now, if self.incident.is_some() { Priority::Decisive } else { Priority::First });
+            return Sequel::Nothing;
+        }
+        let Some(found) = found else { return Sequel::Nothing };
+        if found.signs.has_exited {
+            (self.grounds.is_cpu_bound, self.grounds.anomaly_looks) = (false, 0);
+            return Sequel::Recovered;
+        }
+        if !self.is_worth_telling(&found) {
+            return Sequel::Nothing;
+        }
+        let verdict = found.report.judgement.verdict;
+        if self.told.replace(verdict) != Some(verdict) {
+            let thread = Box::new(found.report.clone());
+            context.shared.outbox.event(Event::Verdict { pid: context.process.identity.pid, thread });
+        }
+        if let Some(limit) = policy.limit {
+            let cpu = context.process.cpu.latest().process.saturating_sub(self.since.process);
+            let cpu = if verdict.can_time_out() { cpu } else { Duration::ZERO };
+            self.grounds.start_limits(limit, self.clock.worked, cpu, now);
+        }
+
+        let is_loop_incident =
+            self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Loop);
+        let is_timeout = verdict.can_time_out() && self.grounds.call_past_limit(self.clock.worked).is_some();
+        let last = LastLook { began, found };
+        let sequel = if verdict.is_loop() || policy.act_on.contains(&verdict) {
+            self.extend_streak(&last, context);
+            self.found_stuck(IncidentKind::Loop, &last.found, context)
+        } else if is_timeout && !is_loop_incident {
+            self.streak = None;
+            self.found_stuck(IncidentKind::Timeout, &last.found, context)
+        } else {
+            self.found_calm(&last, context)
+        };
+        self.last = Some(last);
+        sequel
+    }
+
+    /// The anomaly score alone is too weak to trouble the user with a thread that does not repeat itself.
+    fn is_worth_telling(&mut self, found: &Observation) -> bool {
+        let (verdict, was_only_anomaly) = (found.report.judgement.verdict, self.grounds.is_only_anomaly());
+        if !verdict.repeats() {
+            let is_worth_another = was_only_anomaly && self.incident.is_none() && found.signs.is_napping;
+            self.grounds.anomaly_looks = if is_worth_another { self.grounds.anomaly_looks - 1 } else { 0 };
+        }
+        self.has_firm_grounds()
+            || verdict.repeats() && self.grounds.anomaly_looks > 0
+            || verdict == Verdict::Unknown && !was_only_anomaly
+    }
+
+    fn extend_streak(&mut self, LastLook { began, found }: &LastLook, context: &mut Context) {
+        let (verdict, place) = (found.report.judgement.verdict, place_of(&found.report));
+        let streak = match &mut self.streak {
+            Some(streak) if is_same_code(&streak.place, &place) && !found.signs.has_advanced => {
+                streak.extend(verdict);
+                streak
+            }
+            streak => {
+                if let Some(incident) = &mut self.incident {
+                    let why = match found.signs.has_advanced {
+                        true => "it has got somewhere since the look before",
+                        false => "the last two looks did not find the same loop; try again",
+                    };
+                    debug!(tid = %self.tid, "the patience starts afresh: {why}");
+                    incident.doubts.put_off(context.now());
+                    if incident.order.as_ref().is_some_and(|(_, given)| given <= began) {
+                        context.shared.answer(incident, Some(why));
+                    }
+                }
+                streak.insert(Streak::begin(place, verdict, &self.clock, context.now()))
+            }
+        };
+        let memory = found.circumstances.as_ref().and_then(|process| process.memory);
+        streak.note_memory(context.now(), memory.filter(|_| found.signs.takes_memory));
+    }
+
+    fn found_stuck(&mut self, kind: IncidentKind, found: &Observation, context: &mut Context) -> Sequel {
+        context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
+        let overdue = match kind {
+            IncidentKind::Loop => self.grounds.innermost_call(),
+            IncidentKind::Timeout => self.grounds.call_past_limit(self.clock.worked),
+        };
+        let (worker, since) = (self.worker, self.since);
+        let incident = self.incident.get_or_insert_with(|| open(kind, worker, since, found, context));
+        (incident.call, incident.doubts.calm_looks) = (overdue.map(|overdue| overdue.call.clone()), 0);
+        // The record of an action keeps the evidence on which it was taken.
+        if incident.state.taken().is_none() {
+            let place = place_of(&found.report);
+            if incident.record.kind != kind || !is_same_code(&place_of(&incident.record.thread), &place) {
+                incident.record.fingerprint = fingerprint(&place);
+            }
+            if incident.record.kind != kind {
+                incident.explain_as_loop();
+            }
+            let record = &mut incident.record;
+            // The store knows an incident by its first thread, and a goroutine moves.
+            record.thread = ThreadReport { tid: record.thread.tid, ..found.report.clone() };
+            record.call = overdue.map(|overdue| overdue.describe(context.now()));
+            if let Some(process) = &found.circumstances {
+                (record.connections, record.callers) = (process.connections.clone(), process.callers.clone());
+                record.other_threads = process.other_threads;
+            }
+            incident.note_still_stuck(&context.process.cpu);
+            context.shared.outbox.store(incident, Some(found.evidence.clone()));
+        }
+        Sequel::Decide
+    }
+
+    fn found_calm(&mut self, LastLook { began, found }: &LastLook, context: &mut Context) -> Sequel {
+        let judgement = &found.report.judgement;
+        if self.streak.take().is_some() {
+            debug!(tid = %self.tid, "the patience starts afresh: a look found it {}", judgement.verdict);
+        }
+        let Some(incident) = &mut self.incident else { return Sequel::Nothing };
+        if incident.order.as_ref().is_some_and(|(_, given)| given <= began) {
+            let why = format!("a fresh look found it {}: {}", judgement.verdict, judgement.reason);
+            context.shared.answer(incident, Some(&why));
+        }
+        let doubts = &mut incident.doubts;
+        if incident.record.kind != IncidentKind::Loop || found.signs.is_inconclusive {
+            doubts.calm_looks = 0;
+            return Sequel::Nothing;
+        }
+        doubts.calm_looks += 1;
+        if doubts.calm_looks
+            >= if found.signs.is_near_miss { NEAR_MISSES_TO_RECOVER } else { CALM_LOOKS_TO_RECOVER }
+        {
+            return Sequel::Recovered;
+        }
+        self.looks.hasten(context.now().max(doubts.retry_at), Priority::Decisive);
+        Sequel::Nothing
+    }
+
+    /// The incident is returned for its CPU after to be measured.
+    pub fn close_incident(&mut self, ending: Ending, context: &mut Context) -> Option<OpenIncident> {
+        (self.streak, self.since) = (None, context.process.cpu.latest());
+        let mut incident = self.incident.take()?;
+        self.looks.hasten(context.now(), Priority::Routine);
+        context.shared.answer(&mut incident, Some("it is over, or no longer watched"));
+        context.shared.outbox.hooks.cancel_before(incident.key);
+        incident.close(ending, &context.process.cpu);
+        context.shared.outbox.store(&incident, None);
+        Some(incident)
+    }
+}
+
+fn open(
+    kind: IncidentKind,
+    worker: Worker,
+    since: CpuSample,
+    found: &Observation,
+    context: &mut Context,
+) -> OpenIncident {
+    context.count(Tally::Incident, 1);
+    let (process, watch, around) = (context.process, &context.process.watch, found.circumstances.as_ref());
+    let placement = around.map(|around| around.placement.clone()).unwrap_or_default();
+    let trail = Trail {
+        process: process.identity.clone(),
+        goroutine: if let Worker::Goroutine(g) = worker { Some(g) } else { None },
+        is_ordered: false,
+        target: Some(watch.spec.target.clone()),
+    };
+    let record = Incident {
+        id: 0,
+        opened: context.shared.now.wall,
+        host: context.shared.host.clone(),
+        watch: watch.spec.name.clone(),
+        fingerprint: fingerprint(&place_of(&found.report)),
+        kind,
+        pid: process.identity.pid,
+        command: around.map_or(&process.name, |around| &around.name).clone(),
+        ends_container: placement.inner_pid == Some(1),
+        placement,
+        trail: (watch.origin != Origin::Foreground).then_some(trail),
+        thread: found.report.clone(),
+        call: None,
+        action: Action::Report.to_string(),
+        due: false,
+        withheld: None,
+        signals: Vec::new(),
+        other_threads: 0,
+        connections: Default::default(),
+        callers: Vec::new(),
+        outcome: Outcome::StillLooping,
+        duration_ms: 0.0,
+        cpu: Default::default(),
+    };
+    OpenIncident::open(context.shared.next_key(), record, since, process.cpu.latest().at)
+}

@@ -1,0 +1,11 @@
+//! Evidence in, verdict out. Everything here is pure.
+
+pub mod marked;
+pub mod replica;
+#[cfg(test)]
+mod samples;
+mod signs;
+mod thread;
+
+pub use signs::{Growth, signs};
+pub use thread::{judge, replica_purpose};

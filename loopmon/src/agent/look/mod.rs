@@ -1,0 +1,236 @@
+//! One look at one suspect, on a thread of its own: inspect, then judge.
+
+mod circumstances;
+mod markers;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use loopmon_core::News;
+use loopmon_symbols::Symbols;
+
+use super::examine::Examiner;
+use super::message::{self, Message};
+use super::tracker::{self, Catalogue, Note, Request};
+use crate::inspect::{self, FirstSight, Goroutine, MemoryPool, Stack, StackError};
+use crate::model::{
+    Activity, Call, CallFrame, Evidence, Look, LoopFrame, Observation, Presence, RunTimes, ThreadReport,
+    Worker,
+};
+use crate::probe::{OpenCalls, Sampler};
+use crate::process::{Process, Thread, monotonic_now};
+use crate::verdict::{self, Growth};
+
+/// What all the looks share.
+#[derive(Clone)]
+pub struct Instruments {
+    pub symbols: Arc<Symbols>,
+    pub sampler: Arc<Sampler>,
+    pub calls: OpenCalls,
+    pub memory: Arc<MemoryPool>,
+    pub driver: message::Sender,
+    pub tracker: tracker::Sender,
+}
+
+pub struct LookJob {
+    look: Look,
+    process: Arc<Process>,
+    catalogue: Arc<Catalogue>,
+    instruments: Instruments,
+    started: Duration,
+}
+
+/// Of the thread, when the look began.
+#[derive(Clone, Copy, Default)]
+struct Baseline {
+    times: Option<RunTimes>,
+    faults_and_pages: Option<(u64, u64)>,
+}
+
+struct Gathered {
+    evidence: Evidence,
+    loop_frame: Option<LoopFrame>,
+    call_words: Vec<u64>,
+    replica_time: Duration,
+}
+
+impl From<Activity> for Gathered {
+    fn from(activity: Activity) -> Self {
+        Self {
+            evidence: Evidence::of(activity),
+            loop_frame: None,
+            call_words: Vec::new(),
+            replica_time: Duration::ZERO,
+        }
+    }
+}
+
+impl LookJob {
+    pub fn new(
+        look: Look,
+        process: Arc<Process>,
+        catalogue: Arc<Catalogue>,
+        instruments: Instruments,
+    ) -> Self {
+        Self { look, process, catalogue, instruments, started: monotonic_now() }
+    }
+
+    pub fn run(self) {
+        let mut thread = self.process.thread(self.look.tid);
+        let before =
+            Baseline { times: thread.run_times().ok(), faults_and_pages: thread.faults_and_pages().ok() };
+        let mut replica_time = Duration::ZERO;
+        // A look that never reported would hold its suspect, and its share of the budget, for good.
+        let found = catch_unwind(AssertUnwindSafe(|| {
+            let gathered = self.gather(&mut thread, before.times).unwrap_or_else(|error| {
+                if matches!(error, StackError::Gone) {
+                    self.tell_presence(Presence {
+                        tid: self.look.tid,
+                        on_stack: Vec::new(),
+                        gone: self.look.calls.clone(),
+                    });
+                }
+                Some(Activity::from(error).into())
+            })?;
+            replica_time = gathered.replica_time;
+            Some(self.judge(gathered, thread, before))
+        }));
+        let found = found.unwrap_or_else(|_| {
+            Some(self.judge(Activity::Unreadable(Examiner::BUG.into()).into(), thread, before))
+        });
+        // The exit of a process is about to be dealt with as such.
+        let found = found.filter(|_| self.process.live_thread().is_ok()).map(Box::new);
+        let (process, look) = (self.look.process, self.look.id);
+        let cpu = Message::news(process, News::Cpu(self.process.cpu_sample(None)));
+        self.instruments
+            .driver
+            .send(Message::Batch(vec![cpu, Message::Looked { process, look, found, replica_time }]));
+    }
+
+    /// `None` when it turns out that there is nothing to judge.
+    fn gather<'a>(
+        &'a self,
+        thread: &mut Thread<'a>,
+        times: Option<RunTimes>,
+    ) -> Result<Option<Gathered>, StackError> {
+        let (look, process, symbols) = (&self.look, &self.process, &self.instruments.symbols);
+        let examiner = Examiner::new(process, symbols)?
+            .stretching_from(times)
+            .within(look.effort, &self.instruments.memory);
+        let modules = &examiner.modules;
+        let reads_and_writes = thread.reads_and_writes().ok();
+        let (goroutine, stack, stack_top, is_parked) = match look.worker {
+            Worker::Thread(_) => {
+                (None, Stack::of_thread(*thread, modules, symbols, highest_frame(&look.calls))?, 0, false)
+            }
+            Worker::Goroutine(g) => {
+                let found = Goroutine::find(process, g, modules, symbols)?.ok_or(StackError::Gone)?;
+                *thread = found.thread.unwrap_or(*thread);
+                (Some(g), found.stack, found.stack_top, found.thread.is_none())
+            }
+        };
+
+        let mut presence = Presence { tid: thread.tid, on_stack: Vec::new(), gone: Vec::new() };
+        for call in &look.calls {
+            match inspect::is_on_stack(call, &stack, stack_top, modules) {
+                Some(true) if self.instruments.calls.has(call) => presence.on_stack.push(call.clone()),
+                Some(false) => presence.gone.push(call.clone()),
+                _ => {}
+            }
+        }
+        let is_suspect = look.is_suspect_anyway || !presence.on_stack.is_empty();
+        self.tell_presence(presence);
+        if !is_suspect {
+            return Ok(None);
+        }
+
+        let activity = if is_parked { Activity::Parked } else { inspect::observe(*thread)? };
+        let runs = matches!(activity, Activity::Running | Activity::Napping);
+        let markers = runs.then(|| self.sample_markers(*thread, &stack, modules)).flatten();
+        let evidence = Evidence { markers, ..Evidence::of(activity) };
+        let (purpose, deadline) =
+            (verdict::replica_purpose(&evidence, look.rule), Instant::now() + look.effort.replica_time);
+        let examined = examiner.complete(*thread, goroutine, &stack, evidence, purpose, deadline);
+
+        let judgement = verdict::judge(&examined.evidence, look.rule);
+        let sight = FirstSight {
+            stack: &stack,
+            stack_top,
+            reads_and_writes: reads_and_writes.filter(|_| goroutine.is_none()),
+        };
+        let holder = || {
+            let named = inspect::name_addresses(&stack.instructions().collect::<Vec<_>>(), modules, symbols);
+            inspect::depth_of(judgement.place.as_ref()?, &named)
+        };
+        Ok(Some(Gathered {
+            loop_frame: judgement
+                .verdict
+                .repeats()
+                .then(|| sight.loop_frame(&examined.evidence, examined.positions, holder))
+                .flatten(),
+            call_words: sight.call_words(&examiner.language().cursors(*thread)),
+            evidence: examined.evidence,
+            replica_time: examined.replica_time,
+        }))
+    }
+
+    fn tell_presence(&self, mut presence: Presence) {
+        if self.process.live_thread().is_err() {
+            presence.gone.clear();
+        }
+        let cpu = (!presence.gone.is_empty()).then(|| News::Cpu(self.process.cpu_sample(None)));
+        let gone = presence.gone.clone();
+        let news = cpu.into_iter().chain([News::Located(self.look.id, presence)]);
+        self.instruments
+            .driver
+            .send(Message::Batch(news.map(|news| Message::news(self.look.process, news)).collect()));
+        gone.iter().for_each(|call| self.instruments.calls.discard(call));
+    }
+
+    fn judge(&self, gathered: Gathered, thread: Thread, before: Baseline) -> Observation {
+        let Gathered { evidence, loop_frame, call_words, .. } = gathered;
+        let on_cpu = || thread.run_times().ok()?.on_cpu.checked_sub(before.times?.on_cpu);
+        let elapsed = monotonic_now() - self.started;
+        let report = ThreadReport {
+            tid: thread.tid,
+            name: evidence.thread_name.clone().or_else(|| thread.name().ok()).unwrap_or_default(),
+            cpu_percent: on_cpu()
+                .filter(|_| thread.tid == self.look.tid)
+                .map(|time| inspect::percent(time, elapsed)),
+            judgement: verdict::judge(&evidence, self.look.rule),
+        };
+        let verdict = report.judgement.verdict;
+        let may_be_stuck = verdict.repeats() || verdict.can_time_out() && !self.look.calls.is_empty();
+        let circumstances =
+            may_be_stuck.then(|| self.circumstances(thread, &report.judgement, loop_frame).ok()).flatten();
+
+        let callers = circumstances.iter().flat_map(|around| &around.callers);
+        for link in callers.flat_map(|chain| &chain.links[..chain.links.len() - 1]) {
+            self.instruments.tracker.send(Request::Caller(link.pid, link.tid));
+        }
+        let chain = report.judgement.chain.as_ref().filter(|chain| chain.ends_at_busy_server());
+        if let Some(callee) = chain.and_then(|chain| Process::open(chain.last().pid).ok()) {
+            self.instruments
+                .tracker
+                .send(Request::Note(self.process.clone(), Note::WaitsOn(self.look.worker, callee)));
+        }
+        let page_size = procfs::page_size();
+        let grown = before.faults_and_pages.zip(self.process.thread(self.look.tid).faults_and_pages().ok());
+        let growth = grown.map_or_else(Growth::default, |(then, now)| Growth {
+            resident: now.1.saturating_sub(then.1) * page_size,
+            own_faults: now.0.saturating_sub(then.0),
+            page_size,
+        });
+        let signs = verdict::signs(&evidence, verdict, self.look.earlier.as_deref(), growth);
+        Observation { report, evidence: Arc::new(evidence.abridged()), signs, circumstances, call_words }
+    }
+}
+
+fn highest_frame(calls: &[Call]) -> u64 {
+    let address = |call: &Call| match call.frame {
+        CallFrame::Function { slot: address, .. } | CallFrame::Scope { guard: address } => address,
+        CallFrame::GoFunction { .. } => 0,
+    };
+    calls.iter().map(address).max().unwrap_or(0)
+}

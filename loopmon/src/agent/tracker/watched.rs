@@ -1,0 +1,327 @@
+//! One watched process: its probes, its overdue calls and its samples.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use loopmon_core::{CpuBound, Input, News, Sample, Tracked};
+use nix::sys::epoll::{EpollEvent, EpollFlags};
+
+use super::anomaly::Anomaly;
+use super::catalogue::Surveyed;
+use super::coverage::Coverage;
+use super::cpu_bound::CpuBoundThreads;
+use super::goroutines::GoroutineSearch;
+use super::learning::Exclusions;
+use super::sampling::sample_worker;
+use super::{Note, Services, Watch};
+use crate::agent::message::Message;
+use crate::model::{Call, CpuSample, FinishedCall, FunctionId, ProcessId, Tid, WatchId, Worker};
+use crate::process::{Process, monotonic_now};
+use crate::timing::{Allowance, Change};
+
+/// A deep recursion has a record for every frame.
+const MOST_OVERDUE_CALLS: usize = 16_384;
+/// One reading of its CPU serves all the news of this much time.
+const SAME_MOMENT: Duration = Duration::from_millis(10);
+/// A window of timing lasts for this long at least, and for as long again as detaching takes.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct Watched {
+    id: ProcessId,
+    pub process: Arc<Process>,
+    pub watch: WatchId,
+    pub coverage: Coverage,
+    phase: Phase,
+    /// Whether its forks wake the tracker.
+    is_urgent: bool,
+    allowance: Allowance,
+    next_review: Duration,
+    /// Those that the supervisor has been told of, by what their finished records will show.
+    overdue: HashMap<(Worker, FunctionId, Duration), Call>,
+    exclusions: Exclusions,
+    /// Since the last sample.
+    finished_calls: u64,
+    /// The supervisor's suspects.
+    tracked: Vec<Tracked>,
+    cpu_bound: CpuBoundThreads,
+    goroutine_search: GoroutineSearch,
+    anomaly: Anomaly,
+    skips_sample: bool,
+    /// When its CPU was last read for some news.
+    measured_at: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Still loopmon's own launcher.
+    AwaitingExec,
+    Running,
+    /// The thread that first held its probes has exited, usually with the rest.
+    LostAnchor {
+        is_success: bool,
+    },
+}
+
+impl Watched {
+    pub fn join(process: Process, watch_id: WatchId, watch: &Watch, services: &mut Services) -> Result<Self> {
+        let (identity, name) = (process.identity()?, process.name()?);
+        let anchor = process.live_thread().map_or(process.pid().main_thread(), |thread| thread.tid);
+        services.probes.life.enrol(process.pid(), watch_id, anchor, watch.is_prompt())?;
+        services.epoll.add(process.pidfd(), EpollEvent::new(EpollFlags::EPOLLIN, process.pid().0 as u64))?;
+        services.last_process += 1;
+        let (id, process) = (ProcessId(services.last_process), Arc::new(process));
+        services.outbox.push(Message::Handle {
+            id,
+            process: process.clone(),
+            catalogue: watch.catalogue.clone(),
+        });
+        services.outbox.input(Input::Joined { process: id, watch: watch_id, identity, name });
+        services.outbox.news(id, News::Cpu(process.cpu_sample(Some(services.host))));
+        Ok(Self {
+            id,
+            process,
+            watch: watch_id,
+            coverage: Coverage::new(anchor),
+            phase: Phase::Running,
+            is_urgent: watch.is_prompt(),
+            allowance: Allowance::new(monotonic_now()),
+            next_review: Duration::ZERO,
+            overdue: HashMap::new(),
+            exclusions: Exclusions::default(),
+            finished_calls: 0,
+            tracked: Vec::new(),
+            cpu_bound: CpuBoundThreads::default(),
+            goroutine_search: GoroutineSearch::default(),
+            anomaly: Anomaly::default(),
+            skips_sample: false,
+            measured_at: Duration::ZERO,
+        })
+    }
+
+    pub fn set_urgent(&mut self, is_urgent: bool, services: &mut Services) {
+        // A pid that has passed to a stranger must not be enrolled again.
+        if std::mem::replace(&mut self.is_urgent, is_urgent) != is_urgent && !self.process.has_exited() {
+            let _ =
+                services.probes.life.enrol(self.process.pid(), self.watch, self.coverage.anchor(), is_urgent);
+        }
+    }
+
+    pub fn await_exec(&mut self) {
+        self.phase = Phase::AwaitingExec;
+    }
+
+    pub fn cover(&mut self, files: Vec<Arc<Surveyed>>, services: &mut Services, watch: &mut Watch) {
+        self.coverage.cover(files, &self.process, services, watch);
+        self.coverage.settle();
+    }
+
+    pub fn inherit_probes(&mut self, parent: Option<&Self>, services: &mut Services, watch: &mut Watch) {
+        match parent {
+            Some(parent) => self.coverage.inherit(&parent.coverage, &self.process, services, watch),
+            None if watch.is_prompt() => self.coverage.expect_new_files(),
+            None => {}
+        }
+    }
+
+    pub fn executed(&mut self, services: &mut Services, watch: &mut Watch) {
+        // The records of calls that the old program left open are found out when they fall due.
+        self.overdue.clear();
+        self.tell(News::Executed, services);
+        // An exec by another thread ends the anchor, and gives that thread the process's id.
+        if matches!(std::mem::replace(&mut self.phase, Phase::Running), Phase::LostAnchor { .. }) {
+            self.move_anchor(self.process.pid().main_thread(), services, watch);
+        }
+        if watch.is_prompt() {
+            self.coverage.expect_new_files();
+        }
+    }
+
+    pub fn anchor_exited(&mut self, is_success: bool, services: &mut Services, watch: &mut Watch) {
+        self.phase = Phase::LostAnchor { is_success };
+        if let Ok(heir) = self.process.live_thread().map(|thread| thread.tid) {
+            self.move_anchor(heir, services, watch);
+        }
+    }
+
+    fn move_anchor(&mut self, anchor: Tid, services: &mut Services, watch: &mut Watch) {
+        if services.probes.life.enrol(self.process.pid(), self.watch, anchor, self.is_urgent).is_ok() {
+            self.coverage.move_anchor(anchor, &self.process, services, watch);
+        }
+    }
+
+    pub fn exited(self, services: &mut Services) {
+        // If the pid is in use again, the kernel has already put its entry right.
+        if Process::open(self.process.pid()).is_err() {
+            services.probes.life.forget(self.process.pid());
+        }
+        let is_success = self.phase == Phase::LostAnchor { is_success: true };
+        self.leave(News::Exited { is_success }, services);
+    }
+
+    pub fn leave(mut self, how: News, services: &mut Services) {
+        let _ = services.epoll.delete(self.process.pidfd());
+        services.outbox.news(self.id, News::Calls(self.finished_calls));
+        self.tell(how, services);
+    }
+
+    /// For news that can open or close an incident, whose CPU is then of that very moment.
+    fn tell(&mut self, news: News, services: &mut Services) {
+        if monotonic_now() >= self.measured_at + SAME_MOMENT {
+            let cpu = self
+                .process
+                .cpu_sample((self.tracked.is_empty() && self.overdue.is_empty()).then_some(services.host));
+            self.measured_at = cpu.at;
+            services.outbox.news(self.id, News::Cpu(cpu));
+        }
+        services.outbox.news(self.id, news);
+    }
+
+    pub fn receive(&mut self, note: Note, services: &mut Services, watch: &mut Watch) {
+        let now = monotonic_now();
+        match note {
+            Note::Track(tracked) => self.tracked = tracked,
+            Note::DoNotLearn(worker) => self.exclusions.note_stuck(worker, now),
+            Note::WaitsOn(worker, callee) => self.exclusions.note_callee(worker, callee, now),
+            Note::Scanned(scan) => self.coverage.scanned(scan, &self.process, services, watch),
+            Note::FoundGoroutine { found: Some((g, tid)), since } => {
+                self.goroutine_search.note_found(g, now);
+                services.outbox.news(self.id, News::BusyGoroutine { g, tid, since });
+            }
+            Note::FoundGoroutine { found: None, .. } => {}
+        }
+    }
+
+    /// Counts it, and returns it if it was overdue.
+    pub fn finish_call(&mut self, call: &FinishedCall) -> Option<Call> {
+        self.finished_calls += 1;
+        self.anomaly.has_finished_calls = true;
+        self.allowance.note_call(call.function);
+        (!self.overdue.is_empty())
+            .then(|| self.overdue.remove(&(call.worker, call.function, call.started)))?
+    }
+
+    pub fn may_learn_from(&self, call: &FinishedCall) -> bool {
+        let is_whole =
+            self.coverage.has_timed(call.function, call.started) || self.coverage.is_resting(call.function);
+        is_whole && !self.exclusions.excludes(call)
+    }
+
+    /// This thread waits on a loop. So may any overdue call of its process, through a lock or an event loop.
+    pub fn excuse_calls(&mut self, waiter: Tid) {
+        for worker in self.tracked.iter().map(|tracked| tracked.worker).chain([Worker::Thread(waiter)]) {
+            self.exclusions.note_stuck(worker, monotonic_now());
+        }
+    }
+
+    pub fn tell_overdue(&mut self, call: Call, bound: Duration, services: &mut Services) {
+        let key = (call.worker(), call.function(), call.started);
+        if self.overdue.len() < MOST_OVERDUE_CALLS && self.overdue.insert(key, call.clone()).is_none() {
+            self.tell(News::Overdue { call, bound }, services);
+        }
+    }
+
+    pub fn tell_return(&mut self, call: Call, at: Duration, services: &mut Services) {
+        self.tell(News::Returned { call, at }, services);
+    }
+
+    /// For calls whose finished record was dropped, or that left without passing an exit.
+    pub fn tell_closed_calls(&mut self, services: &mut Services) {
+        let closed = self.overdue.extract_if(|_, call| !services.probes.calls.open.has(call));
+        for call in closed.map(|(_, call)| call).collect::<Vec<_>>() {
+            self.tell_return(call, monotonic_now(), services);
+        }
+    }
+
+    /// About three times a second. In a crowd, a process that uses next to no CPU skips every other time.
+    pub fn sample(&mut self, is_crowd: bool, services: &mut Services, watch: &mut Watch) {
+        let is_quiet = is_crowd && self.tracked.is_empty() && self.cpu_bound.is_quiet();
+        self.skips_sample = is_quiet && !self.skips_sample;
+        if self.skips_sample {
+            return;
+        }
+        let now = self.process.cpu_sample(Some(services.host));
+        services.outbox.quiet_news(self.id, News::Cpu(now));
+        if self.phase == Phase::AwaitingExec {
+            return;
+        }
+        self.exclusions.keep_callees_of(|worker| self.tracked.iter().any(|tracked| tracked.worker == worker));
+        if self.finished_calls > 0 {
+            services.outbox.quiet_news(self.id, News::Calls(std::mem::take(&mut self.finished_calls)));
+        }
+        if (watch.is_prompt() || self.cpu_bound.has_stirred()) && (!is_quiet || self.anomaly.is_due(now.at)) {
+            self.coverage.rescan(now.process, &self.process, services, watch);
+        }
+        if self.anomaly.is_due(now.at) {
+            let suspects = self.anomaly.read(&self.process, now, self.allowance.is_resting());
+            services.outbox.quiet_news(self.id, News::AnomalyScore(self.anomaly.score()));
+            suspects.into_iter().for_each(|threads| services.outbox.news(self.id, News::Anomalous(threads)));
+        }
+        let cpu_bound = self.find_cpu_bound(now, services);
+        if !self.tracked.is_empty()
+            || matches!(&cpu_bound, Some(CpuBound::Threads(threads)) if !threads.is_empty())
+        {
+            let needs_memory = self.tracked.iter().any(|tracked| tracked.needs_memory);
+            let sample = Sample {
+                at: now.at,
+                workers: self
+                    .tracked
+                    .iter()
+                    .map(|tracked| sample_worker(&self.process, tracked, now))
+                    .collect(),
+                cpu_bound,
+                memory: needs_memory.then(|| self.process.memory_use().ok()).flatten(),
+                name: self.process.name().ok(),
+                is_exiting: self.process.live_thread().is_err(),
+            };
+            services.outbox.news(self.id, News::Sample(Box::new(sample)));
+        }
+    }
+
+    fn find_cpu_bound(&mut self, now: CpuSample, services: &Services) -> Option<CpuBound> {
+        if !self.coverage.is_go() {
+            let threads = self.cpu_bound.update(&self.process, now.at, now.process)?;
+            return Some(CpuBound::Threads(threads.into_iter().collect()));
+        }
+        self.cpu_bound.end_window(now.at, now.process);
+        let since = self.cpu_bound.process_since(now.at);
+        self.goroutine_search.start_if_due(&self.process, since, now.at, services);
+        Some(CpuBound::Goroutines(since.is_some()))
+    }
+
+    /// Times hot functions in windows, so that the probes stay within the policy's overhead, and looks for
+    /// the files of a program that is starting.
+    pub fn tend_probes(&mut self, services: &mut Services, watch: &mut Watch) {
+        let now = monotonic_now();
+        if now >= self.next_review && !self.allowance.is_idle() {
+            self.next_review = now + REVIEW_INTERVAL;
+            match self.allowance.review(now, watch.spec.policy.overhead, services.call_cost) {
+                Some(Change::Rest(functions)) => {
+                    functions.iter().for_each(|&function| services.timings.note_rest(function, now));
+                    self.overdue.retain(|(_, function, _), _| !functions.contains(function));
+                    self.coverage.rest(&functions, &self.process, services, watch);
+                    services.outbox.news(self.id, News::Untimed(functions));
+                }
+                Some(Change::WakeAll) => {
+                    self.coverage.wake_all(&self.process, services, watch);
+                    services.review_by = Some(now + REVIEW_INTERVAL);
+                }
+                None => {}
+            }
+        }
+        if self.coverage.next_early_scan().is_some() {
+            self.coverage.scan_if_changed(&self.process, services, watch);
+        }
+    }
+
+    /// Without any, it needs attention only when it is sampled.
+    pub fn has_business(&self) -> bool {
+        !self.allowance.is_idle() || self.next_deadline().is_some()
+    }
+
+    /// Whatever else falls due is met within a scan's interval.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.coverage.next_early_scan()
+    }
+}

@@ -1,0 +1,59 @@
+//! A worker that leaves its loop after the deciding copy is not signalled.
+
+use std::process::Command;
+use std::time::Duration;
+
+use loopmon_tests::{DEADLINE, Fixture, Host, Process, Signal, fixtures, procfs};
+
+/// The target counts each pause as a sleep.
+fn pauses(target: &Process) -> Option<u64> {
+    procfs::status(target.pid(), "voluntary_ctxt_switches")?
+        .parse()
+        .ok()
+        .filter(|_| !procfs::has_exited(target.pid()))
+}
+
+/// Rescues it after that many pauses. Returns how many there were, and whether it was killed after its rescue.
+fn trial(host: &Host, command: &mut Command, rescue_after: u64) -> (u64, bool) {
+    let mut target = Process::start(command);
+    let (before, mut seen) = (pauses(&target).unwrap(), 0);
+    let mut watch = host.watch(&[&target], "--action kill --patience 0s");
+    let deadline = std::time::Instant::now() + DEADLINE;
+    while let Some(count) = pauses(&target).filter(|_| seen < rescue_after) {
+        assert!(
+            std::time::Instant::now() < deadline,
+            "it was neither paused {rescue_after} times nor killed"
+        );
+        seen = count - before;
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    if target.is_running() {
+        target.signal(Signal::SIGUSR1);
+    }
+    let was_killed = watch.event("incident")["outcome"] == "ended";
+    (seen, was_killed && target.finish().stdout.contains("rescued"))
+}
+
+/// The first trial finds how many pauses lead to the signal. The last few of them are the deciding look's.
+fn assert_never_killed_once_rescued(command: &mut Command) {
+    let host = Host::alone();
+    let (all, _) = trial(&host, command, u64::MAX);
+    for pause in all - 2..=all {
+        assert!(!trial(&host, command, pause).1, "it was killed after a rescue at pause {pause} of {all}");
+    }
+}
+
+#[test]
+fn one_that_goes_to_sleep() {
+    assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("sleep"));
+}
+
+#[test]
+fn one_that_goes_on_to_work_in_the_caller() {
+    assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("work"));
+}
+
+#[test]
+fn one_that_goes_on_to_work_in_the_same_python_function() {
+    assert_never_killed_once_rescued(Command::new("python3").arg(fixtures::source("python/rescued.py")));
+}
