@@ -2,6 +2,7 @@
 
 mod bench;
 mod ebpf;
+mod guards;
 mod package;
 mod shell;
 mod test;
@@ -18,6 +19,8 @@ enum Task {
     Ebpf(ebpf::Options),
     /// Build loopmon and run every test, through sudo unless you are root
     Test(test::Options),
+    /// Take out each guard before a signal in turn, and check that the simulated histories notice
+    Guards,
     /// Run the core end-to-end tests on Debian's 6.1 and 6.12 kernels, under QEMU
     Vm(vm::Options),
     /// Measure a release build, through sudo unless you are root
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Guards => guards::run(),
         Task::Vm(options) => vm::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Package(options) => package::run(&options),

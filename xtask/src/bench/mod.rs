@@ -1,6 +1,7 @@
 //! The benchmarks, a file each. docs/benchmarks.md describes them.
 
 mod accuracy;
+mod budget;
 mod call_cost;
 mod figure;
 mod footprint;
@@ -52,6 +53,8 @@ enum Benchmark {
     Healthy(healthy::Options),
     /// The verdicts of `check` on generated C loops whose fate is known
     Loops(loops::Options),
+    /// What looks cost beside healthy work, and how soon twenty hangs at once are found and ended
+    Budget,
     /// The agent's cost beside 200 processes with 10,000 threads, and beside a tenth of that
     Scale,
     /// What `instrument` marks in SQLite and two crates, and what that costs
@@ -95,6 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Chart(options) => accuracy::chart(&host, options),
             Benchmark::Rivals => rivals::run(&host),
             Benchmark::Throughput => throughput::run(&host),
+            Benchmark::Budget => budget::run(&host),
             Benchmark::Scale => scale::run(&host),
             Benchmark::Soak(options) => scale::soak(&host, options),
         }?;

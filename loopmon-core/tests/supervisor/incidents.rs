@@ -1,0 +1,127 @@
+//! An incident's life, and its hooks.
+
+use loopmon_core::model::{Event, Hooks, Outcome, Tally};
+use loopmon_core::{Moment, Settings};
+use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+
+use crate::program::{Doing, INFINITE, RUNAWAY};
+use crate::world::World;
+use crate::{policy, seconds};
+
+fn outcomes(world: &World) -> Vec<Outcome> {
+    world.store.values().map(|incident| incident.outcome).collect()
+}
+
+fn with_hooks(settings: &str) -> World {
+    let hooks = Hooks { before: vec!["/before".into()], after: vec!["/after".into()], ..Hooks::default() };
+    World::seeded(0, policy(settings), Settings { hooks, ..Settings::default() })
+}
+
+#[test]
+fn terminate_kills_only_a_loop_that_outlasts_the_grace() {
+    for (recovers, expected) in [(false, &[SIGTERM, SIGKILL][..]), (true, &[SIGTERM])] {
+        let mut world = World::new(policy("action=terminate"));
+        let program = world.start_as(INFINITE, |program| program.ignores_sigterm = true);
+        world.run(6.0);
+        if recovers {
+            world.set(program, 0, Doing::Work);
+        }
+        world.run(30.0);
+        assert_eq!((&world.signals()[..], outcomes(&world)), (expected, vec![Outcome::Ended]));
+    }
+}
+
+#[test]
+fn the_loops_of_one_process_share_one_signal() {
+    let mut world = World::new(policy("action=terminate"));
+    let program = world.start(INFINITE);
+    world.set(program, 1, INFINITE);
+    world.run(10.0);
+    assert_eq!((world.signals(), outcomes(&world)), (vec![SIGTERM], vec![Outcome::Ended; 2]));
+    assert!(
+        world
+            .store
+            .values()
+            .all(|incident| incident.signals.len() == 1 && incident.cpu.cpu_after_percent == Some(0.0))
+    );
+}
+
+#[test]
+fn a_reload_that_changes_the_functions_goes_on_with_an_open_incident() {
+    let mut world = World::new(policy(""));
+    let program = world.start(RUNAWAY);
+    world.run(5.0);
+    world.reload(|spec, _| spec.functions = vec!["handle".into()]);
+    world.run(5.0);
+    assert!(!world.events.iter().any(|(_, event)| matches!(event, Event::Incident(_))));
+    world.exit(program);
+    world.run(2.0);
+    assert_eq!(outcomes(&world), [Outcome::EndedByOther]);
+}
+
+#[test]
+fn a_restart_finishes_a_terminate_but_only_on_fresh_looks() {
+    let mut world = World::new(policy("action=terminate"));
+    world.start_as(INFINITE, |program| program.ignores_sigterm = true);
+    world.run(3.0);
+    world.crash_and_restart();
+    assert!(world.run_until(seconds(10.0), |world| world.signals() == [SIGTERM, SIGKILL]) > seconds(5.0));
+    world.run(1.0);
+    assert_eq!(outcomes(&world), [Outcome::Ended]);
+}
+
+#[test]
+fn a_pid_that_is_used_again_inherits_no_incident() {
+    let mut world = World::new(policy("action=kill"));
+    let program = world.start(RUNAWAY);
+    world.run(9.0);
+    world.exit(program);
+    let heir = world.start(Doing::Work);
+    world.run(30.0);
+    assert_eq!(world.programs[program].identity.pid, world.programs[heir].identity.pid);
+    assert_eq!((world.signals(), outcomes(&world)), (vec![], vec![Outcome::EndedByOther]));
+}
+
+#[test]
+fn in_a_storm_every_hook_runs() {
+    let mut world = with_hooks("action=kill");
+    world.weather.hook = 5000..=5000;
+    (0..20).for_each(|_| _ = world.start(INFINITE));
+    world.run(60.0);
+    let after = world.hooks.iter().filter(|(moment, _)| *moment == Moment::After).count();
+    assert_eq!((world.signals().len(), world.hooks.len(), after), (20, 40, 20));
+}
+
+#[test]
+fn a_hook_that_is_dropped_is_counted() {
+    let hooks = Hooks { after: vec!["/after".into()], ..Hooks::default() };
+    let mut world = World::seeded(0, policy("action=kill"), Settings { hooks, ..Settings::default() });
+    world.weather.hook = 60_000..=60_000;
+    (0..20).for_each(|_| _ = world.start(INFINITE));
+    world.run(10.0);
+    world.stop();
+    assert_eq!(world.supervisor.totals()["api"][&Tally::HookFailure], 4);
+}
+
+#[test]
+fn a_loop_that_ends_during_the_hook_is_not_acted_on() {
+    let mut world = with_hooks("action=kill");
+    world.weather.hook = 5000..=5000;
+    let program = world.start(INFINITE);
+    world.run(4.0);
+    world.set(program, 0, Doing::Work);
+    world.run(30.0);
+    assert_eq!((world.signals(), outcomes(&world)), (vec![], vec![Outcome::Recovered]));
+}
+
+#[test]
+fn a_slow_store_holds_up_no_look_and_loses_no_news() {
+    let mut world = World::new(policy(""));
+    world.weather.write = 5000..=5000;
+    let programs = [(); 3].map(|()| world.start(RUNAWAY));
+    world.run(3.0);
+    assert_eq!(world.events.iter().filter(|(_, event)| matches!(event, Event::Verdict { .. })).count(), 3);
+    programs.into_iter().for_each(|program| world.exit(program));
+    world.run(60.0);
+    assert_eq!(outcomes(&world), [Outcome::EndedByOther; 3]);
+}

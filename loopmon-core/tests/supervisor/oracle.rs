@@ -1,0 +1,268 @@
+//! What must hold in every history. It knows what the processes really did, and shares no code with the guards.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use loopmon_core::model::*;
+use loopmon_core::{HookRun, Moment, OrderId, Permit, Settings};
+use nix::sys::signal::Signal;
+
+use crate::program::{Doing, Program};
+use crate::seconds;
+
+/// One look's result.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    began: Duration,
+    ended: Duration,
+    verdict: Verdict,
+    place: Option<Frame>,
+    signs: Signs,
+    identity: Identity,
+}
+
+#[derive(Debug)]
+pub struct Sent {
+    pub signal: Signal,
+    pub at: Duration,
+    process: Identity,
+    grounds: Grounds,
+    /// It is a policy's first step, and no crash has lost its record.
+    counts: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Grounds {
+    incident: u64,
+    is_ordered: bool,
+    is_second_step: bool,
+    is_for_process: bool,
+    grace: Duration,
+}
+
+#[derive(Default)]
+pub struct Oracle {
+    pub sent: Vec<Sent>,
+    pub is_stopping: bool,
+    looks: BTreeMap<(ProcessId, Tid), Vec<Seen>>,
+    orders: BTreeMap<OrderId, (u64, Action, Duration)>,
+    hooks_ended: BTreeMap<u64, Duration>,
+    permits: BTreeMap<ProcessId, Grounds>,
+    trusted_since: Duration,
+}
+
+impl Seen {
+    pub fn of(found: &Observation, began: Duration, ended: Duration) -> Self {
+        let (judgement, identity) =
+            (&found.report.judgement, found.circumstances.as_ref().unwrap().identity.clone());
+        Self {
+            began,
+            ended,
+            verdict: judgement.verdict,
+            place: judgement.place.clone(),
+            signs: found.signs,
+            identity,
+        }
+    }
+}
+
+impl Oracle {
+    pub fn distrust(&mut self, now: Duration) {
+        self.trusted_since = now;
+    }
+
+    pub fn note_look(&mut self, look: &Look, seen: Seen) {
+        self.looks.entry((look.process, look.tid)).or_default().push(seen);
+    }
+
+    pub fn note_order(&mut self, id: OrderId, incident: u64, action: Action, now: Duration) {
+        self.orders.insert(id, (incident, action, now));
+    }
+
+    pub fn note_answer(&mut self, id: OrderId) {
+        self.orders.remove(&id);
+    }
+
+    pub fn note_hook(&mut self, run: &HookRun, now: Duration) {
+        if run.moment != Moment::After {
+            self.hooks_ended.insert(run.incident.id, now);
+        }
+    }
+
+    pub fn forget_unstored(&mut self, store: &BTreeMap<u64, Incident>) {
+        self.sent.retain(|sent| Self::is_stored(sent, store));
+        // A crash can come between the storing of an incident that is due and its hook.
+        for incident in store.values().filter(|incident| incident.due) {
+            self.hooks_ended.entry(incident.id).or_default();
+        }
+        (self.orders, self.is_stopping) = Default::default();
+    }
+
+    pub fn is_stored(sent: &Sent, store: &BTreeMap<u64, Incident>) -> bool {
+        let incident = &store[&sent.grounds.incident];
+        let opened = incident.opened.duration_since(std::time::UNIX_EPOCH).unwrap();
+        let is_it =
+            |stored: &SentSignal| (opened + seconds(stored.at_ms / 1e3)).abs_diff(sent.at) < seconds(0.002);
+        incident.signals.iter().any(is_it)
+    }
+
+    pub fn check_write(incident: &Incident, store: &BTreeMap<u64, Incident>) {
+        let identity =
+            |incident: &Incident| (incident.trail.as_ref().unwrap().process.clone(), incident.thread.tid);
+        let is_open = |incident: &Incident| incident.outcome == Outcome::StillLooping;
+        let is_double = |other: &Incident| {
+            other.id != incident.id && is_open(other) && identity(other) == identity(incident)
+        };
+        assert!(!(is_open(incident) && store.values().any(is_double)), "an incident is doubled");
+        assert!(
+            store.get(&incident.id).is_none_or(|old| is_open(old) || old.outcome == incident.outcome),
+            "an outcome changed"
+        );
+    }
+
+    /// No permit is given without its evidence.
+    pub fn permitted(
+        &mut self,
+        permit: &Permit,
+        watch: &WatchSpec,
+        settings: &Settings,
+        store: &BTreeMap<u64, Incident>,
+        now: Duration,
+    ) {
+        let (policy, check) = (&watch.policy, permit.last_check());
+        assert!(check.frame.is_some() || check.call.is_some(), "a permit has no last check");
+        assert!(permit.expires() <= now + seconds(2.0), "a permit lasts too long");
+        let looks = &self.looks[&(permit.process(), check.tid)];
+        let last = looks.iter().max_by_key(|seen| seen.began).unwrap();
+        assert!(now <= last.began + seconds(35.0), "the evidence is old");
+        assert!(last.began >= self.trusted_since, "the look began before a reload or a stall");
+
+        let is_its = |incident: &&Incident| {
+            incident.trail.as_ref().unwrap().process == last.identity && incident.thread.tid == check.tid
+        };
+        let stored =
+            store.values().rfind(is_its).filter(|incident| incident.outcome == Outcome::StillLooping);
+        let incident = stored.expect("the incident is not stored").id;
+        let is_ordered =
+            self.orders.values().any(|&(about, _, given)| about == incident && given <= last.began);
+        let earlier =
+            self.sent.iter().rfind(|sent| sent.grounds.incident == incident).filter(|_| !is_ordered);
+        if let Some(first) = earlier {
+            assert_eq!(permit.step(), Step::SignalProcess(Signal::SIGKILL), "a process gets a second action");
+            assert!(
+                first.signal == Signal::SIGTERM && last.began >= first.at + first.grounds.grace,
+                "the grace is cut short"
+            );
+        } else if !is_ordered {
+            let is_alive = |sent: &&Sent| store[&sent.grounds.incident].outcome == Outcome::StillLooping;
+            let mut siblings =
+                self.sent.iter().filter(|sent| sent.process == last.identity && sent.grounds.is_for_process);
+            // The store may lag behind the end of the other loop.
+            let is_lagging = |sent: &Sent| {
+                self.looks.values().flatten().any(|seen| {
+                    seen.identity == sent.process && seen.ended > sent.at && !seen.verdict.is_loop()
+                })
+            };
+            assert!(
+                siblings.find(is_alive).is_none_or(is_lagging) || check.call.is_some(),
+                "a process is signalled for a second loop"
+            );
+        }
+        if !settings.hooks.before.is_empty() {
+            assert!(
+                self.hooks_ended.get(&incident).is_some_and(|&ended| ended <= last.began),
+                "the hook has not run"
+            );
+        }
+
+        if check.frame.is_none() && !last.verdict.is_loop() && !policy.act_on.contains(&last.verdict) {
+            let is_past = policy
+                .limit
+                .zip(check.call.as_ref())
+                .is_some_and(|(limit, call)| now >= call.started + limit);
+            assert!(
+                is_past && matches!(last.verdict, Verdict::Busy | Verdict::Polling),
+                "no call is past its limit"
+            );
+        } else {
+            let is_same = |seen: &&Seen| seen.verdict.repeats() && seen.place == last.place;
+            // A look that the supervisor had to discard may have found anything.
+            let was_used =
+                |seen: &&Seen| is_same(seen) || !(seen.began..=seen.ended).contains(&self.trusted_since);
+            let same: Vec<_> = looks.iter().rev().filter(was_used).take_while(is_same).collect();
+            let streak =
+                &same[..same.iter().position(|seen| seen.signs.has_advanced).map_or(same.len(), |at| at + 1)];
+            assert!(
+                streak.len() >= 2
+                    || looks.iter().filter(is_same).count() >= 2
+                        && !last.signs.has_advanced
+                        && self.trusted_since > Duration::ZERO,
+                "one look is all the evidence"
+            );
+            let is_operators = is_ordered || earlier.is_some_and(|first| first.grounds.is_ordered);
+            let first_seen = looks.iter().find(is_same).unwrap().ended;
+            let is_due = last.verdict == Verdict::Infinite
+                || now >= first_seen + policy.patience
+                || last.signs.takes_memory;
+            assert!(
+                is_operators || is_due && policy.act_on.contains(&last.verdict),
+                "the patience is not over"
+            );
+        }
+        let is_for_process = matches!(permit.step(), Step::SignalProcess(_));
+        let is_ordered = is_ordered || earlier.is_some_and(|first| first.grounds.is_ordered);
+        let grounds = Grounds {
+            incident,
+            is_ordered,
+            is_second_step: earlier.is_some(),
+            is_for_process,
+            grace: policy.grace,
+        };
+        self.permits.insert(permit.process(), grounds);
+    }
+
+    /// At the moment of the signal, under the configuration of that moment, nothing spares the process.
+    pub fn signalled(
+        &mut self,
+        permit: &Permit,
+        program: &Program,
+        watch: &WatchSpec,
+        settings: &Settings,
+        now: Duration,
+    ) {
+        let (policy, grounds) = (&watch.policy, self.permits[&permit.process()]);
+        let doing = program.thread(permit.last_check().tid).doing;
+        assert!(!self.is_stopping, "loopmon is stopping");
+        assert!(program.identity.pid.0 != 1 && program.name != "loopmon", "the process is never signalled");
+        assert!(
+            !policy.never.iter().chain(&settings.never).any(|glob| glob.matches(program.name)),
+            "it is on a never list"
+        );
+        let may_be_ignored = |function| {
+            policy
+                .ignore
+                .iter()
+                .any(|glob| glob.matches(function) || !program.has_names && glob.to_string().len() != 12)
+        };
+        assert!(!matches!(doing, Doing::Loop(_, function) if may_be_ignored(function)), "it is ignored");
+        if !grounds.is_ordered {
+            assert!(policy.action.touches_process(), "the policy only reports");
+            assert!(doing != Doing::KeepingAlive || program.has_timed_calls, "it is a keepalive");
+            assert!(doing != Doing::Consuming || policy.limit.is_some(), "it gets somewhere");
+        }
+        let counts = !grounds.is_ordered && !grounds.is_second_step;
+        // An action counts from its permit, which may be as old as this.
+        let in_window = |sent: &&Sent| sent.counts && now + seconds(2.0) < sent.at + policy.rate_limit.window;
+        assert!(
+            !counts || self.sent.iter().filter(in_window).count() < policy.rate_limit.actions,
+            "past the rate limit"
+        );
+        self.sent.push(Sent {
+            signal: permit.step().signal(),
+            at: now,
+            process: program.identity.clone(),
+            grounds,
+            counts,
+        });
+    }
+}

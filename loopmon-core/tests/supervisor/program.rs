@@ -1,0 +1,200 @@
+//! A simulated process: what its threads really do, and what a sample or a look makes of that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loopmon_common::CallKey;
+use loopmon_core::model::*;
+use loopmon_core::schedule::CallMark;
+use loopmon_core::{CpuBound, Sample, Tracked, WorkerSample};
+
+/// How long the tracker takes to call a thread CPU-bound.
+const NOTICED_AFTER: Duration = Duration::from_millis(850);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doing {
+    Nothing,
+    Work,
+    /// In the function of that name.
+    Loop(Verdict, &'static str),
+    /// It seems to repeat, and takes a message now and then.
+    Consuming,
+    /// `while (1);` beside threads that work.
+    KeepingAlive,
+    /// A runaway that allocates 100 MB a second.
+    Leaking,
+}
+
+pub const RUNAWAY: Doing = Doing::Loop(Verdict::Runaway, "spin");
+pub const INFINITE: Doing = Doing::Loop(Verdict::Infinite, "spin");
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    pub tid: Tid,
+    pub doing: Doing,
+    pub since: Duration,
+    /// Tells this call from every other. It stands in for the return addresses on its stack.
+    pub episode: u64,
+    pub times: RunTimes,
+    pub overdue: Option<Call>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub identity: Identity,
+    pub name: &'static str,
+    pub threads: Vec<Thread>,
+    pub is_alive: bool,
+    pub is_stopped: bool,
+    pub ignores_sigterm: bool,
+    pub has_timed_calls: bool,
+    pub has_names: bool,
+    pub has_readable_stack: bool,
+    /// Of a core, for each thread that wants one.
+    pub share: f64,
+    pub memory: MemoryUse,
+    pub id: Option<ProcessId>,
+    pub tracked: Vec<Tracked>,
+}
+
+impl Program {
+    pub fn new(pid: i32, now: Duration) -> Self {
+        let thread = |index: i32| Thread {
+            tid: Tid(pid + 1000 * index),
+            doing: Doing::Nothing,
+            since: now,
+            episode: 0,
+            times: RunTimes::default(),
+            overdue: None,
+        };
+        Self {
+            identity: Identity { pid: Pid(pid), started: now.as_nanos() as u64, realm: String::new() },
+            name: "api",
+            threads: (0..2).map(thread).collect(),
+            is_alive: true,
+            is_stopped: false,
+            ignores_sigterm: false,
+            has_timed_calls: false,
+            has_names: true,
+            has_readable_stack: true,
+            share: 1.0,
+            memory: MemoryUse { resident: 0, room: 8_000_000_000 },
+            id: None,
+            tracked: Vec::new(),
+        }
+    }
+
+    pub fn thread(&self, tid: Tid) -> &Thread {
+        self.threads.iter().find(|thread| thread.tid == tid).unwrap()
+    }
+
+    pub fn run_for(&mut self, time: Duration) {
+        for thread in
+            self.threads.iter_mut().filter(|thread| thread.doing != Doing::Nothing && !self.is_stopped)
+        {
+            thread.times.on_cpu += time.mul_f64(self.share);
+            thread.times.starved += time.mul_f64(1.0 - self.share);
+            let taken = if thread.doing == Doing::Leaking { 100_000 * time.as_millis() as u64 } else { 0 };
+            self.memory = MemoryUse {
+                resident: self.memory.resident + taken,
+                room: self.memory.room.saturating_sub(taken),
+            };
+        }
+    }
+
+    pub fn cpu(&self, at: Duration) -> CpuSample {
+        let ticks = at.as_millis() as u64;
+        let process = self.threads.iter().map(|thread| thread.times.on_cpu).sum();
+        CpuSample { at, process, host: HostCpu { busy: ticks, idle: ticks } }
+    }
+
+    pub fn sample(&self, at: Duration) -> Option<Box<Sample>> {
+        let is_bound = |thread: &&Thread| thread.doing != Doing::Nothing && !self.is_stopped;
+        let bound = self
+            .threads
+            .iter()
+            .filter(is_bound)
+            .filter(|thread| thread.times.on_cpu + thread.times.starved >= NOTICED_AFTER);
+        let bound: Vec<_> = bound.map(|thread| (thread.tid, thread.since)).collect();
+        let worker = |tracked: &Tracked| {
+            let Worker::Thread(tid) = tracked.worker else { unreachable!() };
+            let marks =
+                tracked.call_words.iter().map(|_| (CallMark::ReadsAndWrites, self.thread(tid).episode));
+            WorkerSample { worker: tracked.worker, times: self.thread(tid).times, marks: marks.collect() }
+        };
+        (!bound.is_empty() || !self.tracked.is_empty()).then(|| {
+            let (workers, cpu_bound) =
+                (self.tracked.iter().map(worker).collect(), Some(CpuBound::Threads(bound)));
+            Box::new(Sample { at, workers, cpu_bound, memory: Some(self.memory), ..Sample::default() })
+        })
+    }
+
+    pub fn call_of(&self, thread: &Thread) -> Call {
+        Call {
+            key: CallKey {
+                pid: self.identity.pid.0 as u32,
+                function: 0,
+                goroutine: 0,
+                frame: thread.tid.0 as u64,
+            },
+            name: "handle".into(),
+            started: thread.since,
+            tid: thread.tid,
+            frame: CallFrame::Scope { guard: thread.episode },
+            code: Arc::new([]),
+            arguments: Vec::new(),
+        }
+    }
+
+    /// `verdict` stands in for the true one, as when a look fails or is in doubt.
+    pub fn observe(&self, look: &Look, verdict: Option<Verdict>) -> Observation {
+        let thread = self.thread(look.tid);
+        let (true_verdict, function) = match thread.doing {
+            _ if self.is_stopped => (Verdict::Blocked, "wait"),
+            Doing::Nothing => (Verdict::Blocked, "wait"),
+            Doing::Work => (Verdict::Busy, "compute"),
+            Doing::Loop(verdict, function) => (verdict, function),
+            Doing::Consuming => (Verdict::Repeating, "consume"),
+            Doing::KeepingAlive => (Verdict::Infinite, "main"),
+            Doing::Leaking => (Verdict::Runaway, "leak"),
+        };
+        let verdict = verdict.unwrap_or(true_verdict);
+        let function = Some(function.to_owned()).filter(|_| self.has_names);
+        let place = Frame { function, module: Some(self.name.into()), ..Frame::default() };
+        let judgement = Judgement {
+            place: Some(place.clone()),
+            stack: vec![place],
+            ..Judgement::new(verdict, "so it is")
+        };
+        let circumstances = Circumstances {
+            identity: self.identity.clone(),
+            name: self.name.into(),
+            executable: Some(format!("/usr/bin/{}", self.name)),
+            is_kernel_thread: false,
+            is_loopmon: self.name == "loopmon",
+            never_by_real_path: Vec::new(),
+            open_functions: self.has_timed_calls.then(|| "handle".into()).into_iter().collect(),
+            placement: Placement::default(),
+            other_threads: 1,
+            connections: Connections::default(),
+            callers: Vec::new(),
+            memory: Some(self.memory),
+            loop_frame: self
+                .has_readable_stack
+                .then(|| LoopFrame { frame_end: thread.episode, ..LoopFrame::default() }),
+        };
+        Observation {
+            report: ThreadReport { tid: thread.tid, name: "worker".into(), cpu_percent: None, judgement },
+            evidence: Arc::new(Evidence::of(Activity::Running)),
+            signs: Signs {
+                has_advanced: thread.doing == Doing::Consuming && look.earlier.is_some(),
+                is_keepalive: thread.doing == Doing::KeepingAlive,
+                takes_memory: thread.doing == Doing::Leaking,
+                is_inconclusive: self.is_stopped || verdict == Verdict::Unknown,
+                ..Signs::default()
+            },
+            circumstances: Some(circumstances),
+            call_words: Vec::new(),
+        }
+    }
+}
