@@ -132,6 +132,10 @@ pub struct Knowledge {
     pub state_register: Option<u8>,
     /// Where that state holds the end of the stack, if the runtime keeps stacks in its heap.
     pub stack_top_offset: Option<u64>,
+    /// Flags of the runtime's that the program's own code tests, and that it does not wait for.
+    pub own_flags: Vec<u64>,
+    /// The bytecode of each interpreted call on the stack, outermost first.
+    pub bytecode: Vec<Range<u64>>,
     /// It runs the program as bytecode, so one of its own loops holds the program's.
     pub interprets: bool,
     /// The language cannot order addresses, so a comparison of two is the runtime's.

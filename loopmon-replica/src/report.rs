@@ -1,6 +1,8 @@
 //! What one run of the replica found. It comes from a process that ran the target's code, so it can be
 //! trusted only as far as the target can be trusted about itself.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +140,19 @@ pub struct Shape {
     /// Its walk round a ring does not look for a null link, so it may be meant to go round.
     #[serde(default)]
     pub expects_ring: bool,
+    /// `None` unless the replica was told of the bytecode, and saw the whole loop.
+    #[serde(default)]
+    pub holder: Option<Holder>,
+}
+
+/// Which of the interpreted calls on the stack holds a loop.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holder {
+    /// None of their bytecode runs.
+    Native,
+    /// The outermost whose bytecode runs, and the stretches of it that do, by offset and in order.
+    Call { depth: u32, runs: Vec<Range<u32>> },
 }
 
 /// How the addresses that the outermost function reads change from one iteration to the next.

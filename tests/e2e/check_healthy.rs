@@ -87,7 +87,9 @@ fn a_loop_over_its_own_locals_is_found_beside_threads_and_handlers() {
 
 #[test]
 fn python_waits_and_timed_work_are_spared() {
-    for kind in ["alive", "get_nowait", "counter_thread", "alarm_bench", "long_passes"] {
+    for kind in
+        ["alive", "get_nowait", "counter_thread", "alarm_bench", "long_passes", "inner_loop", "poll_deques"]
+    {
         assert_spared(kind, &python(kind));
     }
 }

@@ -29,8 +29,8 @@ pub enum Exit {
     Locals,
     /// Its own variables, which the rest of the loop may compute from something shared.
     Variables,
-    /// The state of an object that it holds, such as an iterator or a list. An empty loop with no exit is
-    /// counted here too, since only another thread could have a use for it.
+    /// The state of an object that it holds, such as an iterator or a list, or a variable whose assignment it
+    /// never reaches. An empty loop with no exit counts too, since only another thread could have a use for it.
     Object,
     /// A global, an attribute or a call's result, and nothing that the loop assigns.
     Shared,

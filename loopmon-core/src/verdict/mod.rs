@@ -1,5 +1,7 @@
 //! Evidence in, verdict out. Everything here is pure.
 
+#[cfg(test)]
+mod corpus;
 pub mod marked;
 pub mod replica;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! A comparison that always sees the same operands may still be about to change: they can come from a hash,
 //! a running minimum or the clock, or from memory that another thread will write.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -15,14 +16,17 @@ use super::window::{Muting, Window};
 use crate::machine::flow::{self, Effect, FLAGS, FLOAT_STATUS, Flow};
 use crate::machine::site::{Comparison, Form, Kind};
 use crate::machine::{Event, Machine, RAX, RDX, RSP};
-use crate::{Backing, Input, Shape, Start};
+use crate::{Backing, Holder, Input, Shape, Start};
 
 const MOST_INPUTS: usize = 4;
+const MOST_STRETCHES: usize = 64;
 const MOST_CANDIDATES: usize = 256;
 /// Of one string instruction.
 const LONGEST_ACCESS: u64 = 64 << 10;
 /// A `timespec` or a `timeval`.
 const TIME_BYTES: u64 = 16;
+/// An interpreter fetches no more than this at a time.
+const INSTRUCTION_BYTES: u16 = 2;
 const RED_ZONE: u64 = 128;
 /// A branch's two ways, as bits.
 const BOTH_WAYS: u8 = 0b11;
@@ -44,6 +48,8 @@ pub struct Dependence {
     inputs: FxHashMap<Origin, Use>,
     /// By site, for the conditional branches of the outermost function.
     ways: FxHashMap<u32, u8>,
+    /// The outermost call whose bytecode has been read, with the offsets that were.
+    interpreted: Option<(usize, BTreeSet<u32>)>,
     follows_clock: bool,
     synchronizes: bool,
     /// A comparison that the model holds still, though it is computed from erratic state.
@@ -83,6 +89,7 @@ impl Dependence {
             is_constant: window.streams.iter().map(|stream| !stream.varies()).collect(),
             inputs: FxHashMap::default(),
             ways: FxHashMap::default(),
+            interpreted: None,
             follows_clock: false,
             synchronizes: false,
             unforeseeable: None,
@@ -138,6 +145,9 @@ impl Dependence {
                     if access.reads && !access.is_runtimes {
                         self.load(bytes.clone(), event, machine);
                     }
+                    if access.reads && access.bytes <= INSTRUCTION_BYTES && !is_hidden {
+                        self.note_bytecode(start, machine);
+                    }
                     self.stores.extend(access.writes.then_some(bytes));
                 }
                 Kind::Comparison(comparison) => self.decide(site.pc, Some(&comparison), event, is_hidden),
@@ -179,6 +189,16 @@ impl Dependence {
             label.input = label.input.max(Some(origin));
         }
         current.value = current.value.join(label);
+    }
+
+    fn note_bytecode(&mut self, address: u64, machine: &Machine) {
+        let bytecode = &machine.knowledge.bytecode;
+        let Some(depth) = bytecode.iter().position(|code| code.contains(&address)) else { return };
+        self.interpreted.take_if(|(known, _)| depth < *known);
+        let (known, offsets) = self.interpreted.get_or_insert((depth, BTreeSet::new()));
+        if *known == depth {
+            offsets.insert((address - bytecode[depth].start) as u32);
+        }
     }
 
     /// With no comparison, the decision is an indirect branch's.
@@ -234,7 +254,7 @@ impl Dependence {
     }
 
     /// `is_whole` if two periods or more were taken in.
-    pub fn describe(self, shape: &mut Shape, is_whole: bool) {
+    pub fn describe(self, machine: &Machine, shape: &mut Shape, is_whole: bool) {
         let mut inputs = Vec::from_iter(self.inputs);
         inputs.sort_unstable_by_key(|&(origin, how)| (!origin.is_off_stack, how, origin.address));
         let input = |(Origin { is_off_stack, address }, how)| Input {
@@ -243,6 +263,9 @@ impl Dependence {
             is_local: !is_off_stack,
         };
         shape.inputs = inputs.into_iter().take(MOST_INPUTS).map(input).collect();
+        let call = |(depth, offsets)| Holder::Call { depth: depth as u32, runs: stretches(offsets) };
+        let is_known = is_whole && !machine.knowledge.bytecode.is_empty();
+        shape.holder = is_known.then(|| self.interpreted.map_or(Holder::Native, call));
         shape.has_no_exit = is_whole && self.ways.values().all(|&ways| ways == BOTH_WAYS);
         (shape.follows_clock, shape.synchronizes) = (self.follows_clock, self.synchronizes);
     }
@@ -258,6 +281,16 @@ impl Executing {
     }
 }
 
+/// Gaps are closed, the narrowest first, until there are few enough for a report.
+fn stretches(offsets: BTreeSet<u32>) -> Vec<Range<u32>> {
+    let offsets = Vec::from_iter(offsets);
+    let within = |gap: u32| {
+        let runs = offsets.chunk_by(|before, after| after - before <= gap);
+        runs.map(|run| run[0]..run[run.len() - 1] + 1).collect::<Vec<_>>()
+    };
+    (1..u32::BITS).map(|bits| within(1 << bits)).find(|runs| runs.len() <= MOST_STRETCHES).unwrap_or_default()
+}
+
 /// By the program. Nobody else knows of memory that the replica mapped, and a JIT compiler keeps constants
 /// among its code.
 fn may_be_written(address: u64, machine: &Machine) -> bool {
@@ -265,8 +298,7 @@ fn may_be_written(address: u64, machine: &Machine) -> bool {
         let is_writable = area.protection & (libc::PROT_WRITE | libc::PROT_EXEC) == libc::PROT_WRITE;
         area.source.is_some() && (is_writable || area.backing == Backing::Shared)
     });
-    // As Go's flag for its write barrier, which the program's own code tests.
-    is_data && machine.knowledge.patches.iter().all(|(at, _)| *at != address)
+    is_data && !machine.knowledge.own_flags.contains(&address)
 }
 
 /// A goroutine's stack lies in the heap, and a thread's ends where its thread-local storage does.

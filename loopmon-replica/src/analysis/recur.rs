@@ -73,7 +73,7 @@ fn describe(machine: &mut Machine, start: &Start, passes: u64) -> Result<Finding
         is_whole &= step_through(machine, &mut dependence, passes)?;
         dependence.knows_stores = true;
     }
-    dependence.describe(&mut shape, is_whole);
+    dependence.describe(machine, &mut shape, is_whole);
     Ok(Finding::Cycle(shape))
 }
 

@@ -171,7 +171,7 @@ impl<'a> Examiner<'a> {
                     &mut longest_pause,
                 );
                 holder.place.into_iter().for_each(|own| *place = own);
-                (replica.exit, positions) = (holder.exit, holder.positions);
+                positions = holder.positions;
             }
             let frames = evidence.stack.iter().chain(&replica.names.place);
             evidence.hint = self.language().hint(self.process.pid(), frames);
@@ -206,6 +206,7 @@ impl<'a> Examiner<'a> {
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
         let (began, allowed) =
             (Instant::now(), replicator.deadline.saturating_duration_since(Instant::now()));
+        let mut bytecode = None;
         loop {
             let slowdown = self.slowdown(thread);
             replicator.deadline = began + allowed.mul_f64(slowdown);
@@ -222,8 +223,22 @@ impl<'a> Examiner<'a> {
                 replicator.limits = Some(Limits { memory, yields_after: effort.yields_after.and_then(rest) });
             }
             std::thread::sleep(plan.delay);
-            let run = replicator.run(&plan);
-            evidence.runs.push(self.runtime().interpret(run?));
+            // Only a thread that has been seen to repeat is worth the pause that this takes.
+            if bytecode.is_none() && evidence.runs.iter().any(|run| run.shape().is_some()) {
+                let found = self.language().bytecode(
+                    thread,
+                    &self.modules,
+                    self.symbols,
+                    &mut replicator.longest_pause,
+                );
+                replicator.bytecode = bytecode.insert(found).addresses();
+            }
+            match replicator.run(&plan) {
+                Ok(run) => evidence.runs.push(self.runtime().interpret(run)),
+                // The runs so far will be judged, so they need the facts that follow.
+                Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => break,
+                Err(error) => return Err(error),
+            }
         }
         let Some(run) = evidence.telling_run().cloned() else { return Ok(()) };
         if let Some(shape) = run.shape() {
@@ -231,6 +246,8 @@ impl<'a> Examiner<'a> {
             let later = inspect::surroundings(thread, &self.modules, self.runtime(), Some(self.symbols))
                 .map_err(StackError::from)?;
             evidence.surroundings.include(later);
+            evidence.exit =
+                shape.holder.as_ref().zip(bytecode).and_then(|(holder, bytecode)| bytecode.exit_of(holder));
             // A runtime moves to the heap whatever it hands out.
             let is_unmanaged =
                 self.runtime().knowledge.state_register.is_none() && !evidence.surroundings.is_interpreted;

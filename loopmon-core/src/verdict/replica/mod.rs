@@ -2,6 +2,8 @@
 
 mod confirm;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod waiting;
 mod words;
 

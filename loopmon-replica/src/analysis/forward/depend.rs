@@ -28,7 +28,7 @@ impl Analysis<'_> {
         if let Some(at) = dependence.unforeseeable {
             return Err(Finding::Irregular { at });
         }
-        dependence.describe(shape, true);
+        dependence.describe(self.machine, shape, true);
         self.machine.set_mode(Mode { is_stepping: false, ..self.machine.mode() });
         follow(self.machine, follower, (periods - stepped) * span.period_passes, span.events)
     }

@@ -1,7 +1,7 @@
 //! An interpreted function's lines and loops, by offset into its instructions.
 
 use std::cmp::Reverse;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::exits::{self, Action, Step};
 use crate::model::{Exit, Frame};
@@ -12,6 +12,8 @@ const MOST_JUMPS: usize = 1024;
 pub(super) struct Code {
     pub function: String,
     pub file: String,
+    /// Where its instructions lie.
+    pub addresses: Range<u64>,
     /// The position of its first instruction, and the bytes in one step of a position.
     pub origin: u64,
     pub scale: u64,
@@ -42,8 +44,6 @@ pub(super) enum JumpKind {
 
 pub(super) struct SourceLoop {
     pub head: Frame,
-    /// What its exits test.
-    pub exit: Option<Exit>,
     pub positions: RangeInclusive<u64>,
 }
 
@@ -61,21 +61,38 @@ impl Code {
     /// The innermost loop that holds all of `positions`.
     pub fn loop_around(&self, positions: RangeInclusive<u64>) -> Option<SourceLoop> {
         let offsets = [*positions.start(), *positions.end()].map(|position| self.offset(position));
-        let mut loops = self.loops();
-        loops.retain(|found| offsets.iter().all(|offset| found.offsets.contains(offset)));
-        loops.sort_by_key(|found| (found.kind == JumpKind::Resume, Reverse(*found.offsets.start())));
+        let loops = self.loops_around(offsets);
         // A `for` mostly ends. Samples may or may not catch the moment when it is begun again, and the
         // line must not depend on that.
         let found = loops.iter().find(|found| found.kind == JumpKind::While).or(loops.first())?;
-        let within = self.actions.iter().filter(|(offset, _)| found.offsets.contains(offset));
-        let steps: Vec<_> =
-            within.map(|&(offset, action)| Step { offset, line: self.line(offset), action }).collect();
         let position = |offset: &u64| self.origin.saturating_add(offset / self.scale);
         Some(SourceLoop {
             head: self.frame(found.line),
-            exit: exits::classify(&steps),
             positions: position(found.offsets.start())..=position(found.offsets.end()),
         })
+    }
+
+    /// What the exits test of the innermost loop that holds all the stretches which run.
+    pub fn exit_around(&self, stretches: &[Range<u32>]) -> Option<Exit> {
+        let offsets = [stretches.first()?.start, stretches.last()?.end.saturating_sub(1)].map(u64::from);
+        let runs = |offset: u64| stretches.iter().any(|stretch| stretch.contains(&(offset as u32)));
+        let found = self.loops_around(offsets).into_iter().next()?;
+        let within = self.actions.iter().filter(|(offset, _)| found.offsets.contains(offset));
+        let step = |&(offset, action): &(u64, Action)| Step {
+            offset,
+            line: self.line(offset),
+            action,
+            runs: runs(offset),
+        };
+        exits::classify(&within.map(step).collect::<Vec<_>>())
+    }
+
+    /// Innermost first.
+    fn loops_around(&self, offsets: [u64; 2]) -> Vec<Loop> {
+        let mut loops = self.loops();
+        loops.retain(|found| offsets.iter().all(|offset| found.offsets.contains(offset)));
+        loops.sort_by_key(|found| (found.kind == JumpKind::Resume, Reverse(*found.offsets.start())));
+        loops
     }
 
     fn loops(&self) -> Vec<Loop> {
@@ -128,6 +145,7 @@ mod tests {
         let code = Code {
             function: String::new(),
             file: String::new(),
+            addresses: 0..0,
             origin: 0,
             scale: 1,
             lines: (0..100).map(|line| (line.into(), Some(line))).collect(),

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use crate::model::Exit;
 
-/// Finding which instructions stay in a loop takes quadratic time at worst.
+/// Finding which variables a loop carries takes quadratic time at worst.
 const MOST_STEPS: usize = 4096;
 
 /// One instruction, or one half of a fused pair.
@@ -16,6 +16,8 @@ pub(super) struct Step {
     pub offset: u64,
     pub line: Option<u32>,
     pub action: Action,
+    /// It was seen to run.
+    pub runs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub(super) fn classify(steps: &[Step]) -> Option<Exit> {
         () if exits.contains(&Exit::Object) || is_closed && !has_exit => Exit::Object,
         () if !has_exit => Exit::Absent,
         () if is_closed => Exit::Locals,
+        () if body.is_dormant() => Exit::Object,
         () => Exit::Variables,
     })
 }
@@ -76,7 +79,7 @@ struct Body<'a> {
     /// Whether a backward jump of the loop can be reached from each step.
     stays: Vec<bool>,
     assigned: HashSet<Variable>,
-    /// Those that are computed from a variable that the loop assigns, and not fetched afresh.
+    /// Those that are computed from what a variable held on an earlier pass, and not fetched afresh.
     carried: HashSet<Variable>,
 }
 
@@ -85,10 +88,17 @@ impl<'a> Body<'a> {
         let stored =
             |step: &Step| if let Action::Store(variable) = step.action { Some(variable) } else { None };
         let assigned: HashSet<_> = steps.iter().filter_map(stored).collect();
-        let loads_assigned =
-            |step: &&Step| matches!(step.action, Action::Load(variable) if assigned.contains(&variable));
-        let lines: HashSet<_> = steps.iter().filter(loads_assigned).map(|step| step.line).collect();
-        let carried = steps.iter().filter(|step| lines.contains(&step.line)).filter_map(stored).collect();
+        let mut carried = assigned.clone();
+        loop {
+            let loads_carried =
+                |step: &&Step| matches!(step.action, Action::Load(variable) if carried.contains(&variable));
+            let lines: HashSet<_> = steps.iter().filter(loads_carried).map(|step| step.line).collect();
+            let left: HashSet<_> =
+                steps.iter().filter(|step| lines.contains(&step.line)).filter_map(stored).collect();
+            if std::mem::replace(&mut carried, left).len() == carried.len() {
+                break;
+            }
+        }
         let mut body = Self { steps, stays: vec![false; steps.len()], assigned, carried };
         for at in (0..steps.len()).rev() {
             body.stays[at] =
@@ -131,10 +141,27 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn tested_by(&self, exit: usize) -> Exit {
-        if matches!(self.steps[exit].action, Action::Iterate(_)) {
-            return Exit::Object;
-        }
+    /// The exits test variables whose assignments never run, as a count of messages while none arrives. So
+    /// they depend on whatever keeps those from running.
+    fn is_dormant(&self) -> bool {
+        let exits = (0..self.steps.len()).filter(|&at| self.is_exit(at));
+        let tested: Vec<_> = exits
+            .flat_map(|exit| self.condition(exit))
+            .filter_map(|action| self.carried_by(action))
+            .collect();
+        let advances = |step: &Step| {
+            step.runs && matches!(step.action, Action::Store(variable) if tested.contains(&variable))
+        };
+        !tested.is_empty() && !self.steps.iter().any(advances)
+    }
+
+    fn carried_by(&self, action: Action) -> Option<Variable> {
+        let (Action::Load(variable) | Action::Store(variable)) = action else { return None };
+        self.carried.contains(&variable).then_some(variable)
+    }
+
+    /// The actions that compute what a branch tests.
+    fn condition(&self, exit: usize) -> Vec<Action> {
         let before = self.steps[..exit].iter().rev().map(|step| step.action);
         let mut condition = Vec::new();
         for action in before.take_while(|action| !action.transfers() && *action != Action::Discard) {
@@ -144,7 +171,15 @@ impl<'a> Body<'a> {
                 action => condition.push(action),
             }
         }
-        let is_carried = |action: &Action| matches!(action, Action::Load(variable) | Action::Store(variable) if self.carried.contains(variable));
+        condition
+    }
+
+    fn tested_by(&self, exit: usize) -> Exit {
+        if matches!(self.steps[exit].action, Action::Iterate(_)) {
+            return Exit::Object;
+        }
+        let condition = self.condition(exit);
+        let is_carried = |action: &Action| self.carried_by(*action).is_some();
         let is_outside = |action: &Action| match action {
             Action::Load(variable @ Variable::Local(_)) => self.assigned.contains(variable),
             Action::Load(_) | Action::Reach => true,
@@ -180,9 +215,14 @@ mod tests {
     const CALL: &[Action] = &[Load(GLOBAL), Reach, Discard];
 
     fn exit_of(lines: &[&[Action]]) -> Option<Exit> {
+        exit_skipping(u32::MAX, lines)
+    }
+
+    fn exit_skipping(skipped: u32, lines: &[&[Action]]) -> Option<Exit> {
         let actions =
             (0..).zip(lines).flat_map(|(line, actions)| actions.iter().map(move |&action| (line, action)));
-        let step = |(offset, (line, action))| Step { offset, line: Some(line), action };
+        let step =
+            |(offset, (line, action))| Step { offset, line: Some(line), action, runs: line != skipped };
         classify(&(0..).zip(actions).map(step).collect::<Vec<_>>())
     }
 
@@ -204,6 +244,11 @@ mod tests {
     fn a_local_that_is_fetched_afresh_is_not_the_loops_own() {
         let fetch: &[Action] = &[Load(GLOBAL), Reach, Store(Y)];
         assert_eq!(exit_of(&[fetch, &[Load(Y), Compare, OUT], AGAIN]), Some(Exit::Shared));
+    }
+
+    #[test]
+    fn a_count_that_never_moves_depends_on_what_would_move_it() {
+        assert_eq!(exit_skipping(2, &[&[Load(X), Compare, OUT], CALL, COUNT, AGAIN]), Some(Exit::Object));
     }
 
     #[test]

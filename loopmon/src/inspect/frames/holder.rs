@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use super::interpreter::{self, Call, Interpreter};
-use crate::model::{Exit, Frame, Position};
+use crate::model::{Frame, Position};
 use crate::process::{Memory, Modules, Thread};
 
 /// How much of the thread's CPU time is watched, and how long that may take.
@@ -29,8 +29,6 @@ const TRIES: usize = 3;
 pub struct Holder {
     /// `None` where the loop is in native code, which is then the place to name.
     pub place: Option<Frame>,
-    /// What the loop's exits test.
-    pub exit: Option<Exit>,
     /// Where its call, and each call around it, stand for as long as the loop lasts.
     pub positions: Vec<Position>,
 }
@@ -69,8 +67,7 @@ pub(super) fn find(
         let mut positions: Vec<_> =
             callers.iter().map(|call| within(call, call.position..=call.position)).collect();
         positions.extend(found.iter().map(|(depth, found)| within(&calls[*depth], found.positions.clone())));
-        let (place, exit) = found.map(|(_, found)| (found.head, found.exit)).unzip();
-        Some(Holder { place, exit: exit.flatten(), positions })
+        Some(Holder { place: found.map(|(_, found)| found.head), positions })
     };
     let mut holder = attempt();
     for _ in 1..TRIES {

@@ -1,5 +1,6 @@
 //! Names frames in the program's own language, where the machine's frames are a runtime's.
 
+mod bytecode;
 mod code;
 mod exits;
 mod generated;
@@ -13,13 +14,14 @@ use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
+use self::bytecode::Bytecode;
 use self::generated::Generator;
 pub use self::holder::Holder;
 use self::interpreter::Interpreter;
 use self::java::JavaThreads;
 use super::Stack;
 use super::runtime::Linker;
-use crate::model::{Exit, Frame, Pid};
+use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
 
 /// Without a runtime that is known, every name stays native.
@@ -83,6 +85,18 @@ impl Language {
         calls.iter().flatten().rev().map(|call| call.cursor).collect()
     }
 
+    /// Empty unless the thread runs an interpreter whose calls can be read.
+    pub fn bytecode(
+        &self,
+        thread: Thread,
+        modules: &Modules,
+        symbols: &Symbols,
+        longest_pause: &mut Duration,
+    ) -> Bytecode {
+        let read = |interpreter| Bytecode::of(interpreter, thread, modules, symbols, longest_pause);
+        self.interpreter.as_deref().and_then(read).unwrap_or_default()
+    }
+
     /// Where the loop is for the program's author, given where it is in the machine's code.
     pub fn holder(
         &self,
@@ -94,11 +108,7 @@ impl Language {
         longest_pause: &mut Duration,
     ) -> Holder {
         let Some(interpreter) = self.interpreter.as_deref() else { return Holder::default() };
-        let found = holder::find(interpreter, thread, native, modules, symbols, deadline, longest_pause);
-        let mut holder = found.unwrap_or_default();
-        if holder.place.is_none() && native.function.as_deref() != Some(interpreter.evaluator()) {
-            holder.exit = Some(Exit::Native);
-        }
-        holder
+        holder::find(interpreter, thread, native, modules, symbols, deadline, longest_pause)
+            .unwrap_or_default()
     }
 }

@@ -62,6 +62,8 @@ pub struct Replicator<'a> {
     /// A replica has stopped to wait for a lock.
     has_waited: bool,
     first_pause: Option<Instant>,
+    /// Of the interpreted calls on its stack, outermost first.
+    pub bytecode: Vec<Range<u64>>,
     pub deadline: Instant,
     pub longest_pause: Duration,
     /// What the replicas so far have used.
@@ -93,6 +95,7 @@ impl<'a> Replicator<'a> {
             live_calls: LiveCalls::new(thread, deadline),
             has_waited: false,
             first_pause: None,
+            bytecode: Vec::new(),
             deadline,
             longest_pause: Duration::ZERO,
             cpu_time: Duration::ZERO,
@@ -123,6 +126,7 @@ impl<'a> Replicator<'a> {
             Task::Recur => self.runtime.knowledge.without_changes(),
             Task::Trace { .. } | Task::Glance { .. } => Knowledge::clone(&self.runtime.knowledge),
         };
+        let knowledge = Knowledge { bytecode: self.bytecode.clone(), ..knowledge };
         let start = snapshot
             .start(self.thread, self.modules, plan.task.clone(), budget, knowledge)
             .map_err(StackError::from)?;

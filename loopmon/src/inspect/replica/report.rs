@@ -1,6 +1,6 @@
 //! Refuses a report that no honest replica would make, before it reaches the output or the store.
 
-use loopmon_replica::{Closing, Finding, LONGEST_SUBJECT, Report, Test};
+use loopmon_replica::{Closing, Finding, Holder, LONGEST_SUBJECT, Report, Test};
 
 /// Each is well over what a replica sends.
 const MOST_ITEMS: usize = 64;
@@ -17,8 +17,15 @@ pub fn is_plausible(report: &Report) -> bool {
             .all(|text| text.len() <= LONGEST_SUBJECT)
         && match &report.finding {
             Finding::Cycle(shape) | Finding::Steady(shape) => {
-                let lengths =
-                    [shape.tests.len(), shape.inputs.len(), shape.body.len(), shape.capacities.len()];
+                let stretches =
+                    if let Some(Holder::Call { runs, .. }) = &shape.holder { runs.len() } else { 0 };
+                let lengths = [
+                    shape.tests.len(),
+                    shape.inputs.len(),
+                    shape.body.len(),
+                    shape.capacities.len(),
+                    stretches,
+                ];
                 lengths.iter().all(|&length| length <= MOST_ITEMS) && shape.tests.iter().all(is_short)
             }
             Finding::Closing(Closing { test, clock_seconds, .. }) => {

@@ -28,6 +28,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         };
         // A collection that is under way cannot finish here, so it is as well forgotten.
         runtime.knowledge.patches.extend(barrier.map(|flags| (flags, vec![0; 8])));
+        runtime.knowledge.own_flags.extend(barrier);
         let start = linker.modules.load_address(module).unwrap_or(allocator);
         runtime.go_runtime_code = Some(start..last.or(stripped_last).unwrap_or(allocator) + LAST_STRETCH);
         // The real one sooner or later starts a collection, which needs the other threads.

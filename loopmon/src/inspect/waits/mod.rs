@@ -40,21 +40,6 @@ pub fn chain_through(thread: Thread, descriptors: impl Iterator<Item = i32>) -> 
     (!awaited.is_empty()).then(|| Search::new(None).follow(thread, &awaited))?
 }
 
-/// Whether its process holds a connection that it accepted. Its standard streams do not count.
-#[allow(dead_code, reason = "the policy is its only caller")]
-pub fn has_client(thread: Thread) -> bool {
-    let numbers = thread.descriptors().into_iter().flatten().filter(|&number| number > libc::STDERR_FILENO);
-    let mut sockets = numbers
-        .filter_map(|number| match thread.named(number)? {
-            Named::Socket(inode) => Some(Awaited::Socket(inode)),
-            _ => None,
-        })
-        .take(MOST_SOCKETS)
-        .peekable();
-    let search = sockets.peek().map(|_| Search::new(None));
-    search.is_some_and(|search| sockets.any(|socket| search.peer(thread, &socket).is_client))
-}
-
 /// The chains that end at this thread, the longest first.
 pub fn chains_to(goal: Thread) -> Vec<Chain> {
     let mut search = Search::new(Some((goal.process.pid(), goal.tid)));

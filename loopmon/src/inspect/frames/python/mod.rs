@@ -120,17 +120,19 @@ impl Interpreter for Python {
         let layout = &self.layout;
         let code = Record::read(memory, address, layout.line_table + 8)
             .filter(|code| code.word(layout::TYPE) == self.code_type)?;
-        let (origin, bytecode) = if self.minor < 11 {
-            (0, bytes_object(memory, code.word(layout.instructions)))
+        let (origin, start, bytecode) = if self.minor < 11 {
+            let object = code.word(layout.instructions);
+            (0, object.saturating_add(layout::BYTES_DATA), bytes_object(memory, object))
         } else {
             let start = address + layout.instructions as u64;
-            (start, table(memory, start, code.word(layout::SIZE).saturating_mul(2)))
+            (start, start, table(memory, start, code.word(layout::SIZE).saturating_mul(2)))
         };
         let bytecode = bytecode.unwrap_or_default();
         let line_table = bytes_object(memory, code.word(layout.line_table)).unwrap_or_default();
         Some(Code {
             function: self.string(memory, code.word(layout.name))?,
             file: self.string(memory, code.word(layout.file))?,
+            addresses: start..start.saturating_add(bytecode.len() as u64),
             origin,
             scale: if self.minor == 10 { 2 } else { 1 },
             lines: lines::decode(self.minor, &line_table, code.half(layout.first_line)),
