@@ -3,6 +3,8 @@
 //! Each folder is named for the verdict that its files must get. A name that ends in `-0.1` was recorded by
 //! that release, and so lacks the newer facts. Threads that slept are left out, and paths are shortened.
 
+#![expect(clippy::disallowed_methods, reason = "only this test reads files")]
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -12,11 +12,10 @@ use self::awaited::{Awaited, Holder};
 use self::survey::{Peer, Survey};
 pub(super) use self::unix_peers::{try_network_namespaces, try_socket_diagnostics};
 use crate::model::{Chain, ChainEnd, Link, Pid, Tid};
-use crate::process::{Named, Process, Thread, ThreadState};
+use crate::process::{Process, Thread, ThreadState};
 
 const LONGEST_CHAIN: usize = 12;
 const MOST_CALLERS: usize = 16;
-const MOST_SOCKETS: usize = 64;
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
 struct Search {
