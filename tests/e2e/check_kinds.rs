@@ -105,22 +105,15 @@ fn a_spin_wait_is_polling_and_says_for_what() {
     assert!(wait.list("unless")[0].as_str().unwrap().contains("another thread"), "{wait:#}");
 }
 
-/// A thread is never woken to be looked at, so it takes luck to catch one between two naps.
 #[test]
 fn a_retry_with_naps_is_polling_and_says_for_what() {
-    let host = Host::alone();
+    let host = Host::shared();
     for (kind, awaited) in [("retry_with_naps", "the file awaited"), ("reconnect", "comes up at 127.0.0.1:")]
     {
         let mut target = host.start(fixtures::kinds());
         target.start_loop(kind);
-        loopmon_tests::wait_until("it is caught awake", || {
-            let check = host.check(&target, "");
-            check.verdict() != "blocked" && {
-                let wait = check.assert_verdict("polling");
-                assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
-                true
-            }
-        });
+        let wait = host.check(&target, PATIENT).assert_verdict("polling").clone();
+        assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
     }
 }
 

@@ -64,7 +64,7 @@ fn a_goroutine_is_followed_from_thread_to_thread() {
     let mut target = host.start(loopmon_tests::Fixture::new("go/wandering.go"));
     let mut watch = host.watch(&[&target], "--action kill --patience 1s");
     target.send("count");
-    watch.event_where("verdict", |verdict| verdict["verdict"] == "busy");
+    assert_eq!(watch.event("verdict")["verdict"], "busy");
     target.send("stop");
     target.expect("done");
 

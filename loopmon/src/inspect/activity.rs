@@ -227,7 +227,7 @@ fn is_traced(process: &Process) -> bool {
 }
 
 /// It waits for nothing but time.
-fn is_pure_sleep(call: SystemCall) -> bool {
+pub(super) fn is_pure_sleep(call: SystemCall) -> bool {
     match name_of(call).map(|name| name.name()) {
         // A sleep that a stop has cut off goes on as `restart_syscall`.
         Some("nanosleep" | "clock_nanosleep" | "restart_syscall") => true,

@@ -12,12 +12,15 @@ const FUNCTION: u32 = 12;
 
 const UNKNOWN_FORMAT: &str = "the kernel's BTF is in a format that this loopmon does not know";
 
-/// Where a thread's seccomp filters note the calls that they always allow.
-pub struct SeccompLayout {
+/// What the task iterators read.
+pub struct TaskLayout {
     /// The type id that a program attaches to in order to visit threads.
-    pub task_iterator: u32,
-    pub task_filter: u32,
+    pub iterator: u32,
+    pub seccomp_filter: u32,
+    /// Where a seccomp filter notes the calls that it always allows.
     pub filter_allowed_calls: u32,
+    #[cfg(target_arch = "x86_64")]
+    pub thread_pointer: u32,
 }
 
 fn read_kernel_btf() -> Result<Vec<u8>> {
@@ -35,14 +38,16 @@ pub fn return_memory() {
     }
 }
 
-pub fn seccomp_layout() -> Result<SeccompLayout> {
+pub fn task_layout() -> Result<TaskLayout> {
     let bytes = read_kernel_btf()?;
     let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
-    Ok(SeccompLayout {
-        task_iterator: btf.function_id("bpf_iter_task").context("the kernel has no task iterator")?,
-        task_filter: btf.offset("task_struct", "seccomp")? + btf.offset("seccomp", "filter")?,
+    Ok(TaskLayout {
+        iterator: btf.function_id("bpf_iter_task").context("the kernel has no task iterator")?,
+        seccomp_filter: btf.offset("task_struct", "seccomp")? + btf.offset("seccomp", "filter")?,
         filter_allowed_calls: btf.offset("seccomp_filter", "cache")?
             + btf.offset("action_cache", "allow_native")?,
+        #[cfg(target_arch = "x86_64")]
+        thread_pointer: btf.offset("task_struct", "thread")? + btf.offset("thread_struct", "fsbase")?,
     })
 }
 

@@ -11,8 +11,11 @@ mod load;
 mod log;
 mod multi;
 mod open_calls;
+#[cfg(target_arch = "x86_64")]
+mod saved_registers;
 mod seccomp;
 mod syscall;
+mod task_iterator;
 mod uprobes;
 
 pub use bursts::Sampler;
@@ -22,6 +25,8 @@ pub use life::{Life, LifeEvent};
 pub use load::{Probes, check_host, load};
 pub use log::ProbeLog;
 pub use open_calls::OpenCalls;
+#[cfg(target_arch = "x86_64")]
+pub use saved_registers::saved_registers;
 pub use seccomp::filters_allow_restart;
 pub use uprobes::{Attachment, Uprobes};
 

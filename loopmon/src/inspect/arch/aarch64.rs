@@ -82,4 +82,8 @@ impl Registers {
     pub fn restart_call(&mut self, _: Pid) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+
+    pub fn to_continue_sleeper(_: crate::process::Thread) -> anyhow::Result<Cpu> {
+        anyhow::bail!("loopmon can follow unmarked code on x86-64 only")
+    }
 }

@@ -11,6 +11,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use crate::inspect::presence::Convention;
+use crate::process::Thread;
 
 pub const CONVENTION: Convention = Convention::Pushed;
 
@@ -94,11 +95,27 @@ impl Registers {
             libc::ptrace(libc::PTRACE_GETREGSET, tracee.as_raw(), NT_X86_XSTATE, &raw mut buffer)
         })?;
         extended.truncate(buffer.iov_len);
+        Ok(self.with(rax, pc, extended))
+    }
+
+    /// The state of a thread that sleeps in a system call, as if that had just returned 0. The kernel does not
+    /// show its vector registers, which a function that it has called is free to change anyway.
+    pub fn to_continue_sleeper(thread: Thread) -> anyhow::Result<Cpu> {
+        const DEFAULT_MXCSR: (usize, u32) = (24, 0x1f80);
+        let registers = Self(crate::probe::saved_registers(thread)?);
+        anyhow::ensure!(registers.0.cs == CODE_SEGMENT_64, "it is a 32-bit program");
+        let mut extended = vec![0; DEFAULT_MXCSR.0];
+        extended.extend(DEFAULT_MXCSR.1.to_ne_bytes());
+        Ok(registers.with(0, registers.pc(), extended))
+    }
+
+    fn with(&self, rax: u64, pc: u64, extended: Vec<u8>) -> Cpu {
+        let r = &self.0;
         let registers = [
             rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
             r.r14, r.r15,
         ];
-        Ok(Cpu { registers, pc, flags: r.eflags, thread_pointer: r.fs_base, extended })
+        Cpu { registers, pc, flags: r.eflags, thread_pointer: r.fs_base, extended }
     }
 
     /// The only write that loopmon ever makes to a target.

@@ -130,7 +130,7 @@ impl<'a> Replicator<'a> {
         let start = snapshot
             .start(self.thread, self.modules, plan.task.clone(), budget, knowledge)
             .map_err(StackError::from)?;
-        let report = self.converse(&child, &start, &mut snapshot, paused_at).unwrap_or_else(|error| {
+        let mut report = self.converse(&child, &start, &mut snapshot, paused_at).unwrap_or_else(|error| {
             let finding = match error.kind() {
                 ErrorKind::TimedOut => Finding::Stopped(Stop::OutOfTime),
                 ErrorKind::OutOfMemory => Finding::Stopped(Stop::OutOfMemory),
@@ -138,6 +138,10 @@ impl<'a> Replicator<'a> {
             };
             Report { finding, outside: Outside::default() }
         });
+        // A loop that naps is only ever a wait. Any graver finding needs the thread's whole state.
+        if snapshot.is_of_sleeper && !report.outside.naps && matches!(report.finding, Finding::Cycle(_) | Finding::Steady(_)) {
+            report.finding = Finding::Undecided("it was asleep when it was copied".into());
+        }
         self.cpu_time += cpu_time_of(Pid(child.pid().cast_signed())).unwrap_or_default();
         self.require_same_program()?;
         self.has_waited |= matches!(report.finding, Finding::Stopped(Stop::Waits(_)));

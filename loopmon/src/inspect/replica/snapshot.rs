@@ -8,12 +8,17 @@ use loopmon_replica::{Backing, Cpu, Knowledge, Region, Start, Task};
 
 use super::descriptors::Descriptors;
 use super::pages::Pages;
+use crate::inspect::activity::is_pure_sleep;
+use crate::inspect::arch::Registers;
 use crate::inspect::pause::{PauseError, pause_when_running};
 use crate::inspect::{StackError, goroutine};
 use crate::process::{Mapping, Maps, Modules, Thread};
 
 /// For a thread that naps, or that keeps being found where it cannot be continued.
 const RETRY_FOR: Duration = Duration::from_millis(1200);
+
+/// How long a sleeper is waited for before it is asked again whether it has begun a nap.
+const SHORT_WAIT: Duration = Duration::from_millis(10);
 
 /// A goroutine that allocates on every pass can be in the runtime 99 times in 100.
 const CHOOSY_ATTEMPTS: usize = 400;
@@ -29,6 +34,8 @@ pub struct Snapshot {
     yield_withdrawal: Option<(u64, Vec<u8>)>,
     pub maps: Maps,
     pub paused: Duration,
+    /// It was copied during a nap, without its vector registers.
+    pub is_of_sleeper: bool,
 }
 
 impl Snapshot {
@@ -47,12 +54,24 @@ impl Snapshot {
         let mut longest = Duration::ZERO;
         let (memory, maps) = (thread.memory()?, thread.maps()?);
         pages.prepare(&maps);
+        let mut can_read_sleeper = goroutine.is_none();
         for attempt in 0.. {
             if Instant::now() >= deadline {
                 break;
             }
+            if can_read_sleeper {
+                match Self::of_sleeper(thread, &maps, pages, descriptors) {
+                    Ok(Some(snapshot)) => return Ok(snapshot),
+                    Ok(None) => {}
+                    Err(error) => {
+                        tracing::debug!(tid = %thread.tid, "a napper must be caught awake: {error:#}");
+                        can_read_sleeper = false;
+                    }
+                }
+            }
             let (thread, wait_until) = match &goroutine {
                 Some((g, _)) => (goroutine::thread_running(thread.process, &memory, *g), Instant::now()),
+                None if can_read_sleeper => (Some(thread), deadline.min(Instant::now() + SHORT_WAIT)),
                 None => (Some(thread), deadline),
             };
             let Some(thread) = thread else {
@@ -92,6 +111,7 @@ impl Snapshot {
                             yield_withdrawal,
                             maps,
                             paused: longest,
+                            is_of_sleeper: false,
                         });
                     }
                     std::thread::sleep(Duration::from_micros(300));
@@ -104,6 +124,22 @@ impl Snapshot {
             }
         }
         Err(StackError::Restless)
+    }
+
+    /// A thread that naps holds still by itself, and may be awake too briefly for a pause to reach it. `None` if
+    /// it is not in a nap, or woke during the copy.
+    fn of_sleeper(thread: Thread, maps: &Maps, pages: &mut Pages, descriptors: &mut Descriptors) -> anyhow::Result<Option<Self>> {
+        let Some(call) = thread.system_call()?.filter(|&call| is_pure_sleep(call)) else { return Ok(None) };
+        let before = thread.run_times()?;
+        let cpu = Registers::to_continue_sleeper(thread)?;
+        descriptors.note_positions();
+        pages.copy(&cpu, maps);
+        if cpu.pc != call.pc || thread.system_call()? != Some(call) || thread.run_times()? != before {
+            pages.prepare(maps);
+            return Ok(None);
+        }
+        let (kernel_written, yield_withdrawal, paused) = Default::default();
+        Ok(Some(Self { cpu, kernel_written, yield_withdrawal, maps: thread.maps()?, paused, is_of_sleeper: true }))
     }
 
     pub fn start(
