@@ -5,7 +5,7 @@ use std::io;
 use loopmon_symbols::Symbols;
 use nix::sys::signal::Signal::{self, *};
 
-use super::runtime::Runtime;
+use super::runtimes::Runtime;
 use crate::model::Surroundings;
 use crate::process::{Modules, Thread};
 

@@ -26,7 +26,7 @@ pub use self::memory_pool::MemoryPool;
 use self::pages::Pages;
 use self::snapshot::Snapshot;
 use super::StackError;
-use super::runtime::Runtime;
+use super::runtimes::Runtime;
 use crate::model::{Pid, Run, RunPlan, Surroundings};
 use crate::process::{Modules, Thread, cpu_time_of};
 
@@ -139,7 +139,10 @@ impl<'a> Replicator<'a> {
             Report { finding, outside: Outside::default() }
         });
         // A loop that naps is only ever a wait. Any graver finding needs the thread's whole state.
-        if snapshot.is_of_sleeper && !report.outside.naps && matches!(report.finding, Finding::Cycle(_) | Finding::Steady(_)) {
+        if snapshot.is_of_sleeper
+            && !report.outside.naps
+            && matches!(report.finding, Finding::Cycle(_) | Finding::Steady(_))
+        {
             report.finding = Finding::Undecided("it was asleep when it was copied".into());
         }
         self.cpu_time += cpu_time_of(Pid(child.pid().cast_signed())).unwrap_or_default();

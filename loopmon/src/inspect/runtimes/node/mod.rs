@@ -1,5 +1,6 @@
 //! Node, and the V8 engine in it.
 
+use super::generator::Generator;
 use super::{Helpers, Linker, Runtime};
 
 /// The isolate: its allocation limits and its stack guard, which also carries interrupts.
@@ -28,6 +29,18 @@ const MUTED: &[&str] = &[
 
 /// Wakes the event loop for a task of the engine's, which is not the program's output.
 const WAKER: &str = "uv_async_send";
+
+pub(super) const GENERATOR: Generator = Generator {
+    is_loaded: |linker| linker.exports("libnode", ENGINE),
+    is_programs: |_, frame| frame.file.is_some(),
+    hint: |pid| {
+        format!(
+            "for JavaScript names, start node with `--perf-basic-prof-only-functions \
+             --interpreted-frames-native-stack`; without a restart, `node inspect -p {pid}` opens its \
+             debugger, where `pause` and `bt` give the stack"
+        )
+    },
+};
 
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     for module in linker.program_and(&["libnode"]) {

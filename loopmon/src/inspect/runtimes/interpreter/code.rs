@@ -9,7 +9,7 @@ use crate::model::{Exit, Frame};
 /// Joining jumps into loops takes quadratic time.
 const MOST_JUMPS: usize = 1024;
 
-pub(super) struct Code {
+pub struct Code {
     pub function: String,
     pub file: String,
     /// Where its instructions lie.
@@ -26,7 +26,7 @@ pub(super) struct Code {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct BackJump {
+pub struct BackJump {
     /// The last byte of the instruction.
     pub from: u64,
     pub to: u64,
@@ -34,7 +34,7 @@ pub(super) struct BackJump {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum JumpKind {
+pub enum JumpKind {
     While,
     /// It takes an iterator's next item.
     For,
@@ -42,7 +42,7 @@ pub(super) enum JumpKind {
     Resume,
 }
 
-pub(super) struct SourceLoop {
+pub struct SourceLoop {
     pub head: Frame,
     pub positions: RangeInclusive<u64>,
 }

@@ -1,5 +1,7 @@
 //! Go 1.18 and later.
 
+pub mod goroutine;
+
 use super::{Helpers, Linker, Runtime};
 
 /// A goroutine's `g`, whose stack guard also carries requests to yield.

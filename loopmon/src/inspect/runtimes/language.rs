@@ -1,26 +1,16 @@
 //! Names frames in the program's own language, where the machine's frames are a runtime's.
 
-mod bytecode;
-mod code;
-mod exits;
-mod generated;
-mod holder;
-mod interpreter;
-mod java;
-mod peek;
-mod python;
-
 use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
-use self::bytecode::Bytecode;
-use self::generated::Generator;
-pub use self::holder::Holder;
-use self::interpreter::Interpreter;
-use self::java::JavaThreads;
-use super::Stack;
-use super::runtime::Linker;
+use super::generator::Generator;
+use super::interpreter::bytecode::Bytecode;
+use super::interpreter::holder::{self, Holder};
+use super::interpreter::{self, Interpreter};
+use super::java::{self, JavaThreads};
+use super::{Linker, node, php, python};
+use crate::inspect::Stack;
 use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
 
@@ -40,7 +30,9 @@ impl Language {
         let linker = Linker { modules, symbols, memory };
         Self {
             interpreter: python::find(&linker),
-            generator: Generator::find(&linker),
+            generator: [java::GENERATOR, node::GENERATOR, php::GENERATOR]
+                .into_iter()
+                .find(|generator| (generator.is_loaded)(&linker)),
             java_threads: JavaThreads::find(&linker),
         }
     }
@@ -58,7 +50,7 @@ impl Language {
     /// How to get the program's own names, if none of `frames` has one.
     pub fn hint<'a>(&self, pid: Pid, frames: impl IntoIterator<Item = &'a Frame>) -> Option<String> {
         let generator = self.generator?;
-        (!frames.into_iter().any(|frame| generator.is_programs(frame))).then(|| generator.hint(pid))
+        (!frames.into_iter().any(|frame| generator.names(frame))).then(|| (generator.hint)(pid))
     }
 
     /// Innermost first. An interpreter's stack is taken afresh, so that its two halves are of one moment.

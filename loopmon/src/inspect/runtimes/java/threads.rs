@@ -1,10 +1,8 @@
 //! Reads the name that a thread dump gives a HotSpot thread. The kernel keeps only 15 bytes of it.
 
-mod structs;
-
-use self::structs::Structs;
-use super::peek::{self, Record};
-use crate::inspect::runtime::Linker;
+use super::structs::Structs;
+use crate::inspect::runtimes::Linker;
+use crate::inspect::runtimes::peek::{self, Record};
 use crate::process::{Memory, Thread};
 
 const MOST_THREADS: u32 = 8192;
@@ -16,7 +14,7 @@ const STRING_BYTES: usize = 32;
 /// Where a `byte[]` has its length and its data: with usual, compact and uncompressed headers.
 const ARRAY_LAYOUTS: [(u64, u64); 4] = [(12, 16), (8, 12), (16, 24), (16, 20)];
 
-pub(super) struct JavaThreads {
+pub struct JavaThreads {
     /// The address of the pointer to the current `ThreadsList`, and the offsets in that.
     list: u64,
     length: u64,

@@ -1,26 +1,31 @@
 //! What every interpreter has: a chain of calls for each thread, each at a position in some code.
 
+pub mod bytecode;
+pub mod code;
+pub mod exits;
+pub mod holder;
+
 use std::time::Duration;
 
 use loopmon_symbols::Symbols;
 
-use super::code::Code;
+use self::code::Code;
 use crate::inspect::Stack;
 use crate::model::Frame;
 use crate::process::{Memory, Modules, Thread};
 
 /// They are read during a pause, in well under a millisecond.
-pub(super) const MOST_CALLS: usize = 128;
+pub const MOST_CALLS: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
+pub struct Call {
     pub code: u64,
     /// Where the interpreter keeps `position`.
     pub cursor: u64,
     pub position: u64,
 }
 
-pub(super) trait Interpreter: Send + Sync {
+pub trait Interpreter: Send + Sync {
     /// The native function that runs instructions.
     fn evaluator(&self) -> &'static str;
     /// The name of the file that holds it.
@@ -41,7 +46,7 @@ pub(super) trait Interpreter: Send + Sync {
 }
 
 /// A thread's native stack and its calls, at one moment.
-pub(super) fn sample(
+pub fn sample(
     interpreter: &dyn Interpreter,
     thread: Thread,
     modules: &Modules,
@@ -56,7 +61,7 @@ pub(super) fn sample(
 }
 
 /// The native code that the innermost call is in, and then the program's calls.
-pub(super) fn stack(
+pub fn stack(
     interpreter: &dyn Interpreter,
     thread: Thread,
     modules: &Modules,

@@ -12,7 +12,7 @@ const MOST_STEPS: usize = 4096;
 
 /// One instruction, or one half of a fused pair.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub struct Step {
     pub offset: u64,
     pub line: Option<u32>,
     pub action: Action,
@@ -21,7 +21,7 @@ pub(super) struct Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Action {
+pub enum Action {
     Load(Variable),
     Store(Variable),
     Compare,
@@ -42,7 +42,7 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Variable {
+pub enum Variable {
     Local(u32),
     /// A closure's.
     Cell(u32),
@@ -51,7 +51,7 @@ pub(super) enum Variable {
 }
 
 /// `steps` are those of one loop, in order.
-pub(super) fn classify(steps: &[Step]) -> Option<Exit> {
+pub fn classify(steps: &[Step]) -> Option<Exit> {
     if steps.len() > MOST_STEPS || steps.iter().any(|step| step.action == Action::Hidden) {
         return None;
     }

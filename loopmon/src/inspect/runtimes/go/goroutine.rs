@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use loopmon_symbols::Symbols;
 
-use super::arch::Registers;
-use super::pause::pause;
-use super::stack::{Stack, StackError, copy};
+use crate::inspect::arch::Registers;
+use crate::inspect::pause::pause;
+use crate::inspect::stack::{Stack, StackError, copy};
 use crate::process::{Memory, Modules, Process, Thread};
 
 /// Offsets in Go's `g`. Its assembly and cgo rely on them, and they have not moved since 1.17.
@@ -71,7 +71,7 @@ impl<'a> Goroutine<'a> {
 }
 
 /// The goroutine that a paused thread is running, if it is on that goroutine's own stack.
-pub(super) fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64> {
+pub fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64> {
     let g = registers.goroutine();
     let bounds = memory.read_resident(g.checked_add(16).map(|_| g)?, 16);
     let [low, top]: [u64; 2] = bytemuck::pod_read_unaligned(&bounds);
@@ -81,24 +81,24 @@ pub(super) fn in_registers(registers: &Registers, memory: &Memory) -> Option<u64
 
 /// What withdraws a request to yield, which would lead a replica into a scheduler that needs other threads.
 /// The request takes the place of the stack's guard.
-pub(super) fn yield_withdrawal(g: u64, memory: &Memory) -> Option<(u64, Vec<u8>)> {
+pub fn yield_withdrawal(g: u64, memory: &Memory) -> Option<(u64, Vec<u8>)> {
     let [low, top, guard]: [u64; 3] = bytemuck::try_pod_read_unaligned(&memory.read_resident(g, 24)).ok()?;
     (guard > top).then(|| (g + STACK_GUARD, low.wrapping_add(GUARD_BYTES).to_ne_bytes().into()))
 }
 
 /// It never waits, so it can be used during a pause.
-pub(super) fn stack_of(g: u64, memory: &Memory) -> Range<u64> {
+pub fn stack_of(g: u64, memory: &Memory) -> Range<u64> {
     let field = |offset| memory.resident_word(g.wrapping_add(offset)).unwrap_or(0);
     field(STACK_LOW)..field(STACK_TOP)
 }
 
 /// The instruction and the stack pointer at which a goroutine that no thread runs will go on.
-pub(super) fn saved_place(g: u64, memory: &Memory) -> Option<(u64, u64)> {
+pub fn saved_place(g: u64, memory: &Memory) -> Option<(u64, u64)> {
     let [pc, sp] = [SAVED_PC, SAVED_SP].map(|offset| memory.resident_word(g.wrapping_add(offset)));
     pc.zip(sp).filter(|(_, sp)| stack_of(g, memory).contains(sp))
 }
 
-pub(super) fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {
+pub fn thread_running<'a>(process: &'a Process, memory: &Memory, g: u64) -> Option<Thread<'a>> {
     thread_of(process, memory, memory.word(g.checked_add(MACHINE)?)?)
 }
 

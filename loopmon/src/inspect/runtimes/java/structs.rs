@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::inspect::frames::peek::{self, Record};
-use crate::inspect::runtime::Linker;
+use crate::inspect::runtimes::Linker;
+use crate::inspect::runtimes::peek::{self, Record};
 use crate::process::{Memory, PAGE};
 
 const SYMBOLS: [&str; 7] = [

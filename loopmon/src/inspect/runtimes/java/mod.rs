@@ -1,7 +1,13 @@
 //! HotSpot, the JVM of OpenJDK.
 
+mod structs;
+mod threads;
+
 use std::sync::Arc;
 
+pub(super) use threads::JavaThreads;
+
+use super::generator::Generator;
 use super::{Helpers, Linker, Runtime};
 
 /// The current `JavaThread`: its allocation buffer and its safepoint poll.
@@ -33,6 +39,17 @@ const THREADS: &[&str] = &[
     "StringDedup",
     "JFR ",
 ];
+
+pub(super) const GENERATOR: Generator = Generator {
+    is_loaded: |linker| !linker.libraries(&["libjvm.so"]).is_empty(),
+    is_programs: |function, _| function.contains('.'),
+    hint: |pid| {
+        format!(
+            "for Java names, run `jcmd {pid} Compiler.perfmap` (JDK 17 or later) and look again; \
+             `jcmd {pid} Thread.print` gives whole stacks. Neither needs a restart"
+        )
+    },
+};
 
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     let Some(module) = linker.libraries(&["libjvm.so"]).into_iter().next() else { return };

@@ -57,4 +57,9 @@ impl Linker<'_> {
         words.truncate(read / 8);
         words
     }
+
+    /// Whether the program, or a library whose name begins with `library`, has this symbol.
+    pub fn exports(&self, library: &str, symbol: &str) -> bool {
+        self.program_and(&[library]).into_iter().any(|module| self.addresses(module, &[symbol])[0].is_some())
+    }
 }

@@ -1,17 +1,25 @@
-//! What is particular to a language's runtime or an allocator, one file for each.
+//! What is particular to a language's runtime or an allocator, one folder for each.
 //!
-//! This is knowledge of their bookkeeping, which would otherwise pass for progress. It can support an
-//! inference, and never a proof. A program with none of them gets the general method.
+//! A [`Runtime`] is knowledge of their bookkeeping, which would otherwise pass for progress. It can support an
+//! inference, and never a proof. A [`Language`] names frames as the program's author would. A program with
+//! none of them gets the general method, and native names.
 
-mod cpython;
+mod generator;
 mod glibc;
-mod go;
-mod hotspot;
-mod interpreters;
+pub(super) mod go;
+mod interpreter;
+mod java;
+mod language;
 mod linker;
 mod node;
+mod peek;
+mod perl;
+mod php;
+mod python;
+mod ruby;
 
-pub(super) use linker::Linker;
+pub use language::Language;
+use linker::Linker;
 use loopmon_replica::{Knowledge, Stop};
 use loopmon_symbols::Symbols;
 use nix::sys::signal::Signal;
@@ -49,11 +57,18 @@ impl Runtime {
         let mut runtime = Self::default();
         if let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) {
             let linker = Linker { modules, symbols, memory };
-            for add in [glibc::add, cpython::add, interpreters::add, node::add, hotspot::add, go::add] {
+            for add in
+                [glibc::add, python::add, php::add, perl::add, ruby::add, node::add, java::add, go::add]
+            {
                 add(&linker, &mut runtime);
             }
         }
         runtime
+    }
+
+    /// For an interpreter whose allocator keeps simple free lists, it is enough to know that it is one.
+    fn note_interpreter(&mut self) {
+        (self.knowledge.interprets, self.knowledge.hides_addresses) = (true, true);
     }
 
     /// Whether the runtime installs a handler for this signal whatever the program asks for.

@@ -1,17 +1,13 @@
 //! Reads the frames of CPython 3.8 to 3.13. Only exported symbols are used, so a stripped build will do.
 
-mod actions;
-mod jumps;
-mod layout;
-mod lines;
-
 use std::iter::successors;
 
-use self::layout::{Layout, published};
-use super::code::Code;
-use super::interpreter::{Call, Interpreter, MOST_CALLS};
-use super::peek::{self, Record};
-use crate::inspect::runtime::Linker;
+use super::layout::{self, Layout, published};
+use super::{actions, jumps, lines};
+use crate::inspect::runtimes::Linker;
+use crate::inspect::runtimes::interpreter::code::Code;
+use crate::inspect::runtimes::interpreter::{Call, Interpreter, MOST_CALLS};
+use crate::inspect::runtimes::peek::{self, Record};
 use crate::process::{Memory, Thread};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -33,7 +29,7 @@ struct Python {
     code_type: u64,
 }
 
-pub(super) fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
+pub fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
     linker.program_and(&["libpython"]).into_iter().find_map(|module| {
         let [Some(evaluator), Some(runtime), Some(code_type), version] =
             linker.addresses(module, &[EVALUATOR, "_PyRuntime", "PyCode_Type", "Py_Version"])[..]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use loopmon_symbols::Symbols;
 
-use super::interpreter::{self, Call, Interpreter};
+use super::{Call, Interpreter, sample};
 use crate::model::{Frame, Position};
 use crate::process::{Memory, Modules, Thread};
 
@@ -33,7 +33,7 @@ pub struct Holder {
     pub positions: Vec<Position>,
 }
 
-pub(super) fn find(
+pub fn find(
     interpreter: &dyn Interpreter,
     thread: Thread,
     native: &Frame,
@@ -45,7 +45,7 @@ pub(super) fn find(
     let memory = thread.memory().ok()?;
     let is_evaluators = native.function.as_deref() == Some(interpreter.evaluator());
     let mut attempt = || {
-        let (_, mut calls) = interpreter::sample(interpreter, thread, modules, symbols, longest_pause)?;
+        let (_, mut calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
         calls.reverse();
         let loop_in = |depth: usize, seen| {
             Some((depth, interpreter.code(calls[depth].code, &memory)?.loop_around(seen)?))

@@ -9,7 +9,7 @@ use loopmon_replica::Holder;
 use loopmon_symbols::Symbols;
 
 use super::code::Code;
-use super::interpreter::{self, Interpreter};
+use super::{Interpreter, sample};
 use crate::model::Exit;
 use crate::process::{Modules, Thread};
 
@@ -18,14 +18,14 @@ use crate::process::{Modules, Thread};
 pub struct Bytecode(Vec<Code>);
 
 impl Bytecode {
-    pub(super) fn of(
+    pub fn of(
         interpreter: &dyn Interpreter,
         thread: Thread,
         modules: &Modules,
         symbols: &Symbols,
         longest_pause: &mut Duration,
     ) -> Option<Self> {
-        let (_, calls) = interpreter::sample(interpreter, thread, modules, symbols, longest_pause)?;
+        let (_, calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
         let memory = thread.memory().ok()?;
         Some(Self(calls.iter().rev().filter_map(|call| interpreter.code(call.code, &memory)).collect()))
     }
