@@ -122,17 +122,6 @@ fn terminate_spares_a_process_that_recovers_within_the_grace() {
 }
 
 #[test]
-fn first_signal_replaces_sigterm() {
-    let host = Host::shared();
-    let (mut target, mut watch) = watched_loops(&host, "--action terminate --first-signal SIGABRT");
-
-    target.start_loop("cycle 6 10");
-
-    target.assert_dies_of(Signal::SIGABRT);
-    assert_eq!(signals(&watch.incident("ended")), ["SIGABRT"]);
-}
-
-#[test]
 fn stop_freezes_the_process_for_a_debugger() {
     let host = Host::shared();
     let (mut target, mut watch) = watched_loops(&host, "--action stop");
@@ -164,4 +153,22 @@ fn a_named_signal_goes_to_the_looping_thread() {
     assert_eq!(incident["action"], "SIGUSR1");
     assert_eq!(signals(&incident), ["SIGUSR1"]);
     target.assert_responsive();
+}
+
+#[test]
+fn a_stopped_process_that_is_continued_is_left_running_and_still_followed() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::loops());
+    let mut watch = host.watch(&[&target], &format!("{HASTY} --action stop"));
+    target.start_loop("ring");
+    let stopped = watch.incident("still_looping");
+    wait_until("the process is stopped", || procfs::is_stopped(target.pid()));
+
+    target.signal(Signal::SIGCONT);
+
+    let continued = watch.incident("still_looping");
+    assert!(continued.text("withheld").contains("continued"), "{continued:#}");
+    assert!(continued.number("cpu_after_percent") > 0.0, "{continued:#}");
+    target.run("break");
+    assert_eq!(watch.incident("recovered")["id"], stopped["id"]);
 }

@@ -112,3 +112,34 @@ fn history_past_the_retention_is_deleted() {
     agent.event("reloaded");
     assert_eq!(host.incidents().iter().map(|incident| incident.number("id")).collect::<Vec<_>>(), [2.0]);
 }
+
+#[test]
+fn a_reload_that_changes_the_functions_keeps_one_incident() {
+    let host = Host::shared();
+    let program = host.install(&fixtures::loops().build(), "api");
+    let mut target = Process::start(&mut host.command(&program));
+    let mut agent = host.agent(&exe_watch(&program, "report"));
+    target.start_loop("ring");
+    let reported = agent.incident("still_looping");
+
+    agent.reload(&host, &(exe_watch(&program, "kill") + "functions = 'count'"));
+    assert_eq!(agent.incident("ended")["id"], reported["id"]);
+    assert_eq!(host.incidents().len(), 1);
+}
+
+#[test]
+fn the_rate_limit_outlasts_a_restart_under_another_name() {
+    let host = Host::shared();
+    let program = host.install(&fixtures::loops().build(), "api");
+    let config = exe_watch(&program, "kill") + "rate_limit = '1/5m'";
+    let [first, second] = [config.clone(), config.replace("'api'", "'renamed'")].map(|config| {
+        let mut target = Process::start(&mut host.command(&program));
+        let mut agent = host.agent(&config);
+        target.start_loop("cycle 6 10");
+        let incident = agent.event("incident");
+        agent.stop();
+        incident
+    });
+    assert_eq!(first["outcome"], "ended");
+    assert!(second.text("withheld").contains("rate limit"), "{second:#}");
+}

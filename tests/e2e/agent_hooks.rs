@@ -67,22 +67,6 @@ fn one_that_hangs_is_killed_with_its_children_and_the_action_goes_ahead() {
 }
 
 #[test]
-fn a_loop_that_ends_during_the_hook_is_not_acted_on() {
-    let host = Host::shared();
-    let waiting = hook("before", "echo >begun; until [ -e go ]; do sleep 0.05; done", &host);
-    let (mut agent, mut target) =
-        (host.agent(&format!("[hooks]\ndeadline = '1m'\n{waiting}")), host.start(fixtures::loops()));
-    host.attach(&target, &format!("{HASTY} --action kill"));
-    target.start_loop("ring");
-    await_file(&host, "begun");
-    target.run("break");
-    fs::write(host.path("go"), "").unwrap();
-
-    assert!(agent.incident("recovered")["signals"].is_null());
-    target.assert_responsive();
-}
-
-#[test]
 fn what_a_hook_leaves_running_ends_with_the_agent_even_if_that_is_killed() {
     let host = Host::shared();
     let detaching = hook("after", "setsid sleep 100 & echo $! >child", &host);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use loopmon_tests::{Host, Json, Process, Signal, Watch, fixtures, procfs};
+use loopmon_tests::{Host, Json, Process, Watch, fixtures, procfs};
 use serde_json::Value;
 
 use crate::HASTY;
@@ -33,14 +33,6 @@ fn assert_reason(incident: &Value, word: &str) {
 fn an_ignored_function() {
     let host = Host::shared();
     assert_reason(&withheld(&host, host.start(fixtures::loops()), "--ignore other --ignore cyc*"), "ignore");
-}
-
-#[test]
-fn an_ignored_thread_name() {
-    let host = Host::shared();
-    let mut target = host.start(fixtures::loops());
-    target.send("name_threads poller-7");
-    assert_reason(&withheld(&host, target, "--ignore poller-*"), "ignore");
 }
 
 #[test]
@@ -77,34 +69,6 @@ fn the_never_list_by_a_name_that_the_process_gave_itself() {
     target.send("name_process checkpointer");
     target.assert_responsive();
     assert_reason(&withheld(&host, target, "--never checkpoint*"), "never");
-}
-
-#[test]
-fn guards_that_match_nothing_withhold_nothing() {
-    let host = Host::shared();
-    let mut target = host.start(fixtures::loops());
-    let _watch = host.watch(&[&target], &format!("{HASTY} --action kill --ignore cyc --never loop"));
-    target.start_loop("cycle 6 10");
-    target.assert_dies_of(Signal::SIGKILL);
-}
-
-#[test]
-fn the_rate_limit_stops_a_restart_storm_and_says_so() {
-    let host = Host::shared();
-    let [mut first, mut second, mut third] = [(); 3].map(|()| host.start(fixtures::loops()));
-    let mut watch =
-        host.watch(&[&first, &second, &third], &format!("{HASTY} --action kill --rate-limit 2/10m"));
-
-    for target in [&mut first, &mut second] {
-        target.start_loop("cycle 6 10");
-        target.assert_dies_of(Signal::SIGKILL);
-    }
-    third.start_loop("cycle 6 10");
-
-    let incident = watch.event_where("incident", |incident| incident["pid"] == third.pid());
-    assert_withheld(&incident);
-    assert_reason(&incident, "rate");
-    third.assert_responsive();
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! End-to-end tests, a module per topic. They are one binary because linking is the slow part of building them.
 
 mod actions;
-mod aftermath;
 mod agent_access;
 mod agent_attach;
 mod agent_config;

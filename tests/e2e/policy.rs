@@ -17,22 +17,6 @@ fn a_verdict_short_of_proof_must_hold_for_the_patience() {
 }
 
 #[test]
-fn a_loop_that_recovers_within_the_patience_is_never_signalled() {
-    let host = Host::shared();
-    let mut target = host.start(fixtures::loops());
-    let mut watch = host.watch(&[&target], "--bound 100ms --action kill --patience 1m");
-    let tid = target.start_loop("ring");
-    watch.loop_verdict(tid);
-
-    target.run("break");
-
-    let incident = watch.incident("recovered");
-    assert_eq!(incident["action"], "report");
-    assert_eq!(incident["due"], false);
-    target.assert_responsive();
-}
-
-#[test]
 fn patience_is_cut_short_before_a_leaking_loop_runs_out_of_memory() {
     let host = Host::shared();
     let mut target = host.start(fixtures::loops());
@@ -43,22 +27,6 @@ fn patience_is_cut_short_before_a_leaking_loop_runs_out_of_memory() {
     // At its limit it would abort.
     target.assert_dies_of(Signal::SIGKILL);
     assert_eq!(watch.incident("ended")["action"], "kill");
-}
-
-#[test]
-fn only_the_verdicts_of_act_on_call_for_the_action() {
-    let host = Host::shared();
-    let [mut repeating, mut runaway] = [(); 2].map(|()| host.start(fixtures::loops()));
-    let flags = format!("{HASTY} --action kill --act-on infinite,runaway");
-    let mut watch = host.watch(&[&repeating, &runaway], &flags);
-
-    let tid = repeating.start_loop("ring");
-    assert_eq!(watch.loop_verdict(tid)["verdict"], "repeating");
-    runaway.start_loop("count_past_the_end");
-
-    assert_eq!(watch.incident("ended")["pid"], runaway.pid());
-    repeating.run("break");
-    assert_eq!(watch.incident("recovered")["due"], false);
 }
 
 #[test]

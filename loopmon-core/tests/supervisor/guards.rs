@@ -211,3 +211,25 @@ fn time_that_a_process_spends_stopped_is_no_evidence() {
     world.programs[program].is_stopped = false;
     assert!(world.run_until(seconds(60.0), has_signalled) > seconds(7.0));
 }
+
+#[test]
+fn a_guard_withholds_the_action_only_from_what_it_names() {
+    for (guard, is_spared) in [
+        ("ignore=sp*", true),
+        ("ignore=work?r", true),
+        ("ignore=handle", true),
+        ("never=api", true),
+        ("never=/usr/bin/*", true),
+        ("ignore=spi", false),
+        ("never=/usr/sbin/*", false),
+    ] {
+        let mut world = World::new(policy(&format!("action=kill {guard}")));
+        world.start_as(INFINITE, |program| program.has_timed_calls = true);
+        world.run(10.0);
+        assert_eq!(
+            (world.store[&1].withheld.is_some(), has_signalled(&world)),
+            (is_spared, !is_spared),
+            "{guard}"
+        );
+    }
+}

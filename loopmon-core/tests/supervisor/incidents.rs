@@ -1,8 +1,8 @@
 //! An incident's life, and its hooks.
 
-use loopmon_core::model::{Event, Hooks, Outcome, Tally};
+use loopmon_core::model::{Event, Hooks, IncidentKind, Outcome, Tally};
 use loopmon_core::{Moment, Settings};
-use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
+use nix::sys::signal::Signal::{SIGABRT, SIGKILL, SIGTERM};
 
 use crate::program::{Doing, INFINITE, RUNAWAY};
 use crate::world::World;
@@ -124,4 +124,39 @@ fn a_slow_store_holds_up_no_look_and_loses_no_news() {
     programs.into_iter().for_each(|program| world.exit(program));
     world.run(60.0);
     assert_eq!(outcomes(&world), [Outcome::EndedByOther; 3]);
+}
+
+#[test]
+fn sigkill_never_rests_on_a_look_from_early_in_the_grace() {
+    let mut world = World::new(policy("action=terminate first_signal=SIGABRT grace=3s"));
+    let program = world.start(INFINITE);
+    world.run_until(seconds(5.0), |world| !world.signals().is_empty());
+    world.run(2.7);
+    // It stays in the same call, so only a new look can tell.
+    world.programs[program].threads[0].doing = Doing::Work;
+    world.run(60.0);
+    assert_eq!(world.signals(), [SIGABRT]);
+}
+
+#[test]
+fn a_process_that_is_stopped_within_the_grace_is_killed_only_once_it_loops_again() {
+    let mut world = World::new(policy("action=terminate"));
+    let program = world.start_as(INFINITE, |program| program.ignores_sigterm = true);
+    world.run(3.0);
+    world.programs[program].is_stopped = true;
+    world.run(60.0);
+    assert_eq!((world.signals(), outcomes(&world)), (vec![SIGTERM], vec![Outcome::StillLooping]));
+    world.programs[program].is_stopped = false;
+    world.run_until(seconds(40.0), |world| outcomes(world) == [Outcome::Ended]);
+}
+
+#[test]
+fn a_timeout_that_proves_to_be_a_loop_stays_one_incident() {
+    let mut world = World::new(policy("limit=2s"));
+    let program = world.start_as(Doing::Work, |program| program.has_timed_calls = true);
+    world.run_until(seconds(30.0), |world| world.store.get(&1).is_some_and(|incident| incident.due));
+    assert_eq!(world.store[&1].kind, IncidentKind::Timeout);
+    world.programs[program].threads[0].doing = RUNAWAY;
+    world.run_until(seconds(120.0), |world| world.store[&1].kind == IncidentKind::Loop);
+    assert!(!world.store[&1].due && world.store.len() == 1);
 }
