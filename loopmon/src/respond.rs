@@ -25,7 +25,7 @@ pub fn carry_out(permit: Permit, process: &Process, calls: &OpenCalls, is_revoke
     let signal_if_stuck = |moment: &Moment| {
         if check.call.as_ref().is_some_and(|call| !calls.has(call)) {
             Some(Checked::Left)
-        } else if !shows_stuck(check, moment) {
+        } else if !(shows_stuck(check, moment) && (moment.is_unbroken)()) {
             None
         } else if is_revoked.load(Ordering::SeqCst) {
             Some(Checked::Revoked)

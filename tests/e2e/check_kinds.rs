@@ -106,15 +106,27 @@ fn a_spin_wait_is_polling_and_says_for_what() {
 }
 
 #[test]
-fn a_retry_with_naps_is_polling_and_says_for_what() {
-    let host = Host::shared();
-    for (kind, awaited) in [("retry_with_naps", "the file awaited"), ("reconnect", "comes up at 127.0.0.1:")]
-    {
-        let mut target = host.start(fixtures::kinds());
-        target.start_loop(kind);
-        let wait = host.check(&target, PATIENT).assert_verdict("polling").clone();
-        assert!(wait.list("unless")[0].as_str().unwrap().contains(awaited), "{wait:#}");
-    }
+fn a_retry_of_one_try_for_each_nap_is_polling_and_says_for_what() {
+    let wait = check_kind(&Host::shared(), fixtures::kinds(), &["retry_with_naps"])
+        .assert_verdict("polling")
+        .clone();
+    assert!(wait.list("unless")[0].as_str().unwrap().contains("the file awaited"), "{wait:#}");
+}
+
+/// Only the live thread can show how `connect` fails, and it takes luck to catch it between two naps.
+#[test]
+fn a_reconnect_with_naps_is_polling_and_says_for_what() {
+    let host = Host::alone();
+    let mut target = host.start(fixtures::kinds());
+    target.start_loop("reconnect");
+    loopmon_tests::wait_until("it is caught awake", || {
+        let check = host.check(&target, "");
+        check.verdict() != "blocked" && {
+            let wait = check.assert_verdict("polling");
+            assert!(wait.list("unless")[0].as_str().unwrap().contains("comes up at 127.0.0.1:"), "{wait:#}");
+            true
+        }
+    });
 }
 
 #[test]

@@ -15,7 +15,8 @@ fn pauses(target: &Process) -> Option<u64> {
 
 /// Rescues it after that many pauses. Returns how many there were, and whether it was killed after its rescue.
 fn trial(host: &Host, command: &mut Command, rescue_after: u64) -> (u64, bool) {
-    let mut target = Process::start(command);
+    let _ = std::fs::remove_dir(host.path("rescued"));
+    let mut target = Process::start(command.current_dir(host.path("")));
     let (before, mut seen) = (pauses(&target).unwrap(), 0);
     let mut watch = host.watch(&[&target], "--action kill --patience 0s");
     let deadline = std::time::Instant::now() + DEADLINE;
@@ -31,14 +32,14 @@ fn trial(host: &Host, command: &mut Command, rescue_after: u64) -> (u64, bool) {
         target.signal(Signal::SIGUSR1);
     }
     let was_killed = watch.event("incident")["outcome"] == "ended";
-    (seen, was_killed && target.finish().stdout.contains("rescued"))
+    (seen, was_killed && host.path("rescued").exists())
 }
 
 /// The first trial finds how many pauses lead to the signal. The last few of them are the deciding look's.
 fn assert_never_killed_once_rescued(command: &mut Command) {
     let host = Host::alone();
     let (all, _) = trial(&host, command, u64::MAX);
-    for pause in all - 2..=all {
+    for pause in all - 3..all {
         assert!(!trial(&host, command, pause).1, "it was killed after a rescue at pause {pause} of {all}");
     }
 }
@@ -49,11 +50,25 @@ fn one_that_goes_to_sleep() {
 }
 
 #[test]
-fn one_that_goes_on_to_work_in_the_caller() {
+fn one_that_goes_on_to_work_in_the_same_function() {
     assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("work"));
 }
 
 #[test]
 fn one_that_goes_on_to_work_in_the_same_python_function() {
     assert_never_killed_once_rescued(Command::new("python3").arg(fixtures::source("python/rescued.py")));
+}
+
+#[test]
+fn one_that_calls_a_function_between_the_pieces_of_its_loop() {
+    assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("call"));
+}
+
+#[test]
+fn a_loop_whose_callee_takes_its_argument_on_the_stack_passes() {
+    let host = Host::shared();
+    let mut target = host.start(fixtures::kinds());
+    let mut watch = host.watch(&[&target], "--action kill --patience 0s");
+    target.start_loop("large_argument");
+    assert_eq!(watch.event("incident")["outcome"], "ended");
 }

@@ -1,6 +1,8 @@
 //! A watch on code with no markers, whose verdicts come from the replica.
 
-use loopmon_tests::{Host, Json, Signal, fixtures};
+use std::process::Command;
+
+use loopmon_tests::{Host, Json, Process, Signal, Watch, fixtures};
 
 #[test]
 fn a_proof_does_not_wait_for_the_patience() {
@@ -72,4 +74,17 @@ fn a_goroutine_is_followed_from_thread_to_thread() {
     let incident = watch.incident("ended");
     assert_eq!(incident["loop"].text("function"), "main.wander", "{incident:#}");
     assert_eq!(watch.finish().events("incident").len(), 1);
+}
+
+#[test]
+fn the_next_untimed_request_of_a_busy_thread_ends_the_back_off() {
+    let host = Host::shared();
+    let mut target = Process::start(Command::new("python3").arg(fixtures::source("python/one_by_one.py")));
+    let mut command = host.loopmon(&format!("watch --json --pid {}", target.pid()));
+    let mut watch = Watch::start(command.env("LOOPMON_LOG", "debug"));
+    target.send("4");
+    target.send("hang");
+
+    watch.process.expect_stderr("it has gone on to another call");
+    assert_eq!(watch.loop_verdict(target.pid())["loop"]["function"], "hang");
 }

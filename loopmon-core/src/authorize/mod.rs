@@ -188,7 +188,11 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     }
 
     // A last check will be able to tell whether the thread is still there.
-    let frame = around.loop_frame.clone().filter(|_| case.streak.is_some());
+    let frame =
+        case.streak.zip(around.loop_frame.clone()).map(|(streak, frame)| match streak.earlier_positions() {
+            [] => frame,
+            positions => LoopFrame { positions: positions.into(), ..frame },
+        });
     require(
         frame.is_some() || case.call.is_some(),
         Withheld("its stack could not be read well enough to check it just before a signal".into()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Frame, MemoryUse, Policy, RunTimes, Verdict, VerdictKind};
+use crate::model::{Frame, MemoryUse, Policy, Position, RunTimes, Verdict, VerdictKind};
 
 /// The longest gap between two readings that counts in full when the thread only ran for part of it.
 const LONGEST_NAP: Duration = Duration::from_millis(500);
@@ -48,6 +48,8 @@ pub struct Streak {
     /// The verdicts of the last look, and of the one before it. No action rests on one look.
     latest: Verdict,
     previous: Option<Verdict>,
+    /// Where an interpreter's calls stood at those two looks.
+    positions: [Vec<Position>; 2],
     /// The first and the last reading of the process's memory, while this very loop is what takes it.
     memory: Option<[(Duration, MemoryUse); 2]>,
 }
@@ -56,11 +58,28 @@ impl Streak {
     pub fn begin(place: Frame, verdict: Verdict, clock: &WorkClock, now: Duration) -> Self {
         // The clock's next reading will take in time from before this moment.
         let unread = clock.last.map_or(Duration::ZERO, |(then, _)| now.saturating_sub(then));
-        Self { place, waited_at_start: clock.waited + unread, latest: verdict, previous: None, memory: None }
+        Self {
+            place,
+            waited_at_start: clock.waited + unread,
+            latest: verdict,
+            previous: None,
+            positions: Default::default(),
+            memory: None,
+        }
     }
 
     pub fn extend(&mut self, verdict: Verdict) {
         self.previous = Some(std::mem::replace(&mut self.latest, verdict));
+    }
+
+    pub fn note_positions(&mut self, positions: Vec<Position>) {
+        self.positions = [std::mem::take(&mut self.positions[1]), positions];
+    }
+
+    /// A look reads them after its last copy, by when the thread may have gone on to another loop of the same
+    /// function. So a last check goes by those of the look before.
+    pub fn earlier_positions(&self) -> &[Position] {
+        &self.positions[0]
     }
 
     /// `None` if the last look did not find that this loop takes memory.

@@ -79,8 +79,8 @@ fn is_fingerprint(glob: &WildMatch) -> bool {
 /// `while (1);` in `main` is a loop indeed, and its process is healthy. The clients of such a process are its
 /// other threads', so they speak only against a loop on another thread.
 pub fn keepalive(look: &Observation, process: &Circumstances) -> Option<String> {
-    let has_clients = process.connections.count() > 0 || !process.callers.is_empty();
-    let serves_client = has_clients && look.report.tid != process.identity.pid.main_thread();
+    let serves_client =
+        process.connections.count() > 0 && look.report.tid != process.identity.pid.main_thread();
     (look.signs.is_keepalive && process.open_functions.is_empty() && !serves_client).then(|| {
         "its loop is empty and serves no call or client, and other threads of the process are at work".into()
     })

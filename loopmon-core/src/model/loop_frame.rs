@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-/// It is made from what the look saw before its deciding copy, so a thread that has left since cannot match.
+/// A last check takes each part from what was seen before the deciding copy, so a thread that has left since
+/// cannot match.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LoopFrame {
     /// The top of the stack that the addresses in it belong to. Only a goroutine's stack can move.
@@ -24,9 +25,10 @@ pub struct LoopFrame {
 /// The machine code of the loop, in the function that holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoopCode {
-    pub instructions: RangeInclusive<u64>,
-    /// That function's stack pointer within the loop.
-    pub stack_pointer: u64,
+    /// A compiler may move a loop's rare branches far away, with other functions in between.
+    pub pieces: Vec<RangeInclusive<u64>>,
+    /// The values of that function's stack pointer within the loop. Arguments on the stack lower it for a call.
+    pub stack_pointers: Vec<u64>,
 }
 
 /// An interpreter's record of the instruction that a call has reached.
@@ -49,12 +51,12 @@ impl LoopFrame {
     pub fn holds(&self, pc: u64, sp: u64, stack_top: u64, word: impl Fn(u64) -> Option<u64>) -> bool {
         let moved = |address: u64| address.wrapping_add(stack_top.wrapping_sub(self.stack_top));
         let is_in_code = |code: &LoopCode| {
-            let own_sp = moved(code.stack_pointer);
-            // In a callee, the way back into the loop lies just below the loop's own frame, past any
-            // arguments that were pushed.
-            let mut slots = (1..=16).map(|words| own_sp.wrapping_sub(8 * words)).filter(|&slot| slot >= sp);
-            code.instructions.contains(&pc)
-                || slots.any(|slot| word(slot).is_some_and(|address| code.instructions.contains(&address)))
+            code.stack_pointers.iter().any(|&own| {
+                // In a callee, the way back into the loop lies just below the loop's own frame.
+                let own = moved(own);
+                let place = if sp < own { word(own.wrapping_sub(8)) } else { (sp == own).then_some(pc) };
+                place.is_some_and(|place| code.pieces.iter().any(|piece| piece.contains(&place)))
+            })
         };
         sp < moved(self.frame_end)
             && self.return_addresses.iter().all(|&(slot, address)| word(moved(slot)) == Some(address))
@@ -77,7 +79,10 @@ mod tests {
             stack_top: 0x9000,
             frame_end: 0x8040,
             return_addresses: vec![(0x8038, 0x500)],
-            code: Some(LoopCode { instructions: 0x100..=0x140, stack_pointer: 0x8000 }),
+            code: Some(LoopCode {
+                pieces: vec![0x10..=0x20, 0x100..=0x140],
+                stack_pointers: vec![0x8000, 0x7e00],
+            }),
             positions: vec![Position { address: 0x10, mask: 0xff, allowed: 4..=9 }],
             ..LoopFrame::default()
         };
@@ -86,6 +91,16 @@ mod tests {
             (0x110, 0x8000, 0x9000, &[][..], true, "in the loop itself"),
             (0x900, 0x7f00, 0x9000, &[], true, "in a function that the loop called"),
             (0x110, 0xa000, 0xb000, &[(0x8038, 0), (0xa038, 0x500)], true, "on a stack that has moved"),
+            (
+                0x900,
+                0x7d00,
+                0x9000,
+                &[(0x7ff8, 0), (0x7df8, 0x130)],
+                true,
+                "in a callee with arguments on the stack",
+            ),
+            (0x80, 0x7ff8, 0x9000, &[(0x7ff8, 0x190)], false, "in a function between the loop's pieces"),
+            (0x80, 0x8000, 0x9000, &[], false, "in such a function by a tail call"),
             (0x504, 0x8040, 0x9000, &[], false, "back in its caller, above a stale frame"),
             (0x110, 0x8000, 0x9000, &[(0x8038, 0x520)], false, "in a later call from elsewhere"),
             (0x180, 0x8000, 0x9000, &[], false, "past the loop, above a stale return address"),

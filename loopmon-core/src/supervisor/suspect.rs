@@ -194,6 +194,8 @@ impl Suspect {
                 streak.insert(Streak::begin(place, verdict, &self.clock, context.now()))
             }
         };
+        let frame = found.circumstances.as_ref().and_then(|process| process.loop_frame.as_ref());
+        streak.note_positions(frame.map(|frame| frame.positions.clone()).unwrap_or_default());
         let memory = found.circumstances.as_ref().and_then(|process| process.memory);
         streak.note_memory(context.now(), memory.filter(|_| found.signs.takes_memory));
     }

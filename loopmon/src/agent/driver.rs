@@ -1,6 +1,7 @@
 //! The event loop: it gives the supervisor its inputs and the time, and carries out its effects.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -10,12 +11,12 @@ use loopmon_core::{Checked, Effect, Input, News, Now, Order, OrderId, Permit, Su
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::hook;
 use super::look::{Instruments, LookJob};
 use super::message::{Message, ProbeCounts, Receiver};
 use super::output::Output;
 use super::store_thread::Store;
 use super::tracker::{Catalogue, Note, Request};
+use super::{Examiner, hook};
 use crate::model::{Event, Incident, Look, ProcessId, SCHEMA, Status, Totals};
 use crate::process::{Process, cpu_time_of, monotonic_now, own_pid};
 use crate::respond;
@@ -242,7 +243,10 @@ impl Driver {
         let (calls, driver) = (self.instruments.calls.clone(), self.instruments.driver.clone());
         let started = spawn("signal", move || {
             let before = News::Cpu(process.cpu_sample(None));
-            let checked = News::Checked(respond::carry_out(permit, &process, &calls, &is_revoked));
+            // A check that never reported would hold up all news of its process.
+            let checked =
+                catch_unwind(AssertUnwindSafe(|| respond::carry_out(permit, &process, &calls, &is_revoked)));
+            let checked = News::Checked(checked.unwrap_or_else(|_| Checked::Unsure(Examiner::BUG.into())));
             driver.send(Message::Batch([before, checked].map(|news| Message::news(id, news)).into()));
         });
         if let Err(error) = started {

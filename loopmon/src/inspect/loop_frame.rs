@@ -1,10 +1,18 @@
 //! Describes the frame that holds a loop, so that a last check can tell whether the thread is still in it.
 
+use loopmon_symbols::without_signature;
+
 use super::Stack;
 use crate::model::{Evidence, Frame, LoopCode, LoopFrame, Position, Shape};
 
 /// How far the frame of a loop is taken to reach when no caller's is known.
 const LARGEST_GUESSED_FRAME: u64 = 512;
+/// Instructions of a loop that lie further apart are taken for separate pieces.
+const LARGEST_GAP: u64 = 192;
+/// A frame that the unwinder guessed is the loop's only if its code is this near.
+const FARTHEST_GUESS: u64 = 4096;
+/// They are read during a pause. The innermost are the first to change.
+const MOST_RETURN_ADDRESSES: usize = 32;
 /// They are read at every sample of a busy thread.
 const MOST_CALL_WORDS: usize = 8;
 
@@ -41,7 +49,7 @@ impl FirstSight<'_> {
         let mut frame = LoopFrame {
             stack_top: self.stack_top,
             frame_end: frames.get(callers).map(|caller| caller.sp).or(guessed_end)?,
-            return_addresses: self.return_addresses(callers).collect(),
+            return_addresses: self.return_addresses(callers).take(MOST_RETURN_ADDRESSES).collect(),
             code,
             positions,
             reads_and_writes: None,
@@ -56,18 +64,28 @@ impl FirstSight<'_> {
     /// loop's own frame adds the place at which it spends its time, which may be a call beyond them.
     fn code_of(&self, shape: &Shape, holder: usize) -> LoopCode {
         let frame = &self.stack.frames[holder];
-        let seen = (!frame.guessed && frame.sp.abs_diff(shape.stack_pointer) <= 128).then_some(frame.pc);
-        let all = || shape.body.iter().copied().chain([shape.head, shape.head.saturating_add(1)]).chain(seen);
-        let instructions = all().min().unwrap_or(shape.head)..=all().max().unwrap_or(shape.head);
-        LoopCode { instructions, stack_pointer: shape.stack_pointer }
+        let seen =
+            Some(frame).filter(|frame| !frame.guessed || frame.pc.abs_diff(shape.head) < FARTHEST_GUESS);
+        let head = [shape.head, shape.head.saturating_add(1)];
+        let mut addresses: Vec<u64> =
+            shape.body.iter().copied().chain(head).chain(seen.map(|frame| frame.pc)).collect();
+        addresses.sort_unstable();
+        let pieces = addresses.chunk_by(|before, after| after - before <= LARGEST_GAP);
+        LoopCode {
+            pieces: pieces.map(|piece| piece[0]..=piece[piece.len() - 1]).collect(),
+            stack_pointers: [shape.stack_pointer].into_iter().chain(seen.map(|frame| frame.sp)).collect(),
+        }
     }
 
     /// Of the frame at depth `from` and those outside it, each after the address of its slot.
     fn return_addresses(&self, from: usize) -> impl DoubleEndedIterator<Item = (u64, u64)> {
         self.stack.frames.windows(2).skip(from.saturating_sub(1)).filter_map(|pair| {
             let [callee, caller] = pair else { return None };
-            let mut slots = (callee.sp..caller.sp).rev().filter(|slot| slot % 8 == 0).take(8192);
-            Some((slots.find(|&slot| self.stack.word(slot) == Some(caller.pc))?, caller.pc))
+            let slots = (callee.sp / 8..caller.sp / 8).rev().take(8192).map(|word| 8 * word);
+            let mut words = slots.filter_map(|slot| Some((slot, self.stack.word(slot)?)));
+            words.find(|&(_, word)| {
+                word == caller.pc || cfg!(target_arch = "aarch64") && without_signature(word) == caller.pc
+            })
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::goroutine;
 use super::pause::{PauseError, pause_when_running};
 use crate::model::Worker;
-use crate::process::{Memory, Process, Thread};
+use crate::process::{Memory, Process, Thread, ThreadState};
 
 /// How long one try waits for a sleeping thread to wake.
 const WAIT_FOR_WAKING: Duration = Duration::from_millis(10);
@@ -17,6 +17,8 @@ pub struct Moment<'a> {
     /// Of a goroutine's stack, and 0 for a thread.
     pub stack_top: u64,
     pub memory: &'a Memory,
+    /// Whether it has held still until now. A sleeper may wake at any time.
+    pub is_unbroken: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// Runs `act` while the worker is paused or, with `takes_sleeper`, asleep.
@@ -36,24 +38,37 @@ pub fn at_a_still_moment<T: Send>(
                     .filter(|_| takes_sleeper)
                     .ok_or(PauseError::NotRunning)?;
                 let (thread, stack_top) = (process.live_thread()?, goroutine::stack_of(g, memory).end);
-                return Ok(act(&Moment { thread, pc, sp, stack_top, memory }));
+                let is_unbroken = &|| {
+                    let is_parked = goroutine::thread_running(process, memory, g).is_none();
+                    is_parked && goroutine::saved_place(g, memory) == Some((pc, sp)) && !is_held(thread)
+                };
+                return Ok(act(&Moment { thread, pc, sp, stack_top, memory, is_unbroken }));
             }
         },
     };
-    let at = |pc, sp| {
+    let at = |pc, sp, is_unbroken: &(dyn Fn() -> bool + Sync)| {
         let stack = g.map(|g| goroutine::stack_of(g, memory));
         // The thread may be on its own stack, or in another goroutine.
         let stack_top = stack.map_or(Some(0), |stack| stack.contains(&sp).then_some(stack.end))?;
-        act(&Moment { thread, pc, sp, stack_top, memory })
+        act(&Moment { thread, pc, sp, stack_top, memory, is_unbroken })
     };
-    match thread.system_call()?.filter(|_| takes_sleeper) {
-        Some(asleep) => Ok(at(asleep.pc, asleep.sp)),
+    let times = thread.run_times()?;
+    match thread.system_call()?.filter(|_| takes_sleeper && !is_held(thread)) {
+        Some(asleep) => Ok(at(asleep.pc, asleep.sp, &|| {
+            thread.system_call().is_ok_and(|call| call == Some(asleep))
+                && thread.run_times().is_ok_and(|now| now == times)
+        })),
         None => {
             let deadline = Instant::now() + if takes_sleeper { Duration::ZERO } else { WAIT_FOR_WAKING };
             Ok(pause_when_running(thread, deadline, Duration::ZERO, |_, registers| {
-                at(registers.pc(), registers.sp())
+                at(registers.pc(), registers.sp(), &|| true)
             })?
             .0)
         }
     }
+}
+
+/// Someone has stopped it or is debugging it, and `/proc` shows such a thread's place as it does a sleeper's.
+fn is_held(thread: Thread) -> bool {
+    matches!(thread.state(), Ok(ThreadState::Stopped | ThreadState::Traced))
 }

@@ -17,7 +17,8 @@ static REGISTERS: TaskIterator = TaskIterator::new(assemble, RECORD_BYTES as i32
 pub fn saved_registers(thread: Thread) -> Result<user_regs_struct> {
     let record = REGISTERS.visit(thread.tid.0, 0)?;
     let mut bytes = [0; size_of::<user_regs_struct>()];
-    bytes[..RECORD_BYTES as usize].copy_from_slice(record.get(..RECORD_BYTES as usize).context("it has exited")?);
+    bytes[..RECORD_BYTES as usize]
+        .copy_from_slice(record.get(..RECORD_BYTES as usize).context("it has exited")?);
     // SAFETY: the structure is nothing but integers.
     let mut registers = unsafe { std::mem::transmute::<[u8; _], user_regs_struct>(bytes) };
     // Where the processor has FRED, the rest of the word holds other state.

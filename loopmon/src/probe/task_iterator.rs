@@ -100,7 +100,12 @@ impl TaskIterator {
             // The last visit has no task.
             op(SKIP_IF_EQUAL, TASK, 0, i16::try_from(body.len() + write.len())?, 0),
         ];
-        Ok(start.into_iter().chain(body).chain(write).chain([op(SET, 0, 0, 0, 0), op(EXIT, 0, 0, 0, 0)]).collect())
+        Ok(start
+            .into_iter()
+            .chain(body)
+            .chain(write)
+            .chain([op(SET, 0, 0, 0, 0), op(EXIT, 0, 0, 0, 0)])
+            .collect())
     }
 }
 

@@ -145,7 +145,12 @@ impl LookJob {
             return Ok(None);
         }
 
-        let activity = if is_parked { Activity::Parked } else { inspect::observe(*thread)? };
+        let activity = match goroutine {
+            _ if is_parked => Activity::Parked,
+            // It was caught running. The thread that ran it may go to sleep, while it runs on elsewhere.
+            Some(_) if stack.sample.registers.is_some() => Activity::Running,
+            _ => inspect::observe(*thread)?,
+        };
         let runs = matches!(activity, Activity::Running | Activity::Napping);
         let markers = runs.then(|| self.sample_markers(*thread, &stack, modules)).flatten();
         let evidence = Evidence { markers, ..Evidence::of(activity) };

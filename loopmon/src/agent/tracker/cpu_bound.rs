@@ -12,6 +12,9 @@ const WINDOWS_IN_A_ROW: u32 = 3;
 const THREAD_SHARE: f64 = 0.2;
 /// Below this share of a core, a process's threads are not worth reading.
 const PROCESS_SHARE: f64 = 0.02;
+/// A whole process that gets less than a thread's share is CPU-bound if it wants this much of a core.
+const STARVED_SHARE: f64 = 0.8;
+const MOST_SUMMED_THREADS: usize = 64;
 /// Reading a thread takes about 10 µs. All are read again after this long for each, or when the process's
 /// share leaps, and in between only those that were CPU-bound.
 const CENSUS_INTERVAL_A_THREAD: Duration = Duration::from_millis(4);
@@ -26,6 +29,8 @@ pub struct CpuBoundThreads {
     next_census: Duration,
     /// The process's, in the last window.
     share: f64,
+    /// The sum over its threads at the end of that window, if it was read.
+    starved: Option<Duration>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,8 +42,32 @@ struct Reading {
 }
 
 impl CpuBoundThreads {
+    /// For a process whose work moves from thread to thread: since when it has been CPU-bound as a whole.
+    pub fn update_whole(&mut self, process: &Process, now: Duration, cpu_time: Duration) -> Option<Duration> {
+        let (began, windows) = (self.window.0, self.process_windows);
+        if let Some(share) = self.end_window(now, cpu_time) {
+            // On a crowded host, the time for which its threads waited for a CPU may make up the rest.
+            let may_be_starved = (PROCESS_SHARE..THREAD_SHARE).contains(&share);
+            let threads = may_be_starved
+                .then(|| process.threads().ok())
+                .flatten()
+                .filter(|all| all.len() <= MOST_SUMMED_THREADS);
+            let starved = threads
+                .map(|all| all.iter().filter_map(|thread| Some(thread.run_times().ok()?.starved)).sum());
+            let waited = std::mem::replace(&mut self.starved, starved)
+                .zip(starved)
+                .map(|(then, now)| now.saturating_sub(then));
+            if waited.map_or(starved.is_some() && windows > 0, |waited| {
+                share + waited.div_duration_f64(now - began) >= STARVED_SHARE
+            }) {
+                self.process_windows = windows + 1;
+            }
+        }
+        (self.process_windows >= WINDOWS_IN_A_ROW).then(|| now.saturating_sub(WINDOW * self.process_windows))
+    }
+
     /// If the window is over, the share of a core that the process used in it.
-    pub fn end_window(&mut self, now: Duration, cpu_time: Duration) -> Option<f64> {
+    fn end_window(&mut self, now: Duration, cpu_time: Duration) -> Option<f64> {
         let (began, cpu_before) = self.window;
         let elapsed = Some(now - began).filter(|&elapsed| elapsed >= WINDOW)?;
         let share = cpu_time.saturating_sub(cpu_before).div_duration_f64(elapsed);
@@ -53,10 +82,6 @@ impl CpuBoundThreads {
 
     pub fn has_stirred(&self) -> bool {
         self.process_windows > 0 || self.threads.values().any(|reading| reading.windows > 0)
-    }
-
-    pub fn process_since(&self, now: Duration) -> Option<Duration> {
-        (self.process_windows >= WINDOWS_IN_A_ROW).then(|| now.saturating_sub(WINDOW * self.process_windows))
     }
 
     /// At the end of each window, the threads that are CPU-bound, and since when at least.

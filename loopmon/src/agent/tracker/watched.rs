@@ -284,8 +284,7 @@ impl Watched {
             let threads = self.cpu_bound.update(&self.process, now.at, now.process)?;
             return Some(CpuBound::Threads(threads.into_iter().collect()));
         }
-        self.cpu_bound.end_window(now.at, now.process);
-        let since = self.cpu_bound.process_since(now.at);
+        let since = self.cpu_bound.update_whole(&self.process, now.at, now.process);
         self.goroutine_search.start_if_due(&self.process, since, now.at, services);
         Some(CpuBound::Goroutines(since.is_some()))
     }

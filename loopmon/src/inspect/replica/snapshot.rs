@@ -128,7 +128,12 @@ impl Snapshot {
 
     /// A thread that naps holds still by itself, and may be awake too briefly for a pause to reach it. `None` if
     /// it is not in a nap, or woke during the copy.
-    fn of_sleeper(thread: Thread, maps: &Maps, pages: &mut Pages, descriptors: &mut Descriptors) -> anyhow::Result<Option<Self>> {
+    fn of_sleeper(
+        thread: Thread,
+        maps: &Maps,
+        pages: &mut Pages,
+        descriptors: &mut Descriptors,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(call) = thread.system_call()?.filter(|&call| is_pure_sleep(call)) else { return Ok(None) };
         let before = thread.run_times()?;
         let cpu = Registers::to_continue_sleeper(thread)?;
@@ -139,7 +144,14 @@ impl Snapshot {
             return Ok(None);
         }
         let (kernel_written, yield_withdrawal, paused) = Default::default();
-        Ok(Some(Self { cpu, kernel_written, yield_withdrawal, maps: thread.maps()?, paused, is_of_sleeper: true }))
+        Ok(Some(Self {
+            cpu,
+            kernel_written,
+            yield_withdrawal,
+            maps: thread.maps()?,
+            paused,
+            is_of_sleeper: true,
+        }))
     }
 
     pub fn start(
