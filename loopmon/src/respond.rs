@@ -8,7 +8,7 @@ use loopmon_core::authorize::LastCheck;
 use loopmon_core::{Checked, Permit};
 use nix::sys::signal::Signal;
 
-use crate::inspect::{Moment, PauseError, at_a_still_moment};
+use crate::inspect::{PauseError, StillMoment, at_a_still_moment};
 use crate::model::{Step, Tid};
 use crate::probe::OpenCalls;
 use crate::process::{Process, is_gone, monotonic_now};
@@ -22,7 +22,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// The signal is sent while the thread is still held, so that it cannot leave its loop between the two.
 pub fn carry_out(permit: Permit, process: &Process, calls: &OpenCalls, is_revoked: &AtomicBool) -> Checked {
     let check = permit.last_check();
-    let signal_if_stuck = |moment: &Moment| {
+    let signal_if_stuck = |moment: &StillMoment| {
         if check.call.as_ref().is_some_and(|call| !calls.has(call)) {
             Some(Checked::Left)
         } else if !(shows_stuck(check, moment) && (moment.is_unbroken)()) {
@@ -63,8 +63,8 @@ pub fn carry_out(permit: Permit, process: &Process, calls: &OpenCalls, is_revoke
     }
 }
 
-fn shows_stuck(check: &LastCheck, moment: &Moment) -> bool {
-    let (&Moment { pc, sp, stack_top, thread, .. }, word) =
+fn shows_stuck(check: &LastCheck, moment: &StillMoment) -> bool {
+    let (&StillMoment { pc, sp, stack_top, thread, .. }, word) =
         (moment, |address| moment.memory.resident_word(address));
     let pushed_word = cfg!(target_arch = "x86_64").then_some(word);
     check.call.as_ref().is_none_or(|call| call.frame.is_intact(sp, stack_top, pushed_word))

@@ -132,7 +132,7 @@ fn a_foreground_watch_of_a_program_outlasts_its_processes() {
 }
 
 #[test]
-fn a_retry_at_low_cpu_is_nominated_and_the_score_alone_ends_nothing() {
+fn a_retry_at_low_cpu_becomes_a_suspect_and_the_score_alone_ends_nothing() {
     let host = Host::alone();
     let (mut agent, mut target) = (host.agent(""), host.start(fixtures::kinds()));
     host.attach(&target, "--action kill --patience 0s");

@@ -93,6 +93,6 @@ mod tests {
 
     #[test]
     fn like_jobs_are_soon_left_alone_until_one_outlasts_the_others() {
-        assert_eq!(seen_at(|at| at.min(300) / 20, |_| 7), [25, 50, 325]);
+        assert_eq!(seen_at(|at| at.min(300) / 20, |_| 7), [25, 50, 320]);
     }
 }

@@ -1,7 +1,7 @@
 //! How far a process's counters stand above what is usual for that process.
 //!
 //! Each rate is judged on a logarithmic scale, so that a step from idle to 0.1% of a core weighs as much as
-//! one from 1% to 50%. The score only nominates suspects.
+//! one from 1% to 50%. The score only picks suspects.
 
 use std::time::Duration;
 

@@ -26,7 +26,7 @@ use crate::verdict;
 const LOOK_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Serialize)]
-struct Finding {
+struct Trial {
     name: &'static str,
     ok: bool,
     /// loopmon cannot do its main job without it.
@@ -36,12 +36,12 @@ struct Finding {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Trials(Vec<Trial>);
 
-impl Findings {
+impl Trials {
     fn note(&mut self, name: &'static str, required: bool, result: Result<String>) {
         let ok = result.is_ok();
-        self.0.push(Finding {
+        self.0.push(Trial {
             name,
             ok,
             required,
@@ -51,13 +51,13 @@ impl Findings {
 }
 
 pub fn run(globals: &Globals) -> Result<ExitCode> {
-    let mut findings = Findings::default();
+    let mut trials = Trials::default();
     match probe::load() {
-        Ok(probes) => try_probes(&probes, &mut findings),
-        Err(error) => findings.note("ebpf", true, Err(error)),
+        Ok(probes) => try_probes(&probes, &mut trials),
+        Err(error) => trials.note("ebpf", true, Err(error)),
     }
-    if let Err(error) = try_looking(&mut findings) {
-        findings.note("processes", true, Err(error));
+    if let Err(error) = try_looking(&mut trials) {
+        trials.note("processes", true, Err(error));
     }
     for facility in Facility::ALL {
         let (name, use_of_it) = match facility {
@@ -65,22 +65,22 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
             Facility::NetworkNamespaces => ("namespaces", "waits can be followed inside containers"),
             Facility::Descriptors => ("descriptors", "a process's files and sockets can be examined"),
         };
-        findings.note(name, false, facility.try_out().map(|()| use_of_it.into()).map_err(Into::into));
+        trials.note(name, false, facility.try_out().map(|()| use_of_it.into()).map_err(Into::into));
     }
     let kept =
         Reader::new(globals.state_dir()).open_incidents().map(|_| globals.state_dir().display().to_string());
-    findings.note("store", false, kept.map_err(Into::into));
-    findings.note("agent", false, ask_agent(globals));
+    trials.note("store", false, kept.map_err(Into::into));
+    trials.note("agent", false, ask_agent(globals));
 
-    let is_well = findings.0.iter().all(|finding| finding.ok || !finding.required);
+    let is_well = trials.0.iter().all(|finding| finding.ok || !finding.required);
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let (kernel, architecture) = (kernel.trim(), std::env::consts::ARCH);
     print::unless_unread(if globals.json {
         print::json(
-            &json!({"schema": SCHEMA, "ok": is_well, "kernel": kernel, "architecture": architecture, "checks": findings.0}),
+            &json!({"schema": SCHEMA, "ok": is_well, "kernel": kernel, "architecture": architecture, "checks": trials.0}),
         )
     } else {
-        show(&format!("Linux {kernel} on {architecture}"), &findings)
+        show(&format!("Linux {kernel} on {architecture}"), &trials)
     })?;
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -92,10 +92,10 @@ fn ask_agent(globals: &Globals) -> Result<String> {
     Ok(format!("pid {pid}, {}", words::count(watches.len(), "watch", "watches")))
 }
 
-fn show(title: &str, findings: &Findings) -> io::Result<()> {
+fn show(title: &str, findings: &Trials) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
     writeln!(out, "{title}\n")?;
-    findings.0.iter().try_for_each(|Finding { name, ok, required, detail }| {
+    trials.0.iter().try_for_each(|Trial { name, ok, required, detail }| {
         let (colour, word) = match (ok, required) {
             (true, _) => (GOOD, "ok"),
             (false, true) => (BAD, "missing"),
@@ -105,20 +105,20 @@ fn show(title: &str, findings: &Findings) -> io::Result<()> {
     })
 }
 
-fn try_probes(probes: &Probes, findings: &mut Findings) {
-    findings.note(
+fn try_probes(probes: &Probes, findings: &mut Trials) {
+    trials.note(
         "ebpf",
         true,
         Ok("the kernel has BTF, and took the probes, their ring buffers and tracepoints".into()),
     );
     let cost = probes.uprobes.measure_call_cost().context("functions cannot be timed");
-    findings.note(
+    trials.note(
         "uprobes",
         true,
         cost.map(|cost| format!("a timed call costs {}", words::millis(milliseconds(cost)))),
     );
     let links = probes.uprobes.has_multi_links().then(|| "a file's probes attach and detach together".into());
-    findings.note(
+    trials.note(
         "multi-uprobes",
         false,
         links.context("probes detach one by one, which is slower; Linux 6.10 mends that"),
@@ -126,22 +126,22 @@ fn try_probes(probes: &Probes, findings: &mut Findings) {
     probes.uprobes.finish_detaching();
 }
 
-fn try_looking(findings: &mut Findings) -> Result<()> {
+fn try_looking(findings: &mut Trials) -> Result<()> {
     let mut child =
         Command::new("/proc/self/exe").arg0("loopmon").arg(SPIN_MODE).stdout(Stdio::piped()).spawn()?;
     // It closes its output once it is about to spin.
     io::copy(&mut child.stdout.take().expect("it was piped"), &mut io::sink())?;
     let spinner = Process::open(Pid(child.id().cast_signed()))
         .context("pidfds need Linux 5.3, and /proc must be mounted");
-    let looked = spinner.and_then(|spinner| look_at(&spinner, findings));
+    let looked = spinner.and_then(|spinner| look_at(&spinner, trials));
     child.kill().and_then(|()| child.wait())?;
     looked
 }
 
-fn look_at(spinner: &Process, findings: &mut Findings) -> Result<()> {
+fn look_at(spinner: &Process, findings: &mut Trials) -> Result<()> {
     let (thread, symbols) = (spinner.live_thread()?, Symbols::default());
     thread.run_times().context("threads' CPU times are missing; use a kernel with CONFIG_SCHED_INFO")?;
-    findings.note("processes", true, Ok("pidfds, and each thread's CPU time".into()));
+    trials.note("processes", true, Ok("pidfds, and each thread's CPU time".into()));
 
     let modules = Modules::of(thread)?;
     let read = modules
@@ -149,15 +149,15 @@ fn look_at(spinner: &Process, findings: &mut Findings) -> Result<()> {
         .first()
         .context("no mapped file can be opened")
         .and_then(|file| Ok(symbols.survey(file, &[])?));
-    findings.note("sandbox", true, read.map(|_| "files are read by a child under seccomp".into()));
+    trials.note("sandbox", true, read.map(|_| "files are read by a child under seccomp".into()));
     let paused = Stack::of_thread(thread, &modules, &symbols, 0)
         .map(|stack| words::millis(milliseconds(stack.paused)));
-    findings.note(
+    trials.note(
         "ptrace",
         true,
         paused.map(|time| format!("a thread was paused for {time}")).map_err(Into::into),
     );
-    findings.note("replica", cfg!(target_arch = "x86_64"), judge(spinner, &symbols));
+    trials.note("replica", cfg!(target_arch = "x86_64"), judge(spinner, &symbols));
     Ok(())
 }
 

@@ -25,7 +25,7 @@ const BUSY_SHARE: f64 = 0.2;
 /// A thread that wants an interpreter's lock wakes at least this often, to ask for it.
 const CONTENDING: Duration = Duration::from_millis(12);
 
-pub struct Observation {
+pub struct ObservedActivity {
     pub activity: Activity,
     /// When the window opened, and the thread's CPU time then.
     pub since: (Instant, Duration),
@@ -38,7 +38,7 @@ pub fn observe(thread: Thread) -> io::Result<Activity> {
 }
 
 /// Observes the threads of several processes, a list for each, in one window that ends by `deadline`.
-pub fn observe_all(processes: &[Vec<Thread>], deadline: Instant) -> Vec<Vec<io::Result<Observation>>> {
+pub fn observe_all(processes: &[Vec<Thread>], deadline: Instant) -> Vec<Vec<io::Result<ObservedActivity>>> {
     let mut groups: Vec<Group> = processes.iter().map(|threads| Group::new(threads)).collect();
     let began = Instant::now();
     let mut next_review = began + WINDOW;
@@ -116,7 +116,7 @@ impl<'a> Group<'a> {
         })
     }
 
-    fn conclude(self) -> Vec<io::Result<Observation>> {
+    fn conclude(self) -> Vec<io::Result<ObservedActivity>> {
         let Self { threads, is_busy, was_traced, .. } = self;
         threads.into_iter().map(|tally| tally?.conclude(is_busy, was_traced)).collect()
     }
@@ -201,7 +201,7 @@ impl<'a> Tally<'a> {
             || works_in_long_turns && (shares_a_lock || on_cpu >= unhindered.mul_f64(BUSY_SHARE))
     }
 
-    fn conclude(self, process_is_busy: bool, was_traced: bool) -> io::Result<Observation> {
+    fn conclude(self, process_is_busy: bool, was_traced: bool) -> io::Result<ObservedActivity> {
         // Another loopmon's pause is too short to be seen at both ends of the window.
         let tracer = if was_traced || self.state == ThreadState::Traced && !self.has_run() {
             self.thread.status()?.tracerpid
@@ -218,7 +218,7 @@ impl<'a> Tally<'a> {
             _ => Activity::Napping,
         };
         let cpu_percent = percent(self.on_cpu(), self.elapsed);
-        Ok(Observation { activity, since: (self.began, self.before.on_cpu), cpu_percent })
+        Ok(ObservedActivity { activity, since: (self.began, self.before.on_cpu), cpu_percent })
     }
 }
 

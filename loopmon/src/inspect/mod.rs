@@ -18,12 +18,12 @@ mod surroundings;
 mod variables;
 mod waits;
 
-pub use activity::{Observation, observe, observe_all, percent};
+pub use activity::{ObservedActivity, observe, observe_all, percent};
 pub use escape::shares_locals;
 pub use goroutine::{Goroutine, busiest_goroutine};
 pub use job_control::DeferredStop;
 pub use loop_frame::{FirstSight, depth_of};
-pub use moment::{Moment, at_a_still_moment};
+pub use moment::{StillMoment, at_a_still_moment};
 pub use names::name_finding;
 pub use pause::PauseError;
 pub use presence::is_on_stack;

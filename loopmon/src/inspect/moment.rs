@@ -10,7 +10,7 @@ use crate::process::{Memory, Process, Thread, ThreadState};
 /// How long one try waits for a sleeping thread to wake.
 const WAIT_FOR_WAKING: Duration = Duration::from_millis(10);
 
-pub struct Moment<'a> {
+pub struct StillMoment<'a> {
     pub thread: Thread<'a>,
     pub pc: u64,
     pub sp: u64,
@@ -26,7 +26,7 @@ pub fn at_a_still_moment<T: Send>(
     process: &Process,
     worker: Worker,
     takes_sleeper: bool,
-    act: impl FnOnce(&Moment) -> Option<T> + Send,
+    act: impl FnOnce(&StillMoment) -> Option<T> + Send,
 ) -> Result<Option<T>, PauseError> {
     let memory = &process.live_thread()?.memory()?;
     let (thread, g) = match worker {
@@ -42,7 +42,7 @@ pub fn at_a_still_moment<T: Send>(
                     let is_parked = goroutine::thread_running(process, memory, g).is_none();
                     is_parked && goroutine::saved_place(g, memory) == Some((pc, sp)) && !is_held(thread)
                 };
-                return Ok(act(&Moment { thread, pc, sp, stack_top, memory, is_unbroken }));
+                return Ok(act(&StillMoment { thread, pc, sp, stack_top, memory, is_unbroken }));
             }
         },
     };
@@ -50,7 +50,7 @@ pub fn at_a_still_moment<T: Send>(
         let stack = g.map(|g| goroutine::stack_of(g, memory));
         // The thread may be on its own stack, or in another goroutine.
         let stack_top = stack.map_or(Some(0), |stack| stack.contains(&sp).then_some(stack.end))?;
-        act(&Moment { thread, pc, sp, stack_top, memory, is_unbroken })
+        act(&StillMoment { thread, pc, sp, stack_top, memory, is_unbroken })
     };
     let times = thread.run_times()?;
     match thread.system_call()?.filter(|_| takes_sleeper && !is_held(thread)) {

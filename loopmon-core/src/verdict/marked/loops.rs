@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::finding::{self, Fate, Finding};
 use super::series::Series;
+use super::variable::{Fate, VariableVerdict, examine};
 use crate::model::{Judgement, Verdict};
 
 /// The variables that are hit in turn in one frame. There is at least one.
 pub struct Loop<'a> {
-    pub findings: Vec<Finding<'a>>,
+    pub findings: Vec<VariableVerdict<'a>>,
 }
 
 /// `series` has outer frames first.
@@ -16,7 +16,7 @@ pub fn group<'a>(series: &'a [Series]) -> Vec<Loop<'a>> {
     let mut loops: Vec<Loop> = Vec::new();
     for series in series {
         let mut in_frame = loops.iter_mut().rev().take_while(|known| known.first().depth == series.depth);
-        let finding = finding::examine(series);
+        let finding = examine(series);
         match in_frame.find(|known| known.first().alternates_with(series)) {
             Some(known) => known.findings.push(finding),
             None => loops.push(Loop { findings: vec![finding] }),
@@ -75,7 +75,7 @@ impl<'a> Loop<'a> {
             Fate::Runaway => Verdict::Runaway,
             _ => Verdict::Busy,
         };
-        let eta = |finding: &Finding| finding.eta_seconds.unwrap_or(f64::INFINITY);
+        let eta = |finding: &VariableVerdict| finding.eta_seconds.unwrap_or(f64::INFINITY);
         let telling = self.findings.iter().filter(|finding| finding.fate == fate);
         let telling = telling.min_by(|a, b| eta(a).total_cmp(&eta(b))).unwrap_or(&self.findings[0]);
         Judgement {

@@ -5,7 +5,6 @@
 
 mod condition;
 mod cycle;
-mod finding;
 mod loops;
 mod paper;
 mod plan;
@@ -15,6 +14,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 mod trend;
+mod variable;
 
 pub use plan::next_burst;
 

@@ -1,9 +1,9 @@
 //! The dissertation's rule: any variable that repeats, rises or falls condemns its call.
 
 use super::condition::Sample;
-use super::finding::Finding;
 use super::series::Series;
 use super::shape;
+use super::variable::VariableVerdict;
 use crate::model::{Judgement, Pattern, Verdict};
 
 pub fn condemn(series: &[Series]) -> Option<Judgement> {
@@ -15,7 +15,7 @@ pub fn condemn(series: &[Series]) -> Option<Judgement> {
 fn condemn_one(series: &Series) -> Option<Judgement> {
     // The rule knows nothing of bounds.
     let alone: Vec<_> = series.main().samples.iter().map(|sample| Sample { bound: 0, ..*sample }).collect();
-    let finding = Finding::describe(series, shape::of(series.condition, &alone));
+    let finding = VariableVerdict::describe(series, shape::of(series.condition, &alone));
     let (name, values, _) = finding.words();
     let (verdict, pattern) = match finding.variable.pattern {
         Pattern::Constant | Pattern::Cycle => (Verdict::Repeating, format!("repeats {values}")),

@@ -1,8 +1,8 @@
 //! Where a variable that keeps moving one way is going, and when it gets there.
 
 use super::condition::{Comparison, Condition, Sample, Side};
-use super::finding::{Fate, Finding, restarting};
 use super::series::Series;
+use super::variable::{Fate, VariableVerdict, restarting};
 use super::{reach, shape};
 use crate::model::{Number, Pattern};
 
@@ -13,7 +13,7 @@ const TOP_RATE: f64 = 1e10;
 /// iterations, the step is checked again later.
 const HIDDEN_TURN: f64 = 1e10;
 
-pub fn examine(finding: Finding) -> Finding {
+pub fn examine(finding: VariableVerdict) -> VariableVerdict {
     let series = finding.series;
     // A do…while's first pass may start from anywhere.
     let Some(trend) = Trend::of(series, &series.main().samples[1..]) else { return finding };
@@ -59,7 +59,7 @@ impl<'a> Trend<'a> {
         shape::is_monotone(self.condition, self.series.timeline().skip(1))
     }
 
-    fn integer<'f>(&self, mut finding: Finding<'f>) -> Finding<'f> {
+    fn integer<'f>(&self, mut finding: VariableVerdict<'f>) -> VariableVerdict<'f> {
         let condition = self.condition;
         let steps_of = |pair: &[Sample]| {
             let variable = condition.variable.integer_step(pair[0].variable, pair[1].variable);
@@ -91,7 +91,7 @@ impl<'a> Trend<'a> {
         }
     }
 
-    fn float<'f>(&self, mut finding: Finding<'f>) -> Finding<'f> {
+    fn float<'f>(&self, mut finding: VariableVerdict<'f>) -> VariableVerdict<'f> {
         let is_linear = self.is_linear(&[self.samples]);
         if !self.keeps_direction() || !(is_linear || (self.is_geometric(&[self.samples]) && !self.closes())) {
             return self.irregular(finding);
@@ -122,7 +122,7 @@ impl<'a> Trend<'a> {
         }
         let (name, values, _) = finding.words();
         let reason = format!("{name} moves ({values}) by a step that may be changing");
-        Finding { wants_later_sample: true, ..finding }.conclude(Fate::Unclear, reason)
+        VariableVerdict { wants_later_sample: true, ..finding }.conclude(Fate::Unclear, reason)
     }
 
     /// Each side keeps one step through all these runs, but for rounding.
@@ -149,7 +149,7 @@ impl<'a> Trend<'a> {
     }
 
     /// It has no fixed step, so it may speed up, slow down or turn.
-    fn irregular<'f>(&self, finding: Finding<'f>) -> Finding<'f> {
+    fn irregular<'f>(&self, finding: VariableVerdict<'f>) -> VariableVerdict<'f> {
         if !self.closes() {
             let (name, values, _) = finding.words();
             let reason = format!("{name} moves ({values}) no nearer to its exit, but could still reach it");
@@ -164,7 +164,7 @@ impl<'a> Trend<'a> {
     }
 
     /// It ends its loop after so many steps, which counts only if that is within a year.
-    fn arrives<'f>(&self, finding: Finding<'f>, steps: f64) -> Finding<'f> {
+    fn arrives<'f>(&self, finding: VariableVerdict<'f>, steps: f64) -> VariableVerdict<'f> {
         match self.seconds_for(steps).unwrap_or(steps / TOP_RATE) > YEAR_SECONDS {
             true if self.closes() && steps <= self.straight_steps() => {
                 self.runaway(finding, "but the exit is over a year away")
@@ -189,7 +189,7 @@ impl<'a> Trend<'a> {
     }
 
     /// `steps` is NaN where it cannot be foreseen.
-    fn closing<'f>(&self, mut finding: Finding<'f>, steps: f64) -> Finding<'f> {
+    fn closing<'f>(&self, mut finding: VariableVerdict<'f>, steps: f64) -> VariableVerdict<'f> {
         let (name, _, test) = finding.words();
         finding.variable.pattern = Pattern::Closing;
         finding.eta_seconds = self.seconds_for(steps).filter(|seconds| seconds.is_finite());
@@ -198,7 +198,7 @@ impl<'a> Trend<'a> {
         finding.conclude(Fate::Closing, format!("{name} is closing on the end of {test}{way}"))
     }
 
-    fn runaway<'f>(&self, finding: Finding<'f>, why: &str) -> Finding<'f> {
+    fn runaway<'f>(&self, finding: VariableVerdict<'f>, why: &str) -> VariableVerdict<'f> {
         let (name, _, test) = finding.words();
         let motion = match finding.variable.pattern {
             Pattern::Rising => "rises",

@@ -14,7 +14,7 @@ use loopmon_symbols::Symbols;
 use super::callees::Callees;
 use super::targets::Target;
 use crate::agent::{Examined, Examiner};
-use crate::inspect::{self, Observation, StackError};
+use crate::inspect::{self, ObservedActivity, StackError};
 use crate::model::{Activity, Evidence, ProcessEvidence, Tid};
 use crate::process::{Process, Thread};
 
@@ -30,7 +30,7 @@ const MOST_IDLE_STACKS: usize = 16;
 type Place = (usize, usize);
 
 #[derive(Clone)]
-struct Finding {
+struct ExaminedThread {
     place: Place,
     evidence: Evidence,
     cpu_percent: Option<f64>,
@@ -41,7 +41,7 @@ struct Finding {
 struct Job<'a> {
     place: Place,
     thread: Thread<'a>,
-    observed: Observation,
+    observed: ObservedActivity,
 }
 
 /// With `judges_callees`, the running thread at the end of a chain of waits is examined too.
@@ -64,7 +64,8 @@ pub fn all(
         .name("check".into())
         .spawn(move || work(&subjects, judges_callees, looks_end, sender))?;
 
-    while let Ok(Finding { place, evidence, cpu_percent, longest_pause }) = findings.recv_timeout(time_left())
+    while let Ok(ExaminedThread { place, evidence, cpu_percent, longest_pause }) =
+        findings.recv_timeout(time_left())
     {
         let process = &mut gathered[place.0];
         process.paused_us = process.paused_us.max(longest_pause.map(|pause| pause.as_micros() as u64));
@@ -79,7 +80,7 @@ fn work(
     subjects: &[Option<(Process, Vec<Tid>)>],
     judges_callees: bool,
     deadline: Instant,
-    findings: mpsc::Sender<Finding>,
+    findings: mpsc::Sender<ExaminedThread>,
 ) {
     let threads: Vec<Vec<Thread>> = subjects
         .iter()
@@ -92,7 +93,7 @@ fn work(
     let examiners: Vec<_> = subjects.iter().map(|_| OnceLock::new()).collect();
     let workers = thread::available_parallelism().map_or(0, usize::from).clamp(2, MOST_LOOKS_AT_ONCE);
     let (next, callees) = (AtomicUsize::new(0), Callees::new(&symbols, &threads));
-    let take_jobs = |findings: mpsc::Sender<Finding>| {
+    let take_jobs = |findings: mpsc::Sender<ExaminedThread>| {
         while Instant::now() < deadline {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(job) = jobs.get(index) else { break };
@@ -107,7 +108,7 @@ fn work(
                 .filter(|_| judges_callees)
                 .and_then(|chain| callees.judge(chain, deadline))
             {
-                let _ = findings.send(Finding {
+                let _ = findings.send(ExaminedThread {
                     evidence: Evidence { chain: Some(chain), ..finding.evidence },
                     ..finding
                 });
@@ -128,7 +129,7 @@ fn work(
 fn observe<'a>(
     threads: &[Vec<Thread<'a>>],
     deadline: Instant,
-    findings: &mpsc::Sender<Finding>,
+    findings: &mpsc::Sender<ExaminedThread>,
 ) -> Vec<Vec<Job<'a>>> {
     let now = Instant::now();
     let observed = inspect::observe_all(threads, now + deadline.saturating_duration_since(now) / 2);
@@ -147,7 +148,7 @@ fn observe<'a>(
                 Err(error) => StackError::from(error).into(),
             };
             let evidence = Evidence::of(activity);
-            let _ = findings.send(Finding { place, evidence, cpu_percent, longest_pause: None });
+            let _ = findings.send(ExaminedThread { place, evidence, cpu_percent, longest_pause: None });
         }
         jobs.push(of_process);
     }
@@ -186,7 +187,7 @@ fn share_of_time(waiting: &[Job], workers: usize, deadline: Instant) -> Instant 
 }
 
 impl Job<'_> {
-    fn run(&self, examiner: &Result<Examiner, Activity>, deadline: Instant) -> Finding {
+    fn run(&self, examiner: &Result<Examiner, Activity>, deadline: Instant) -> ExaminedThread {
         let activity = &self.observed.activity;
         let failed = |why| Examined::of(Evidence::of(why), Duration::ZERO);
         let Examined { mut evidence, longest_pause, .. } = match examiner {
@@ -201,7 +202,7 @@ impl Job<'_> {
             evidence.activity = activity.clone();
         }
         let cpu_percent = self.cpu_percent().or(Some(self.observed.cpu_percent));
-        Finding { place: self.place, evidence, cpu_percent, longest_pause: Some(longest_pause) }
+        ExaminedThread { place: self.place, evidence, cpu_percent, longest_pause: Some(longest_pause) }
     }
 
     /// Over the whole look, since the window may have lasted only a tick or two.

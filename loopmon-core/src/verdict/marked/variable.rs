@@ -31,7 +31,7 @@ impl Fate {
     }
 }
 
-pub struct Finding<'a> {
+pub struct VariableVerdict<'a> {
     pub series: &'a Series<'a>,
     pub fate: Fate,
     pub reason: String,
@@ -41,7 +41,7 @@ pub struct Finding<'a> {
     pub wants_later_sample: bool,
 }
 
-impl<'a> Finding<'a> {
+impl<'a> VariableVerdict<'a> {
     /// Describes the variable, and concludes nothing yet.
     pub fn describe(series: &'a Series, shape: Shape) -> Self {
         let (side, samples) = (series.condition.variable, &series.main().samples[..]);
@@ -93,10 +93,10 @@ fn direction(side: Side, samples: &[Sample]) -> Pattern {
     }
 }
 
-pub fn examine<'a>(series: &'a Series) -> Finding<'a> {
+pub fn examine<'a>(series: &'a Series) -> VariableVerdict<'a> {
     let (condition, samples) = (series.condition, &series.main().samples[..]);
     let shape = shape::of(condition, samples);
-    let finding = Finding::describe(series, shape);
+    let finding = VariableVerdict::describe(series, shape);
     let (name, values, test) = finding.words();
 
     // The first pass of a do…while is made whatever the comparison says.
@@ -137,7 +137,7 @@ fn doubt(series: &Series) -> Option<&'static str> {
 }
 
 /// The marker stands before the test and sees the exit, or the comparison is one arm of an `||`.
-fn sometimes_false<'a>(finding: Finding<'a>, judged: &[Sample]) -> Finding<'a> {
+fn sometimes_false<'a>(finding: VariableVerdict<'a>, judged: &[Sample]) -> VariableVerdict<'a> {
     let (series, (_, _, test)) = (finding.series, finding.words());
     let mut seen = judged.iter().chain(series.later());
     if seen.any(|sample| series.condition.holds(sample.values())) {
@@ -148,7 +148,7 @@ fn sometimes_false<'a>(finding: Finding<'a>, judged: &[Sample]) -> Finding<'a> {
     finding.conclude(fate, format!("{test} is false, so something else keeps the loop going"))
 }
 
-fn constant<'a>(mut finding: Finding<'a>, value: &Sample) -> Finding<'a> {
+fn constant<'a>(mut finding: VariableVerdict<'a>, value: &Sample) -> VariableVerdict<'a> {
     let (series, (name, values, test)) = (finding.series, finding.words());
     let is_same = |sample: &Sample| sample.values() == value.values();
     let stays = series.later().all(is_same);
@@ -188,7 +188,7 @@ fn has_overflowed(series: &Series) -> bool {
         && series.timeline().map(|sample| sample.variable).collect::<HashSet<_>>().len() > 2
 }
 
-fn absorbed(mut finding: Finding) -> Finding {
+fn absorbed(mut finding: VariableVerdict) -> VariableVerdict {
     let series = finding.series;
     let latest =
         series.timeline().next_back().map(|sample| series.condition.variable.number(sample.variable));
@@ -201,7 +201,7 @@ fn absorbed(mut finding: Finding) -> Finding {
     )
 }
 
-fn periodic<'a>(finding: Finding<'a>, round: &[Sample]) -> Finding<'a> {
+fn periodic<'a>(finding: VariableVerdict<'a>, round: &[Sample]) -> VariableVerdict<'a> {
     let (series, (name, values, test)) = (finding.series, finding.words());
     let members: HashSet<_> = round.iter().map(Sample::values).collect();
     if cycle::may_be_restarts(series.condition, round) {
@@ -220,7 +220,7 @@ fn mostly_closes(series: &Series) -> bool {
     3 * samples.windows(2).filter(closes).count() >= 2 * samples.len()
 }
 
-pub fn restarting(mut finding: Finding) -> Finding {
+pub fn restarting(mut finding: VariableVerdict) -> VariableVerdict {
     let (name, _, test) = finding.words();
     finding.variable.pattern = Pattern::Closing;
     finding.conclude(Fate::Restarting, format!("{name} closes on the end of {test} and starts again"))
