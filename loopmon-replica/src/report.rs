@@ -169,7 +169,7 @@ pub enum Walk {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub address: u64,
-    /// The outermost function tests it, and finds 0 or 1.
+    /// The outermost function tests it and always finds the same: 0 or 1, or any value of a global variable.
     pub is_flag: bool,
     /// It lies on the thread's own stack.
     #[serde(default)]

@@ -113,3 +113,11 @@ fn a_wait_for_a_ruby_thread_is_spared() {
 fn a_search_for_a_minimum_in_java_is_spared() {
     assert_spared("java", &script("java", "java/Minimum.java", &[]));
 }
+
+#[test]
+fn a_stop_flag_counts_whatever_its_type_and_wherever_it_is_tested() {
+    for kind in ["until_state_changes", "until_callee_refuses", "drain_until_terminated"] {
+        assert_awaits(kind, &native(kind, "-O2"), "SIGTERM");
+    }
+    assert_awaits("until_interrupted", &python("until_interrupted"), "SIGINT");
+}

@@ -46,7 +46,7 @@ fn the_calls_of_sleeping_threads_are_undisturbed() {
 
 #[test]
 fn a_signal_sent_during_a_pause_is_delivered_whether_loopmon_lives_or_dies() {
-    let host = Host::shared();
+    let host = Host::alone();
     let mut target = host.start(fixtures::checked());
     target.run("on_signal stay");
     target.start_loop("fail");
@@ -64,7 +64,7 @@ fn a_signal_sent_during_a_pause_is_delivered_whether_loopmon_lives_or_dies() {
 
 #[test]
 fn a_process_stays_stopped_whether_that_came_before_the_look_or_during_a_pause() {
-    let host = Host::shared();
+    let host = Host::alone();
     let mut target = host.start(fixtures::checked());
     target.start_loop("fail");
 
@@ -114,7 +114,7 @@ fn checks_that_get_in_each_others_way_do_not_ask_for_more_rights() {
 
 #[test]
 fn killing_loopmon_in_mid_pause_leaves_the_target_running_and_no_replica() {
-    let host = Host::shared();
+    let host = Host::alone();
     let mut target = host.start(fixtures::checked());
     target.start_loop("fail");
 

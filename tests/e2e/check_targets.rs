@@ -42,7 +42,7 @@ fn check_across(host: &Host, reaction: &str, pauses: u64) -> Check {
 
 #[test]
 fn a_target_that_exits_in_mid_look_has_finished() {
-    let host = Host::shared();
+    let host = Host::alone();
     for pauses in [1, 2] {
         let check = check_across(&host, "exit", pauses);
         check.assert_verdict("busy");
@@ -52,7 +52,7 @@ fn a_target_that_exits_in_mid_look_has_finished() {
 
 #[test]
 fn a_target_that_execs_in_mid_look_is_not_judged_by_its_old_program() {
-    let host = Host::shared();
+    let host = Host::alone();
     for pauses in [1, 2] {
         let check = check_across(&host, "exec", pauses);
         check.assert_verdict("unknown");
@@ -62,7 +62,7 @@ fn a_target_that_execs_in_mid_look_is_not_judged_by_its_old_program() {
 
 #[test]
 fn a_target_that_forks_in_mid_look_is_judged_as_before() {
-    let host = Host::shared();
+    let host = Host::alone();
     for pauses in [1, 2] {
         let check = check_across(&host, "fork", pauses);
         assert!(check.gravest().is_loop(), "{:#}", check.gravest());

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use loopmon_tests::fixtures::MODULES;
 use loopmon_tests::{Check, Fixture, Get, Host, Json, Pid, Process, procfs, python_packages, wait_until};
 
 const HANG: &str = "/next?interval=0";
@@ -13,10 +14,14 @@ struct Gunicorn {
 
 impl Gunicorn {
     fn start(host: &Host, flags: &str) -> Self {
+        Self::serving("calendar_app", host, flags)
+    }
+
+    fn serving(application: &str, host: &Host, flags: &str) -> Self {
         let packages = python_packages(&["gunicorn==23.0.0", "python-dateutil==2.9.0.post0"]);
         let mut command = host.command("python3");
         command.env("PYTHONPATH", packages).env("PYTHONDONTWRITEBYTECODE", "1");
-        command.args(["-m", "gunicorn", "--bind", "127.0.0.1:0", "calendar_app", "--pythonpath"]);
+        command.args(["-m", "gunicorn", "--bind", "127.0.0.1:0", application, "--pythonpath"]);
         let mut master = Process::spawn(command.arg(Fixture::new("servers").source()).args(flags.split(' ')));
         let listening = master.expect_stderr("Listening at");
         let port = listening.rsplit(':').next().unwrap().split(' ').next().unwrap().parse().unwrap();
@@ -116,4 +121,15 @@ fn a_threaded_worker_is_drained_and_latency_comes_back() {
     let afterwards = gunicorn.median_latency();
     println!("median latency: {while_stuck:?} beside the stuck thread, {afterwards:?} afterwards");
     assert!(2 * afterwards < while_stuck);
+}
+
+#[test]
+fn the_nine_modules_are_ended() {
+    let host = Host::shared();
+    let mut gunicorn = Gunicorn::serving("modules_app", &host, "--workers 2 --timeout 0");
+    let mut watch = host.watch(&[&gunicorn.master], "--action kill --patience 300ms");
+    for (module, _, _, endless) in MODULES {
+        let (_stuck, worker) = gunicorn.request(&format!("/{module}?x={}", endless.replace(' ', "&y=")));
+        assert_eq!(watch.incident("ended")["pid"], worker, "{module}");
+    }
 }

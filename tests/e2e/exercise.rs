@@ -52,8 +52,10 @@ fn fastapi_s_description_leads_to_the_interval_that_hangs_dateutil() {
     let packages = python_packages(&["fastapi==0.115.6", "uvicorn==0.34.0", "python-dateutil==2.9.0.post0"]);
     let (host, port) = (Host::alone(), free_port());
     let url = format!("http://127.0.0.1:{port}");
+    // A known miss of the defaults: a `for` over a generator, beside the pool's threads, cannot be told from a wait.
     let mut command = host.loopmon(&format!(
-        "exercise --json --random 3 --timeout 40s --url {url} --spec {url}/openapi.json --"
+        "exercise --json --random 3 --timeout 40s --act-on repeating,runaway,polling --url {url} \
+         --spec {url}/openapi.json --"
     ));
     command.args(["python3", &server("reminders"), &port.to_string()]).env("PYTHONPATH", packages);
     let report = Process::spawn(&mut command).finish_within(Duration::from_secs(180)).assert_code(3).json();

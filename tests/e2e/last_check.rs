@@ -37,7 +37,7 @@ fn trial(host: &Host, command: &mut Command, rescue_after: u64) -> (u64, bool) {
 
 /// The first trial finds how many pauses lead to the signal. The last few of them are the deciding look's.
 fn assert_never_killed_once_rescued(command: &mut Command) {
-    let host = Host::alone();
+    let host = Host::shared();
     let (all, _) = trial(&host, command, u64::MAX);
     for pause in all - 3..all {
         assert!(!trial(&host, command, pause).1, "it was killed after a rescue at pause {pause} of {all}");

@@ -21,7 +21,8 @@ impl Host {
         OngoingCheck { process, began }
     }
 
-    /// A check that is stopped, by SIGSTOP, while it has the target's main thread paused.
+    /// A check that is stopped, by SIGSTOP, while it has the target's main thread paused. The host must be
+    /// [`Host::alone`]: two tests that poll at a real-time priority on one core leave loopmon none of it.
     #[track_caller]
     pub fn check_held_in_pause(&self, target: &Process) -> OngoingCheck {
         let is_paused = || procfs::status(target.pid(), "State").is_some_and(|state| state.starts_with('t'));

@@ -76,6 +76,9 @@ pub struct Surroundings {
     /// The requests to end for which the program has a handler of its own.
     #[serde(default)]
     pub ending_handlers: Vec<String>,
+    /// The requests to end that its runtime handles, and may pass on to the program in the middle of a loop.
+    #[serde(default)]
+    pub relayed_handlers: Vec<String>,
     /// The signals that it handles, and that the kernel may be due to send it when some time has passed.
     #[serde(default)]
     pub alarms: Vec<String>,

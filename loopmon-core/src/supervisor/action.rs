@@ -119,6 +119,7 @@ pub fn checked(checked: Checked, attempt: Attempt, suspect: &mut Suspect, contex
         Checked::Sent => {
             incident.note_signal(attempt.step, attempt.taken, policy, &context.process.cpu);
             incident.doubts = Default::default();
+            suspect.last.iter_mut().for_each(|last| last.precedes_signal = true);
             context.shared.outbox.store(incident, None);
             context.count(Tally::Signal, 1);
             if incident.order.as_ref().is_some_and(|(order, _)| order.action == attempt.taken.action) {

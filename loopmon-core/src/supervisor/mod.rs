@@ -363,7 +363,7 @@ impl Supervisor {
                 earlier: suspect
                     .streak
                     .as_ref()
-                    .and(suspect.last.as_ref())
+                    .and(suspect.last.as_ref().filter(|last| !last.precedes_signal))
                     .map(|last| last.found.evidence.clone()),
                 never: [&watch.spec.policy.never[..], &self.shared.settings.never].concat(),
             };

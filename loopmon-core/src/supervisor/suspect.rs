@@ -44,6 +44,8 @@ pub struct Suspect {
 pub struct LastLook {
     pub began: Duration,
     pub found: Observation,
+    /// What the thread has done since may be its handler's answer to loopmon's signal, which is no progress.
+    pub precedes_signal: bool,
 }
 
 /// What a look leaves for the suspect's process to do.
@@ -146,7 +148,7 @@ impl Suspect {
         let is_loop_incident =
             self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Loop);
         let is_timeout = verdict.can_time_out() && self.grounds.call_past_limit(self.clock.worked).is_some();
-        let last = LastLook { began, found };
+        let last = LastLook { began, found, precedes_signal: false };
         let sequel = if verdict.is_loop() || policy.act_on.contains(&verdict) {
             self.extend_streak(&last, context);
             self.found_stuck(IncidentKind::Loop, &last.found, context)
@@ -172,7 +174,7 @@ impl Suspect {
             || verdict == Verdict::Unknown && !was_only_anomaly
     }
 
-    fn extend_streak(&mut self, LastLook { began, found }: &LastLook, context: &mut Context) {
+    fn extend_streak(&mut self, LastLook { began, found, .. }: &LastLook, context: &mut Context) {
         let (verdict, place) = (found.report.judgement.verdict, place_of(&found.report));
         let streak = match &mut self.streak {
             Some(streak) if is_same_code(&streak.place, &place) && !found.signs.has_advanced => {
@@ -232,7 +234,7 @@ impl Suspect {
         Sequel::Decide
     }
 
-    fn found_calm(&mut self, LastLook { began, found }: &LastLook, context: &mut Context) -> Sequel {
+    fn found_calm(&mut self, LastLook { began, found, .. }: &LastLook, context: &mut Context) -> Sequel {
         let judgement = &found.report.judgement;
         if self.streak.take().is_some() {
             debug!(tid = %self.tid, "the patience starts afresh: a look found it {}", judgement.verdict);

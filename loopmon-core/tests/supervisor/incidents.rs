@@ -160,3 +160,11 @@ fn a_timeout_that_proves_to_be_a_loop_stays_one_incident() {
     world.run_until(seconds(120.0), |world| world.store[&1].kind == IncidentKind::Loop);
     assert!(!world.store[&1].due && world.store.len() == 1);
 }
+
+#[test]
+fn a_handlers_output_does_not_put_off_sigkill() {
+    let mut world = World::new(policy("action=terminate"));
+    world.start_as(RUNAWAY, |program| program.ignores_sigterm = true);
+    world.run_until(seconds(13.0), |world| world.signals() == [SIGTERM]);
+    world.run_until(seconds(6.0), |world| world.signals() == [SIGTERM, SIGKILL]);
+}

@@ -47,6 +47,8 @@ pub struct Program {
     pub is_alive: bool,
     pub is_stopped: bool,
     pub ignores_sigterm: bool,
+    /// Its handler has written something since the last look.
+    pub has_logged: bool,
     pub has_timed_calls: bool,
     pub has_names: bool,
     pub has_readable_stack: bool,
@@ -74,6 +76,7 @@ impl Program {
             is_alive: true,
             is_stopped: false,
             ignores_sigterm: false,
+            has_logged: false,
             has_timed_calls: false,
             has_names: true,
             has_readable_stack: true,
@@ -187,7 +190,7 @@ impl Program {
             report: ThreadReport { tid: thread.tid, name: "worker".into(), cpu_percent: None, judgement },
             evidence: Arc::new(Evidence::of(Activity::Running)),
             signs: Signs {
-                has_advanced: thread.doing == Doing::Consuming && look.earlier.is_some(),
+                has_advanced: (thread.doing == Doing::Consuming || self.has_logged) && look.earlier.is_some(),
                 is_keepalive: thread.doing == Doing::KeepingAlive,
                 takes_memory: thread.doing == Doing::Leaking,
                 is_inconclusive: self.is_stopped || verdict == Verdict::Unknown,

@@ -375,6 +375,7 @@ impl World {
             look.calls.iter().cloned().partition(|call| call.started == program.thread(tid).since);
         let time = cost.div_f64(program.share) + self.pick(|weather| &weather.look);
         self.input(Input::Process(look.process, News::Located(look.id, Presence { tid, on_stack, gone })));
+        self.programs[index].has_logged = false;
         (time, Pending::Look { program: index, look, found, began: self.now, cost })
     }
 
@@ -452,7 +453,7 @@ impl World {
             Signal::SIGSTOP => self.programs[index].is_stopped = true,
             Signal::SIGKILL => self.after(seconds(0.001), Pending::Exit(index)),
             Signal::SIGTERM if !program.ignores_sigterm => self.after(seconds(0.05), Pending::Exit(index)),
-            _ => {}
+            _ => self.programs[index].has_logged = true,
         }
         Checked::Sent
     }

@@ -39,6 +39,7 @@ pub struct Dependence {
     stores: Vec<Range<u64>>,
     /// In the first period it is not yet known what the loop writes.
     pub knows_stores: bool,
+    globals: Vec<Range<u64>>,
     stack_top: u64,
     outermost_stack: u64,
     /// By site: whether each column of its model moves, starting with the one that comes next.
@@ -82,6 +83,7 @@ impl Dependence {
             current: None,
             stores: Vec::new(),
             knows_stores: false,
+            globals: globals(start),
             stack_top: stack_top(machine, start),
             outermost_stack: window.outermost_return.map_or(0, |(stack, _)| stack),
             moves: Vec::new(),
@@ -225,9 +227,10 @@ impl Dependence {
                 comparison.form != Form::Float
                     && matches!(comparison.operands(event.a, event.b), (0 | 1, 0 | 1))
             });
+            let is_flag = is_boolean || self.globals.iter().any(|range| range.contains(&origin.address));
             let how = match () {
                 () if event.stack_pointer < self.outermost_stack => Use::ByCallee,
-                () if is_boolean && self.is_constant.get(site) == Some(&true) => Use::AsFlag,
+                () if is_flag && self.is_constant.get(site) == Some(&true) => Use::AsFlag,
                 () => Use::ByOutermost,
             };
             self.inputs.entry(origin).and_modify(|known| *known = how.min(*known)).or_insert(how);
@@ -299,6 +302,18 @@ fn may_be_written(address: u64, machine: &Machine) -> bool {
         area.source.is_some() && (is_writable || area.backing == Backing::Shared)
     });
     is_data && !machine.knowledge.own_flags.contains(&address)
+}
+
+/// A program's variables that start as zero may run on from its file's mapping into an anonymous one.
+fn globals(start: &Start) -> Vec<Range<u64>> {
+    let data = start.regions.windows(2).filter(|pair| {
+        let follows_module =
+            pair[0].backing == Backing::Module && pair[0].addresses.end == pair[1].addresses.start;
+        pair[1].is_writable
+            && follows_module
+            && matches!(pair[1].backing, Backing::Module | Backing::Anonymous)
+    });
+    data.map(|pair| pair[1].addresses.clone()).collect()
 }
 
 /// A goroutine's stack lies in the heap, and a thread's ends where its thread-local storage does.

@@ -73,7 +73,7 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
     trials.note("agent", false, ask_agent(globals));
 
     let is_well = trials.0.iter().all(|finding| finding.ok || !finding.required);
-    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let kernel = sysinfo::System::kernel_version().unwrap_or_default();
     let (kernel, architecture) = (kernel.trim(), std::env::consts::ARCH);
     print::unless_unread(if globals.json {
         print::json(
@@ -92,7 +92,7 @@ fn ask_agent(globals: &Globals) -> Result<String> {
     Ok(format!("pid {pid}, {}", words::count(watches.len(), "watch", "watches")))
 }
 
-fn show(title: &str, findings: &Trials) -> io::Result<()> {
+fn show(title: &str, trials: &Trials) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
     writeln!(out, "{title}\n")?;
     trials.0.iter().try_for_each(|Trial { name, ok, required, detail }| {
@@ -105,7 +105,7 @@ fn show(title: &str, findings: &Trials) -> io::Result<()> {
     })
 }
 
-fn try_probes(probes: &Probes, findings: &mut Trials) {
+fn try_probes(probes: &Probes, trials: &mut Trials) {
     trials.note(
         "ebpf",
         true,
@@ -126,7 +126,7 @@ fn try_probes(probes: &Probes, findings: &mut Trials) {
     probes.uprobes.finish_detaching();
 }
 
-fn try_looking(findings: &mut Trials) -> Result<()> {
+fn try_looking(trials: &mut Trials) -> Result<()> {
     let mut child =
         Command::new("/proc/self/exe").arg0("loopmon").arg(SPIN_MODE).stdout(Stdio::piped()).spawn()?;
     // It closes its output once it is about to spin.
@@ -138,7 +138,7 @@ fn try_looking(findings: &mut Trials) -> Result<()> {
     looked
 }
 
-fn look_at(spinner: &Process, findings: &mut Trials) -> Result<()> {
+fn look_at(spinner: &Process, trials: &mut Trials) -> Result<()> {
     let (thread, symbols) = (spinner.live_thread()?, Symbols::default());
     thread.run_times().context("threads' CPU times are missing; use a kernel with CONFIG_SCHED_INFO")?;
     trials.note("processes", true, Ok("pidfds, and each thread's CPU time".into()));

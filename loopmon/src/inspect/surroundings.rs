@@ -55,6 +55,13 @@ pub fn surroundings(
             .filter(is_programs_own)
             .map(|signal| signal.to_string())
             .collect(),
+        relayed_handlers: REQUESTS_TO_END
+            .into_iter()
+            .filter(|&signal| {
+                runtime.relays_signals && runtime.handles(signal) && caught >> (signal as i32 - 1) & 1 != 0
+            })
+            .map(|signal| signal.to_string())
+            .collect(),
         alarms: alarms.map(|signal| signal.to_string()).collect(),
         handles_faults: is_programs_own(&SIGSEGV),
         has_children: !thread.process.children().is_empty(),

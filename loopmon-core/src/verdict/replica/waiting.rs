@@ -33,7 +33,15 @@ pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> 
     let changing = outside.calls.iter().filter(|call| may_change(call, run, evidence));
     let mut awaited: Vec<String> = changing.map(|call| words::change(call, around)).collect();
     if awaited.is_empty() && is_explained(run) {
-        return None;
+        // Unless it ignores the failure, and waits to be told to stop.
+        let tests_for_stop = match evidence.exit {
+            _ if !around.is_interpreted => tests_flag(shape, around),
+            exit => matches!(exit, Some(Exit::Shared) | None),
+        };
+        let heeded = Heeded { relayed_handlers: false, ..Heeded::by(shape, described, evidence) };
+        awaited = if tests_for_stop { writers(shape, evidence, heeded) } else { Vec::new() };
+        awaited.extend(timer(around));
+        return (!awaited.is_empty()).then_some(awaited);
     }
     let pauses = outside.naps || shape.has_spin_hint;
     let heeded = if pauses { Heeded::ALL } else { Heeded::by(shape, described, evidence) };
@@ -55,7 +63,7 @@ pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> 
     (!awaited.is_empty()).then_some(awaited)
 }
 
-/// A call that fails for good explains the loop, whatever else it reads.
+/// A call that fails for good explains the loop, whatever data it reads besides.
 pub fn is_explained(run: &Run) -> bool {
     run.report.outside.calls.iter().any(|call| call.result != CallResult::Ready)
 }
@@ -75,14 +83,18 @@ pub struct Heeded {
     handlers: bool,
     /// Nearly every server handles a request to end, so that counts only for a loop that seems to look for one.
     pub ending_handlers: bool,
+    /// Whether a runtime passes a signal on to the program cannot be seen, so that counts only for a loop that
+    /// does little else than look for one.
+    relayed_handlers: bool,
 }
 
 impl Heeded {
-    const ALL: Self = Self { threads: true, handlers: true, ending_handlers: true };
+    const ALL: Self = Self { threads: true, handlers: true, ending_handlers: true, relayed_handlers: true };
 
     fn by(shape: &Shape, described: &Described, evidence: &ReplicaEvidence) -> Self {
         let around = &evidence.surroundings;
         let threads_if = |threads| Self { threads, ..Self::default() };
+        let is_short = shape.iterations == 1 && shape.comparisons <= IDLE_INTERPRETED_COMPARISONS;
         match evidence.exit {
             _ if !around.is_interpreted => Self::by_machine_code(shape, around),
             // The program's handlers run only between bytecodes.
@@ -90,18 +102,18 @@ impl Heeded {
             Some(Exit::Locals) => Self::default(),
             Some(Exit::Variables) => threads_if(shape.synchronizes || is_idle(shape, described, evidence)),
             Some(Exit::Object) => threads_if(true),
-            Some(Exit::Shared | Exit::Absent) => Self::ALL,
+            Some(Exit::Shared | Exit::Absent) => Self { relayed_handlers: is_short, ..Self::ALL },
             // A variable that cycles or runs away explains the loop, unless a child may be about to signal it.
             None => {
                 let handlers = around.has_children || shape.iterations == 1 && !described.runs_away();
-                Self { threads: true, handlers, ending_handlers: handlers }
+                Self { threads: true, handlers, ending_handlers: handlers, relayed_handlers: is_short }
             }
         }
     }
 
     pub fn by_machine_code(shape: &Shape, around: &Surroundings) -> Self {
         let shared = || shape.inputs.iter().filter(|input| !input.is_local || around.shares_locals);
-        let tests_flag = shared().any(|input| input.is_flag);
+        let tests_flag = tests_flag(shape, around);
         // A search for the end of a list that has none reads links, and does not wait for them to change.
         let is_lost = shape.walk == Walk::Ring && !shape.expects_ring;
         let tests_shared = tests_flag || shared().next().is_some() && !is_lost;
@@ -109,9 +121,18 @@ impl Heeded {
         Self {
             threads: tests_shared || works_until_stopped || shape.synchronizes,
             handlers: tests_shared || works_until_stopped,
-            ending_handlers: tests_flag || works_until_stopped,
+            ending_handlers: tests_flag || works_until_stopped || tests_shared && only_tests(shape),
+            relayed_handlers: tests_flag && only_tests(shape),
         }
     }
+}
+
+fn tests_flag(shape: &Shape, around: &Surroundings) -> bool {
+    shape.inputs.iter().any(|input| input.is_flag && (!input.is_local || around.shares_locals))
+}
+
+fn only_tests(shape: &Shape) -> bool {
+    shape.iterations == 1 && shape.comparisons <= IDLE_COMPARISONS && shape.walk == Walk::Still
 }
 
 /// Those of `heeded` that exist and run the program's own code.
@@ -124,8 +145,9 @@ fn writers(shape: &Shape, evidence: &ReplicaEvidence, heeded: Heeded) -> Vec<Str
         .handlers
         .iter()
         .filter(|signal| heeded.handlers && are_programs && !around.alarms.contains(signal));
-    let handlers: Vec<String> =
-        handlers.chain(around.ending_handlers.iter().filter(|_| heeded.ending_handlers)).cloned().collect();
+    let ending = around.ending_handlers.iter().filter(|_| heeded.ending_handlers);
+    let relayed = around.relayed_handlers.iter().filter(|_| heeded.relayed_handlers);
+    let handlers: Vec<String> = handlers.chain(ending).chain(relayed).cloned().collect();
     let writers = [
         (heeded.threads && around.other_program_threads > 0).then(|| match shape.has_no_exit {
             true if !around.is_interpreted => "another thread stops it".into(),
@@ -164,12 +186,10 @@ pub fn is_idle(shape: &Shape, described: &Described, evidence: &ReplicaEvidence)
             && shape.comparisons <= IDLE_INTERPRETED_COMPARISONS
             && !described.runs_away();
     }
-    let only_tests =
-        shape.iterations == 1 && shape.comparisons <= IDLE_COMPARISONS && shape.walk == Walk::Still;
     // A round of queues or flags, each found empty.
     let only_scans = shape.walk == Walk::Scan && !shape.writes_memory;
     let tests_flag = shape.inputs.iter().any(|input| input.is_flag);
-    tests_flag || !shape.inputs.is_empty() && (only_tests || only_scans) && !described.runs_away()
+    tests_flag || !shape.inputs.is_empty() && (only_tests(shape) || only_scans) && !described.runs_away()
 }
 
 /// What keeps a loop that waits for nothing from being proved endless.
@@ -193,7 +213,7 @@ pub fn possible_rescuers(run: &Run, evidence: &ReplicaEvidence) -> Vec<String> {
 fn rescuers(shape: &Shape, evidence: &ReplicaEvidence) -> Vec<String> {
     let around = &evidence.surroundings;
     let what = words::inputs(shape, evidence);
-    let handlers = if around.handlers.is_empty() && around.is_interpreted {
+    let handlers = if around.handlers.is_empty() && (around.is_interpreted || !shape.inputs.is_empty()) {
         &around.ending_handlers
     } else {
         &around.handlers

@@ -34,6 +34,8 @@ pub struct Runtime {
     pub owns_signal_handlers: bool,
     /// The signals of which the opposite holds.
     exceptions: &'static [Signal],
+    /// Its own handlers can run the program's while a loop goes on. An event loop's cannot.
+    pub relays_signals: bool,
     /// In a Go program.
     pub go_runtime_code: Option<std::ops::Range<u64>>,
     helpers: Helpers,
@@ -68,6 +70,7 @@ impl Runtime {
 
     /// For an interpreter whose allocator keeps simple free lists, it is enough to know that it is one.
     fn note_interpreter(&mut self) {
+        self.relays_signals = true;
         (self.knowledge.interprets, self.knowledge.hides_addresses) = (true, true);
     }
 

@@ -58,6 +58,6 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     runtime.knowledge.muted_code.extend(code.map(|mapping| mapping.addresses.clone()));
     runtime.knowledge.state_register = Some(R15);
     (runtime.knowledge.hides_addresses, runtime.knowledge.compresses_addresses) = (true, true);
-    runtime.owns_signal_handlers = true;
+    (runtime.owns_signal_handlers, runtime.relays_signals) = (true, true);
     runtime.helpers = Helpers::NamedOrLauncher(THREADS);
 }

@@ -46,7 +46,7 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
         Some((module, evaluator?, state?, version))
     });
     let Some((module, evaluator, state, version)) = found else { return };
-    runtime.exceptions = &[Signal::SIGINT];
+    (runtime.exceptions, runtime.relays_signals) = (&[Signal::SIGINT], true);
     let knowledge = &mut runtime.knowledge;
     (knowledge.interprets, knowledge.hides_addresses) = (true, true);
     knowledge.muted.extend(linker.addresses(module, ALLOCATOR).into_iter().flatten());
