@@ -42,3 +42,17 @@ fn no_finite_loop_of_a_sample_is_accused_and_most_endless_ones_are_found() {
     }
     assert!(3 * missed.len() <= loops.len() / 2, "over a third were missed: {missed:#?}");
 }
+
+/// Unoptimised, it tests a byte of a register whose other bytes still hold part of a hash.
+#[test]
+fn a_loop_is_found_wherever_in_its_pass_the_replica_stops_to_sample() {
+    let host = Host::alone();
+    let loops = [Loop::new(7, 25, Length::Long)];
+    for (one, program) in generated::compile(&host, &loops, &[]) {
+        assert!(one.fate == Fate::Endless && one.source.contains("mix(sum)"), "{one}\n{}", one.source);
+        for _ in 0..8 {
+            let check = one.check(&host, &program).unwrap();
+            assert!(check.gravest().is_loop(), "{one}: {}", check.reason());
+        }
+    }
+}

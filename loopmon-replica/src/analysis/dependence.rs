@@ -51,6 +51,7 @@ pub struct Dependence {
     ways: FxHashMap<u32, u8>,
     /// The outermost call whose bytecode has been read, with the offsets that were.
     interpreted: Option<(usize, BTreeSet<u32>)>,
+    has_decided: bool,
     follows_clock: bool,
     synchronizes: bool,
     /// A comparison that the model holds still, though it is computed from erratic state.
@@ -92,6 +93,7 @@ impl Dependence {
             inputs: FxHashMap::default(),
             ways: FxHashMap::default(),
             interpreted: None,
+            has_decided: false,
             follows_clock: false,
             synchronizes: false,
             unforeseeable: None,
@@ -207,6 +209,9 @@ impl Dependence {
     fn decide(&mut self, pc: u64, comparison: Option<&Comparison>, event: &Event, is_hidden: bool) {
         let Some(current) = &mut self.current else { return };
         current.is_modelled = comparison.is_some_and(|comparison| comparison.form != Form::Bits);
+        // A register starts with one label for all its bytes, and the anchor may test only those that stay. Its
+        // operands were seen to hold still, and what they are computed from shows on the next pass.
+        let is_anchor = !std::mem::replace(&mut self.has_decided, true) && current.is_modelled;
         if is_hidden {
             return;
         }
@@ -218,7 +223,7 @@ impl Dependence {
         if current.flow.is_plumbing {
             return;
         }
-        if current.result().change == Change::Erratic && !moves {
+        if current.result().change == Change::Erratic && !moves && !is_anchor {
             self.unforeseeable.get_or_insert(pc);
         }
         self.follows_clock |= current.value.is_timed;
