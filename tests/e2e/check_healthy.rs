@@ -121,3 +121,9 @@ fn a_stop_flag_counts_whatever_its_type_and_wherever_it_is_tested() {
     }
     assert_awaits("until_interrupted", &python("until_interrupted"), "SIGINT");
 }
+
+#[test]
+fn an_error_that_another_process_can_lift_is_a_wait() {
+    assert_awaits("until_reopened", &native("until_reopened", "-O2"), "EIO");
+    assert_awaits("until_linked", &native("until_linked", "-O2"), "EINVAL");
+}

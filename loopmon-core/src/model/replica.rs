@@ -108,7 +108,8 @@ pub struct Surroundings {
 pub struct DescriptorFacts {
     pub number: i32,
     pub name: String,
-    /// An end of file that may not last: another process has the file open to write, or it is a FIFO.
+    /// Its end may not last: another process has the file open to write, or its other end can be opened by
+    /// name, as a FIFO's or a pseudo-terminal's can.
     pub may_grow: bool,
 }
 

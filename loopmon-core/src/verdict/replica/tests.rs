@@ -3,7 +3,7 @@
 use loopmon_replica::{CallResult, Input, Motion, ServedCall, Walk};
 
 use super::*;
-use crate::model::Exit;
+use crate::model::{DescriptorFacts, Exit};
 use crate::verdict::samples::{cycle, evidence, steady, test, with_threads};
 
 const SHARED: Input = Input { address: 0x5000, is_flag: false, is_local: false };
@@ -180,5 +180,21 @@ fn a_call_is_a_wait_only_if_its_result_can_change() {
         (CallResult::FileData, with_child, Verdict::Polling),
     ] {
         assert_eq!(verdict(calling(result), around), expected, "{result:?}");
+    }
+}
+
+#[test]
+fn an_error_lasts_only_where_nobody_can_replace_or_reopen_its_object() {
+    let facts = |may_grow| Surroundings {
+        descriptors: vec![DescriptorFacts { number: 3, name: "/run/pipe".into(), may_grow }],
+        ..alone()
+    };
+    for error in [libc::EINVAL, libc::EISDIR, libc::EPIPE, libc::EIO] {
+        let on_descriptor = || calling(CallResult::Error(error));
+        let mut on_path = on_descriptor();
+        on_path.report.outside.calls[0].descriptor = None;
+        assert_eq!(verdict(on_descriptor(), facts(false)), Verdict::Repeating, "{error}");
+        assert_eq!(verdict(on_descriptor(), facts(true)), Verdict::Polling, "{error}");
+        assert_eq!(verdict(on_path, alone()), Verdict::Polling, "{error}");
     }
 }

@@ -11,21 +11,12 @@ use crate::model::{Exit, ReplicaEvidence, Run, Shape, Surroundings};
 const IDLE_COMPARISONS: u64 = 32;
 const IDLE_INTERPRETED_COMPARISONS: u64 = 1500;
 
-/// Errors that say that the call itself is wrong, or that its connection is gone for good.
-const LASTING_ERRORS: [i32; 12] = [
-    libc::EBADF,
-    libc::EINVAL,
-    libc::EFAULT,
-    libc::EISDIR,
-    libc::ENOTSOCK,
-    libc::ENOTCONN,
-    libc::EPIPE,
-    libc::ECONNRESET,
-    libc::ESPIPE,
-    libc::ENOSYS,
-    libc::ECHILD,
-    libc::EIO,
-];
+/// Errors that say that the call itself is wrong.
+const LASTING_ERRORS: [i32; 6] =
+    [libc::EBADF, libc::EFAULT, libc::ENOTSOCK, libc::ESPIPE, libc::ENOSYS, libc::ECHILD];
+/// Errors that last for what is open, unless its other end can be opened again. What a path names can change.
+const DESCRIPTOR_ERRORS: [i32; 6] =
+    [libc::EINVAL, libc::EISDIR, libc::ENOTCONN, libc::EPIPE, libc::ECONNRESET, libc::EIO];
 
 /// What it waits for, if it looks like a wait.
 pub fn awaited(run: &Run, described: &Described, evidence: &ReplicaEvidence) -> Option<Vec<String>> {
@@ -169,6 +160,9 @@ fn may_change(call: &ServedCall, run: &Run, evidence: &ReplicaEvidence) -> bool 
     match call.result {
         CallResult::Ready => false,
         CallResult::NothingReady => true,
+        CallResult::Error(error) if DESCRIPTOR_ERRORS.contains(&error) => {
+            call.descriptor.is_none() || may_grow
+        }
         CallResult::Error(error) => !LASTING_ERRORS.contains(&error),
         CallResult::EndOfStream => may_grow,
         // A thread that pauses before it reads a file again expects the file to change.

@@ -23,6 +23,7 @@ use crate::process::{Inode, Thread, has_writer};
 
 const MOST_FILES: usize = 16;
 const NULL_DEVICE: (u32, u32) = (1, 3);
+const TERMINAL_MASTER: (u32, u32) = (5, 2);
 /// On the others a read can act, block, or answer according to who reads.
 const ORDINARY_FILE_SYSTEMS: [&str; 10] =
     ["ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs", "overlay", "f2fs", "zfs", "squashfs"];
@@ -154,6 +155,7 @@ impl<'a> Descriptors<'a> {
                 |result| calls.iter().any(|call| (call.descriptor, call.result) == (Some(number), result));
             let may_grow = self.thread.inode(number).is_ok_and(|file| match file.kind {
                 FileType::Fifo => name.starts_with('/'),
+                FileType::CharacterDevice if file.device == TERMINAL_MASTER => true,
                 _ => {
                     (has(CallResult::EndOfFile) || has(CallResult::FileData))
                         && has_writer(&file, self.thread.process.pid(), deadline)
