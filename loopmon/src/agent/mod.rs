@@ -34,6 +34,7 @@ use self::look::Instruments;
 use self::output::Output;
 use self::store_thread::StoreThread;
 use self::tracker::Tracker;
+use crate::inspect::MemoryPool;
 use crate::model::Observer;
 use crate::probe;
 use crate::store::Recorder;
@@ -59,6 +60,7 @@ impl Agent {
 
     pub fn on(runtime: Runtime, state_dir: &Path, observer: Box<dyn Observer>) -> Result<Self> {
         let probes = probe::load()?;
+        MemoryPool::return_freed_copies();
         let recorder = Recorder::open(state_dir)?;
         let (sender, messages) = message::channel();
         let store = StoreThread::start(recorder, sender.clone())?;

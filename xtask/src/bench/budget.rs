@@ -60,8 +60,11 @@ fn proportional_mb(root: Pid) -> f64 {
         procfs::bytes(pid, "status", "RssAnon").unwrap_or(0)
             + procfs::bytes(pid, "status", "RssShmem").unwrap_or(0)
     };
+    // Until a child has executed, it shares the watch's memory and has its command line.
+    let command = |pid: Pid| std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let is_own = |&pid: &Pid| pid == root || command(pid) != command(root);
     let shared = procfs::bytes(root, "status", "RssFile").unwrap_or(0);
-    (procfs::family(root).into_iter().map(own).sum::<u64>() + shared) as f64 / 1e6
+    (procfs::family(root).into_iter().filter(is_own).map(own).sum::<u64>() + shared) as f64 / 1e6
 }
 
 fn job_time(host: &Host, is_watched: bool) -> f64 {

@@ -29,6 +29,15 @@ impl Default for MemoryPool {
 }
 
 impl MemoryPool {
+    /// glibc would keep each look's copies in that thread's arena, where the pool no longer counts them.
+    pub fn return_freed_copies() {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it takes no pointer.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        }
+    }
+
     pub fn set_limit(&self, bytes: u64) {
         self.limit.store(bytes, Ordering::Relaxed);
     }
