@@ -1,4 +1,4 @@
-//! Shows that the supervisor's simulated histories notice the loss of any one guard.
+//! Shows that the supervisor's tests on simulated time notice the loss of any one guard.
 
 use std::fs;
 use std::process::Command;
@@ -35,7 +35,7 @@ pub fn run() -> Result<()> {
             cargo.args(["test", "--locked", "-p", "loopmon-core", "--test", "supervisor"]).args(arguments),
         )
     };
-    test(&["histories::"])?;
+    test(&[])?;
 
     let mut unnoticed = 0;
     for (at, (from, to)) in
@@ -44,16 +44,18 @@ pub fn run() -> Result<()> {
         let (before, after) = (&source[..at], &source[at + from.len()..]);
         fs::write(copy.join(GUARDS), format!("{before}{to}{after}"))?;
         test(&["--no-run"])?;
-        let is_noticed = test(&["histories::"]).is_err();
-        unnoticed += usize::from(!is_noticed);
+        let noticer = [("a history", &["histories::"][..]), ("a test", &["--", "--skip", "histories::"])]
+            .into_iter()
+            .find_map(|(name, filter)| test(filter).is_err().then_some(name));
+        unnoticed += usize::from(noticer.is_none());
         let words: Vec<_> = source[at..].split_whitespace().take(7).collect();
         println!(
             "{:<10} line {:<4} {}",
-            if is_noticed { "noticed" } else { "UNNOTICED" },
+            noticer.unwrap_or("UNNOTICED"),
             before.lines().count(),
             words.join(" ")
         );
     }
-    ensure!(unnoticed == 0, "the histories pass without {unnoticed} of the guards");
+    ensure!(unnoticed == 0, "the tests pass without {unnoticed} of the guards");
     Ok(())
 }

@@ -146,6 +146,21 @@ fn a_reload_that_spares_a_process_stops_a_signal_that_is_on_its_way() {
 }
 
 #[test]
+fn no_signal_follows_a_request_to_stop_whenever_that_comes() {
+    let mut spared = 0;
+    for hundredths in (0..400).step_by(2) {
+        let mut world = World::new(policy("action=kill"));
+        world.start(INFINITE);
+        world.run(f64::from(hundredths) / 100.0);
+        let before = world.signals();
+        world.stop();
+        assert_eq!(world.signals(), before);
+        spared += usize::from(before.is_empty());
+    }
+    assert!((1..200).contains(&spared), "the moments lie on both sides of the signal");
+}
+
+#[test]
 fn an_ignore_that_cannot_be_evaluated_withholds_the_action_unless_it_is_a_fingerprint() {
     let mut world = World::new(policy("action=kill ignore=cyc"));
     world.start_as(INFINITE, |program| program.has_names = false);
