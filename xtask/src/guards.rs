@@ -17,8 +17,9 @@ const FORMS: [(&str, &str); 4] = [
 ];
 
 pub fn run() -> Result<()> {
-    // In a copy, so that an interruption cannot leave the source without a guard.
-    let copy = shell::target_dir().join("guards");
+    // In a copy, so that an interruption cannot leave the source without a guard. It has its own build folder,
+    // since Cargo would take what was built from the copy for the workspace's own.
+    let [copy, built] = ["source", "target"].map(|name| shell::target_dir().join("guards").join(name));
     let _ = fs::remove_dir_all(&copy);
     let mut export = Command::new("git");
     shell::run(
@@ -30,7 +31,7 @@ pub fn run() -> Result<()> {
     let source = fs::read_to_string(copy.join(GUARDS))?;
     let test = |arguments: &[&str]| {
         let mut cargo = shell::cargo();
-        cargo.current_dir(&copy).env("CARGO_TARGET_DIR", shell::target_dir());
+        cargo.current_dir(&copy).env("CARGO_TARGET_DIR", &built);
         shell::read(
             cargo.args(["test", "--locked", "-p", "loopmon-core", "--test", "supervisor"]).args(arguments),
         )

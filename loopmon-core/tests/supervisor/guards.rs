@@ -153,11 +153,20 @@ fn no_signal_follows_a_request_to_stop_whenever_that_comes() {
         world.start(INFINITE);
         world.run(f64::from(hundredths) / 100.0);
         let before = world.signals();
-        world.stop();
+        world.begin_to_stop();
+        world.run(1.0);
         assert_eq!(world.signals(), before);
         spared += usize::from(before.is_empty());
     }
     assert!((1..200).contains(&spared), "the moments lie on both sides of the signal");
+}
+
+#[test]
+fn a_thread_that_only_calls_a_running_service_is_spared() {
+    let mut world = World::new(policy("action=kill act_on=polling"));
+    world.start_as(Doing::Loop(Verdict::Polling, "poll"), |program| program.is_caller = true);
+    assert_withheld(&mut world, "only a caller");
+    assert_eq!(world.signals(), []);
 }
 
 #[test]

@@ -32,6 +32,28 @@ fn terminate_kills_only_a_loop_that_outlasts_the_grace() {
 }
 
 #[test]
+fn a_second_loop_is_not_called_withheld_while_its_process_has_its_grace() {
+    let mut world = World::new(policy("action=terminate grace=20s"));
+    let program = world.start_as(INFINITE, |program| program.ignores_sigterm = true);
+    world.set(program, 1, INFINITE);
+    world.run(15.0);
+    let withheld: Vec<_> = world.store.values().map(|incident| incident.withheld.clone()).collect();
+    assert_eq!((world.signals(), withheld), (vec![SIGTERM], vec![None, None]));
+}
+
+#[test]
+fn the_look_that_decides_begins_after_the_hook_has_ended() {
+    for hook in (100..8000).step_by(100) {
+        let mut world = with_hooks("action=kill");
+        (world.weather.hook, world.weather.look) = (hook..=hook, 1000..=1000);
+        world.start(INFINITE);
+        world.run_until(seconds(60.0), |world| !world.hooks.is_empty());
+        let took = world.run_until(seconds(60.0), |world| !world.signals().is_empty());
+        assert!(took.as_millis() >= 1000, "a hook of {hook} ms, and a signal {took:?} after its end");
+    }
+}
+
+#[test]
 fn the_loops_of_one_process_share_one_signal() {
     let mut world = World::new(policy("action=terminate"));
     let program = world.start(INFINITE);

@@ -51,6 +51,8 @@ pub struct Program {
     pub has_logged: bool,
     pub has_timed_calls: bool,
     pub has_names: bool,
+    /// It waits for another service, which is at work.
+    pub is_caller: bool,
     pub has_readable_stack: bool,
     /// Of a core, for each thread that wants one.
     pub share: f64,
@@ -79,6 +81,7 @@ impl Program {
             has_logged: false,
             has_timed_calls: false,
             has_names: true,
+            is_caller: false,
             has_readable_stack: true,
             share: 1.0,
             memory: MemoryUse { resident: 0, room: 8_000_000_000 },
@@ -167,6 +170,11 @@ impl Program {
         let judgement = Judgement {
             place: Some(place.clone()),
             stack: vec![place],
+            chain: self.is_caller.then(|| Chain {
+                summary: "api waits on orders".into(),
+                links: Vec::new(),
+                end: ChainEnd::Running,
+            }),
             ..Judgement::new(verdict, "so it is")
         };
         let circumstances = Circumstances {

@@ -166,9 +166,14 @@ impl World {
         self.crash_and_restart();
     }
 
-    pub fn stop(&mut self) {
+    /// The tracker has yet to let the processes go.
+    pub fn begin_to_stop(&mut self) {
         self.input(Input::Stop);
         self.oracle.is_stopping = true;
+    }
+
+    pub fn stop(&mut self) {
+        self.begin_to_stop();
         self.release_all();
         self.poll();
         self.run_until(seconds(600.0), |world| world.supervisor.is_drained());
