@@ -9,7 +9,6 @@ mod demo;
 pub mod files;
 mod inspect;
 mod probe;
-pub mod process;
 mod respond;
 mod store;
 mod trust;
@@ -18,6 +17,8 @@ use std::process::ExitCode;
 
 use loopmon_core::verdict;
 pub use loopmon_core::{model, timing};
+pub use loopmon_process as process;
+pub use respond::signal_own_child;
 
 /// The executables differ only in how they run the tools' commands.
 pub fn main(run_tool: cli::tools::Runner) -> ExitCode {

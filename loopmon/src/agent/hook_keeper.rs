@@ -64,7 +64,7 @@ fn kill_descendants_after(mut lifeline: File, own: &Process) {
     let _ = lifeline.read(&mut [0]);
     loop {
         for process in descendants(own).unwrap_or_default() {
-            let _ = process.signal_own_child(Signal::SIGKILL);
+            let _ = crate::respond::signal_own_child(&process, Signal::SIGKILL);
         }
         std::thread::sleep(KILL_INTERVAL);
     }

@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
         let result = client.play(&port_file);
         // Ctrl-C ends the service under the client's feet.
         let was_interrupted = client.service.wait_for_exit(Duration::from_millis(100));
-        let _ = client.service.signal_own_child(Signal::SIGTERM);
+        let _ = crate::respond::signal_own_child(&client.service, Signal::SIGTERM);
         if was_interrupted { Ok(()) } else { result }
     });
     let status = guard_command(agent, spec, launch)?;

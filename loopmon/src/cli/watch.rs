@@ -144,7 +144,7 @@ fn stop_on_signal(agent: &Agent, command: Option<(Arc<Process>, Duration)>) -> R
         if let (Some((command, grace)), Ok(signal)) = (command, Signal::try_from(number)) {
             // The terminal sends Ctrl-C to the command as well, and many take a second one as "at once".
             if sender != libc::SI_KERNEL {
-                let _ = command.signal_own_child(signal);
+                let _ = crate::respond::signal_own_child(&command, signal);
             }
             let _ = tokio::task::spawn_blocking(move || command.wait_for_exit(grace)).await;
         }

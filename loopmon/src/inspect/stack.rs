@@ -69,11 +69,14 @@ impl Stack {
         modules: &Modules,
         symbols: &Symbols,
         through: u64,
-        read: impl Fn(&Memory) -> T + Sync,
+        read: impl Fn(&StackSample) -> T + Sync,
     ) -> Result<(Self, T), StackError> {
         let memory = thread.memory()?;
-        let copy =
-            |pc, sp, registers| (copy(&memory, &modules.maps, pc, sp, registers, through), read(&memory));
+        let copy = |pc, sp, registers| {
+            let sample = copy(&memory, &modules.maps, pc, sp, registers, through);
+            let also = read(&sample);
+            (sample, also)
+        };
         let deadline = Instant::now() + RETRY_FOR;
         loop {
             let attempt = match thread.system_call()? {

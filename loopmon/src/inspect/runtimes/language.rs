@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use loopmon_runtimes::Reader;
 use loopmon_symbols::Symbols;
 
 use super::generator::Generator;
+use super::interpreter::Sampler;
 use super::interpreter::bytecode::Bytecode;
 use super::interpreter::holder::{self, Holder};
-use super::interpreter::{self, Interpreter};
 use super::java::{self, JavaThreads};
-use super::{Linker, node, php, python};
+use super::{Linker, node, php};
 use crate::inspect::Stack;
 use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
@@ -17,24 +18,34 @@ use crate::process::{Modules, Process, Thread};
 /// Without a runtime that is known, every name stays native.
 #[derive(Default)]
 pub struct Language {
-    interpreter: Option<Box<dyn Interpreter>>,
+    interpreter: Option<Box<dyn Reader>>,
     generator: Option<Generator>,
     java_threads: Option<JavaThreads>,
 }
 
 impl Language {
     pub fn of(process: &Process, modules: &Modules, symbols: &Symbols) -> Self {
-        let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) else {
+        let Ok(linker) = process.live_thread().and_then(|thread| Linker::new(thread, modules, symbols))
+        else {
             return Self::default();
         };
-        let linker = Linker { modules, symbols, memory };
+        let pages = linker.thread.memory().ok().map(|memory| std::sync::Arc::new(memory) as _);
         Self {
-            interpreter: python::find(&linker),
+            interpreter: pages.and_then(|pages| loopmon_runtimes::find(&linker, &pages)),
             generator: [java::GENERATOR, node::GENERATOR, php::GENERATOR]
                 .into_iter()
                 .find(|generator| (generator.is_loaded)(&linker)),
             java_threads: JavaThreads::find(&linker),
         }
+    }
+
+    fn sampler<'a>(
+        &'a self,
+        thread: Thread<'a>,
+        modules: &'a Modules,
+        symbols: &'a Symbols,
+    ) -> Option<Sampler<'a>> {
+        Sampler::new(self.interpreter.as_deref()?, Linker::new(thread, modules, symbols).ok()?)
     }
 
     /// Whether the machine's variables are the program's, and not a runtime's.
@@ -62,8 +73,8 @@ impl Language {
         symbols: &Symbols,
         longest_pause: &mut Duration,
     ) -> Vec<Frame> {
-        (self.interpreter.as_deref())
-            .and_then(|interpreter| interpreter::stack(interpreter, thread, modules, symbols, longest_pause))
+        self.sampler(thread, modules, symbols)
+            .and_then(|sampler| sampler.stack(longest_pause))
             .unwrap_or_else(|| native.named(modules, symbols))
     }
 
@@ -71,10 +82,11 @@ impl Language {
     /// paused for this, so the innermost may be of calls that are over.
     pub fn cursors(&self, thread: Thread) -> Vec<u64> {
         let calls = self.interpreter.as_deref().and_then(|interpreter| {
-            let memory = thread.memory().ok()?;
-            Some(interpreter.calls(interpreter.thread_state(thread, &memory)?, &memory))
+            let memory = loopmon_runtimes::Memory::new(std::sync::Arc::new(thread.memory().ok()?));
+            let state = interpreter.thread_state(thread.inner_tid().ok()?, &memory)?;
+            Some(interpreter.calls(state, &Default::default(), &memory).list)
         });
-        calls.iter().flatten().rev().map(|call| call.cursor).collect()
+        calls.iter().flatten().rev().filter_map(|call| call.cursor).collect()
     }
 
     /// Empty unless the thread runs an interpreter whose calls can be read.
@@ -85,8 +97,9 @@ impl Language {
         symbols: &Symbols,
         longest_pause: &mut Duration,
     ) -> Bytecode {
-        let read = |interpreter| Bytecode::of(interpreter, thread, modules, symbols, longest_pause);
-        self.interpreter.as_deref().and_then(read).unwrap_or_default()
+        self.sampler(thread, modules, symbols)
+            .and_then(|sampler| Bytecode::of(&sampler, longest_pause))
+            .unwrap_or_default()
     }
 
     /// Where the loop is for the program's author, given where it is in the machine's code.
@@ -99,8 +112,8 @@ impl Language {
         deadline: Instant,
         longest_pause: &mut Duration,
     ) -> Holder {
-        let Some(interpreter) = self.interpreter.as_deref() else { return Holder::default() };
-        holder::find(interpreter, thread, native, modules, symbols, deadline, longest_pause)
+        self.sampler(thread, modules, symbols)
+            .and_then(|sampler| holder::find(&sampler, native, deadline, longest_pause))
             .unwrap_or_default()
     }
 }

@@ -10,7 +10,6 @@ pub(super) mod go;
 mod interpreter;
 mod java;
 mod language;
-mod linker;
 mod node;
 mod peek;
 mod perl;
@@ -19,8 +18,8 @@ mod python;
 mod ruby;
 
 pub use language::Language;
-use linker::Linker;
 use loopmon_replica::{Knowledge, Stop};
+use loopmon_runtimes::Linker;
 use loopmon_symbols::Symbols;
 use nix::sys::signal::Signal;
 
@@ -57,8 +56,7 @@ enum Helpers {
 impl Runtime {
     pub fn of(process: &Process, modules: &Modules, symbols: &Symbols) -> Self {
         let mut runtime = Self::default();
-        if let Ok(memory) = process.live_thread().and_then(|thread| thread.memory()) {
-            let linker = Linker { modules, symbols, memory };
+        if let Ok(linker) = process.live_thread().and_then(|thread| Linker::new(thread, modules, symbols)) {
             for add in
                 [glibc::add, python::add, php::add, perl::add, ruby::add, node::add, java::add, go::add]
             {

@@ -63,7 +63,7 @@ impl Child {
             all.extend(guard.processes(self.watch));
             all.sort_by_key(|process| process.pid());
             all.dedup_by_key(|process| process.pid());
-            all.iter().for_each(|process| drop(process.signal_own_child(signal)));
+            all.iter().for_each(|process| drop(loopmon::signal_own_child(process, signal)));
             let deadline = Instant::now() + GRACE;
             all.retain(|process| !process.wait_for_exit(deadline.saturating_duration_since(Instant::now())));
         }

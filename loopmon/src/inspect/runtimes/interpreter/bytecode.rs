@@ -6,28 +6,19 @@ use std::ops::Range;
 use std::time::Duration;
 
 use loopmon_replica::Holder;
-use loopmon_symbols::Symbols;
+use loopmon_runtimes::code::Code;
 
-use super::code::Code;
-use super::{Interpreter, sample};
+use super::Sampler;
 use crate::model::Exit;
-use crate::process::{Modules, Thread};
 
 /// Outermost first.
 #[derive(Default)]
 pub struct Bytecode(Vec<Code>);
 
 impl Bytecode {
-    pub fn of(
-        interpreter: &dyn Interpreter,
-        thread: Thread,
-        modules: &Modules,
-        symbols: &Symbols,
-        longest_pause: &mut Duration,
-    ) -> Option<Self> {
-        let (_, calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
-        let memory = thread.memory().ok()?;
-        Some(Self(calls.iter().rev().filter_map(|call| interpreter.code(call.code, &memory)).collect()))
+    pub fn of(sampler: &Sampler, longest_pause: &mut Duration) -> Option<Self> {
+        let (_, sample) = sampler.sample(longest_pause)?;
+        Some(Self(sample.calls.list.iter().rev().filter_map(|call| sampler.code(call, &sample)).collect()))
     }
 
     pub fn addresses(&self) -> Vec<Range<u64>> {

@@ -6,11 +6,11 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use loopmon_symbols::Symbols;
+use loopmon_runtimes::Reader;
 
-use super::{Call, Interpreter, sample};
+use super::Sampler;
 use crate::model::{Frame, Position};
-use crate::process::{Memory, Modules, Thread};
+use crate::process::{Memory, Thread};
 
 /// How much of the thread's CPU time is watched, and how long that may take.
 const WATCHED_WORK: Duration = Duration::from_millis(40);
@@ -33,22 +33,29 @@ pub struct Holder {
     pub positions: Vec<Position>,
 }
 
+/// A call whose position can be watched.
+struct Call {
+    cursor: u64,
+    position: u64,
+}
+
 pub fn find(
-    interpreter: &dyn Interpreter,
-    thread: Thread,
+    sampler: &Sampler,
     native: &Frame,
-    modules: &Modules,
-    symbols: &Symbols,
     deadline: Instant,
     longest_pause: &mut Duration,
 ) -> Option<Holder> {
+    let (interpreter, thread) = (sampler.reader, sampler.thread);
     let memory = thread.memory().ok()?;
-    let is_evaluators = native.function.as_deref() == Some(interpreter.evaluator());
+    let is_evaluators = native.function.as_deref() == interpreter.evaluator();
     let mut attempt = || {
-        let (_, mut calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
-        calls.reverse();
+        let (_, mut sample) = sampler.sample(longest_pause)?;
+        sample.calls.list.reverse();
+        let watchable =
+            |call: &loopmon_runtimes::Call| Some(Call { cursor: call.cursor?, position: call.position? });
+        let calls: Vec<Call> = sample.calls.list.iter().map(watchable).collect::<Option<_>>()?;
         let loop_in = |depth: usize, seen| {
-            Some((depth, interpreter.code(calls[depth].code, &memory)?.loop_around(seen)?))
+            Some((depth, sampler.code(&sample.calls.list[depth], &sample)?.loop_around(seen)?))
         };
         let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
         let still = moving.as_ref().map_or(calls.len(), |(depth, _)| *depth);
@@ -80,7 +87,7 @@ pub fn find(
 
 /// Its index in `calls`, which stand outermost first, and the span of its positions.
 fn outermost_moving(
-    interpreter: &dyn Interpreter,
+    interpreter: &dyn Reader,
     calls: &[Call],
     thread: Thread,
     memory: &Memory,

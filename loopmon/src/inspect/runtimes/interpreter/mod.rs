@@ -1,83 +1,64 @@
 //! What every interpreter has: a chain of calls for each thread, each at a position in some code.
 
 pub mod bytecode;
-pub mod code;
-pub mod exits;
 pub mod holder;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use loopmon_symbols::Symbols;
+use loopmon_runtimes::code::Code;
+use loopmon_runtimes::{Call, Held, Linker, Memory, Pages, Reader, Sample};
 
-use self::code::Code;
 use crate::inspect::Stack;
 use crate::model::Frame;
-use crate::process::{Memory, Modules, Thread};
+use crate::process::Thread;
 
-/// They are read during a pause, in well under a millisecond.
-pub const MOST_CALLS: usize = 128;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    pub code: u64,
-    /// Where the interpreter keeps `position`.
-    pub cursor: u64,
-    pub position: u64,
+/// Samples one thread's calls.
+pub struct Sampler<'a> {
+    pub reader: &'a dyn Reader,
+    pub thread: Thread<'a>,
+    pub linker: Linker<'a>,
+    pages: Arc<dyn Pages>,
+    /// The thread's id in its own namespace, and the runtime's record of it.
+    state: (i32, u64),
 }
 
-pub trait Interpreter: Send + Sync {
-    /// The native function that runs instructions.
-    fn evaluator(&self) -> &'static str;
-    /// The name of the file that holds it.
-    fn module(&self) -> &str;
-    /// The position in the word that was read at a cursor.
-    fn position(&self, word: u64) -> u64 {
-        word
+impl<'a> Sampler<'a> {
+    /// `None` if the thread runs none of the program's code.
+    pub fn new(reader: &'a dyn Reader, linker: Linker<'a>) -> Option<Self> {
+        let thread = linker.thread;
+        let (tid, pages): (_, Arc<dyn Pages>) = (thread.inner_tid().ok()?, Arc::new(thread.memory().ok()?));
+        let state = (tid, reader.thread_state(tid, &Memory::new(pages.clone()))?);
+        Some(Self { reader, thread, linker, pages, state })
     }
-    /// The bits of that word which hold it.
-    fn position_mask(&self) -> u64 {
-        u64::MAX
+
+    /// The thread's native stack and its calls, at one moment.
+    pub fn sample(&self, longest_pause: &mut Duration) -> Option<(Stack, Sample)> {
+        let hold = |native: &_| Held::take(self.reader, self.state, native, self.pages.clone(), None);
+        let (stack, held) =
+            Stack::along_with(self.thread, self.linker.modules, self.linker.symbols, 0, hold).ok()?;
+        *longest_pause = stack.paused.max(*longest_pause);
+        let sample = held.finish(self.reader, stack.frames.clone());
+        Some((stack, sample))
     }
-    /// Where a thread's chain starts. `None` if it runs none of the program's code.
-    fn thread_state(&self, thread: Thread, memory: &Memory) -> Option<u64>;
-    /// Innermost first. It runs during a pause, so it reads only resident memory.
-    fn calls(&self, state: u64, memory: &Memory) -> Vec<Call>;
-    fn code(&self, address: u64, memory: &Memory) -> Option<Code>;
+
+    pub fn code(&self, call: &Call, sample: &Sample) -> Option<Code> {
+        self.reader.code(call.code, &sample.memory, &self.linker)
+    }
+
+    /// The native code that the innermost call is in, and then the program's calls.
+    pub fn stack(&self, longest_pause: &mut Duration) -> Option<Vec<Frame>> {
+        let (native, sample) = self.sample(longest_pause)?;
+        let frame = |call: &Call| Some(self.code(call, &sample)?.frame_at(call.position));
+        let own: Vec<Frame> = sample.calls.list.iter().filter_map(frame).collect();
+        let native = || native.named(self.linker.modules, self.linker.symbols);
+        (!own.is_empty()).then(|| [callees(self.reader, native()), own].concat())
+    }
 }
 
-/// A thread's native stack and its calls, at one moment.
-pub fn sample(
-    interpreter: &dyn Interpreter,
-    thread: Thread,
-    modules: &Modules,
-    symbols: &Symbols,
-    longest_pause: &mut Duration,
-) -> Option<(Stack, Vec<Call>)> {
-    let state = interpreter.thread_state(thread, &thread.memory().ok()?)?;
-    let (stack, calls) =
-        Stack::along_with(thread, modules, symbols, 0, |memory| interpreter.calls(state, memory)).ok()?;
-    *longest_pause = stack.paused.max(*longest_pause);
-    Some((stack, calls))
-}
-
-/// The native code that the innermost call is in, and then the program's calls.
-pub fn stack(
-    interpreter: &dyn Interpreter,
-    thread: Thread,
-    modules: &Modules,
-    symbols: &Symbols,
-    longest_pause: &mut Duration,
-) -> Option<Vec<Frame>> {
-    let (native, calls) = sample(interpreter, thread, modules, symbols, longest_pause)?;
-    let memory = thread.memory().ok()?;
-    let frame = |call: &Call| Some(interpreter.code(call.code, &memory)?.frame_at(call.position));
-    let own: Vec<Frame> = calls.iter().filter_map(frame).collect();
-    (!own.is_empty()).then(|| [callees(interpreter, native.named(modules, symbols)), own].concat())
-}
-
-fn callees(interpreter: &dyn Interpreter, mut native: Vec<Frame>) -> Vec<Frame> {
+fn callees(interpreter: &dyn Reader, mut native: Vec<Frame>) -> Vec<Frame> {
     let is_interpreters = |frame: &Frame| frame.module.as_deref() == Some(interpreter.module());
-    let evaluator = native.iter().find(|frame| frame.function.as_deref() == Some(interpreter.evaluator()));
+    let evaluator = native.iter().find(|frame| frame.function.as_deref() == interpreter.evaluator());
     // What is inlined into the evaluator has its offset. A stripped evaluator's cold part has no name.
     let end = native.iter().position(|frame| {
         is_interpreters(frame) && evaluator.is_none_or(|found| found.offset == frame.offset)

@@ -1,18 +1,11 @@
 //! CPython 3.8 to 3.13. Only exported symbols are used, so a stripped build is known as well as any.
 
-mod actions;
-mod frames;
-mod jumps;
-mod layout;
-mod lines;
-
 use std::ops::Range;
 use std::sync::Arc;
 
 use loopmon_symbols::Module;
 use nix::sys::signal::Signal;
 
-pub(super) use self::frames::find;
 use super::{Linker, Runtime};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";

@@ -7,7 +7,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, StatFlags};
 
 use super::Process;
-use crate::model::Pid;
+use loopmon_core::model::Pid;
 
 /// A process as it was when listed. It costs no descriptor.
 #[derive(Clone, Copy, Debug)]

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use loopmon_symbols::{FileOffset, Module, Symbols};
 
-use crate::process::{Memory, Modules};
+use loopmon_process::{Memory, Modules, Thread};
 
 pub struct Linker<'a> {
+    /// Any live thread of the process.
+    pub thread: Thread<'a>,
     pub modules: &'a Modules,
     pub symbols: &'a Symbols,
     pub memory: Memory,
@@ -17,7 +19,11 @@ fn file_name(module: &Module) -> std::borrow::Cow<'_, str> {
     module.path.file_name().unwrap_or_default().to_string_lossy()
 }
 
-impl Linker<'_> {
+impl<'a> Linker<'a> {
+    pub fn new(thread: Thread<'a>, modules: &'a Modules, symbols: &'a Symbols) -> std::io::Result<Self> {
+        Ok(Self { thread, modules, symbols, memory: thread.memory()? })
+    }
+
     /// Those whose file names begin in one of these ways.
     pub fn libraries(&self, names: &[&str]) -> Vec<&Arc<Module>> {
         let is_wanted =

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Process;
-use crate::model::Placement;
+use loopmon_core::model::Placement;
 
 const CONTAINER_ID_DIGITS: usize = 64;
 const POD_UID_LENGTH: usize = 36;

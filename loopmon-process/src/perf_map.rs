@@ -9,7 +9,7 @@ use loopmon_symbols::{Module, open_in_root};
 use nix::time::ClockId;
 
 use super::{Maps, Process};
-use crate::model::Pid;
+use loopmon_core::model::Pid;
 
 /// File times are coarse, and the clock may have been adjusted.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);

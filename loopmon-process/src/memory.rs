@@ -151,8 +151,8 @@ fn may_bring_in(mapping: &Mapping) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Pid;
-    use crate::process::Process;
+    use crate::Process;
+    use loopmon_core::model::Pid;
 
     #[test]
     fn only_private_memory_and_files_on_disk_are_brought_in() {

@@ -1,6 +1,6 @@
 //! Finds the backward jumps in CPython's bytecode, as it stands in memory after specialisation.
 
-use crate::inspect::runtimes::interpreter::code::{BackJump, JumpKind};
+use crate::code::{BackJump, JumpKind};
 
 pub(super) const UNIT: u64 = 2;
 

@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 
 use super::{Named, Process, Thread};
-use crate::model::{Connection, Connections};
+use loopmon_core::model::{Connection, Connections};
 
 const MOST_LISTED: usize = 32;
 /// Bound the work for a process, or a namespace, that has very many.

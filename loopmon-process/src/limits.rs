@@ -10,7 +10,7 @@ use procfs::{FromBufRead, FromRead};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::Process;
-use crate::model::MemoryUse;
+use loopmon_core::model::MemoryUse;
 
 /// The soft and hard limits that loopmon was given, once it has raised them.
 static GIVEN_OPEN_FILES: OnceLock<(u64, u64)> = OnceLock::new();

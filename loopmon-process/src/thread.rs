@@ -8,7 +8,7 @@ use procfs::FromRead;
 use procfs::process::{Io, Schedstat, Stat, StatFlags, Status};
 
 use super::{Process, parse_status};
-use crate::model::{RunTimes, Tid};
+use loopmon_core::model::{RunTimes, Tid};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Thread<'a> {

@@ -1,14 +1,15 @@
 //! Reads the frames of CPython 3.8 to 3.13. Only exported symbols are used, so a stripped build will do.
 
+mod actions;
+mod jumps;
+mod layout;
+mod lines;
+
 use std::iter::successors;
 
-use super::layout::{self, Layout, published};
-use super::{actions, jumps, lines};
-use crate::inspect::runtimes::Linker;
-use crate::inspect::runtimes::interpreter::code::Code;
-use crate::inspect::runtimes::interpreter::{Call, Interpreter, MOST_CALLS};
-use crate::inspect::runtimes::peek::{self, Record};
-use crate::process::{Memory, Thread};
+use self::layout::{Layout, published};
+use crate::code::Code;
+use crate::{Call, Calls, Linker, MOST_CALLS, Memory, Reader, Still};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// Before `Py_Version`, a version is known by the newest of these functions that it has.
@@ -29,7 +30,7 @@ struct Python {
     code_type: u64,
 }
 
-pub fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
+pub fn find(linker: &Linker, memory: &Memory) -> Option<Box<dyn Reader>> {
     linker.program_and(&["libpython"]).into_iter().find_map(|module| {
         let [Some(evaluator), Some(runtime), Some(code_type), version] =
             linker.addresses(module, &[EVALUATOR, "_PyRuntime", "PyCode_Type", "Py_Version"])[..]
@@ -37,7 +38,7 @@ pub fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
             return None;
         };
         let minor = match version {
-            Some(version) => match linker.memory.word(version)?.to_be_bytes() {
+            Some(version) => match memory.word(version, 0)?.to_be_bytes() {
                 [0, 0, 0, 0, 3, minor, _, _] => minor,
                 _ => return None,
             },
@@ -48,7 +49,8 @@ pub fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
         };
         let mut layout = Layout::of(minor)?;
         if minor >= 13 {
-            let offsets = Record::read(&linker.memory, runtime, published::BYTES)
+            let offsets = memory
+                .record(runtime, published::BYTES)
                 .filter(|offsets| offsets.word(published::IS_FREE_THREADED) == 0)?;
             layout.first_interpreter = offsets.word(published::FIRST_INTERPRETER);
             layout.next_interpreter = offsets.word(published::NEXT_INTERPRETER);
@@ -59,9 +61,13 @@ pub fn find(linker: &Linker) -> Option<Box<dyn Interpreter>> {
     })
 }
 
-impl Interpreter for Python {
-    fn evaluator(&self) -> &'static str {
-        EVALUATOR
+impl Reader for Python {
+    fn describe(&self) -> String {
+        format!("CPython 3.{}", self.minor)
+    }
+
+    fn evaluator(&self) -> Option<&'static str> {
+        Some(EVALUATOR)
     }
 
     fn module(&self) -> &str {
@@ -78,43 +84,52 @@ impl Interpreter for Python {
     }
 
     /// By its `pthread_t`: `native_thread_id` came only with 3.11, and can be stale after a fork.
-    fn thread_state(&self, thread: Thread, memory: &Memory) -> Option<u64> {
-        let (layout, tid) = (&self.layout, thread.inner_tid().ok()?);
+    fn thread_state(&self, tid: i32, memory: &Memory) -> Option<u64> {
+        let layout = &self.layout;
         let list = |owner, first, next| {
-            let follow = move |from, offset| peek::word(memory, from, offset).filter(|&to| to != 0);
+            let follow = move |from, offset| memory.word(from, offset).filter(|&to| to != 0);
             successors(follow(owner, first), move |&member| follow(member, next))
         };
         let is_threads = |pthread| {
-            TID_OFFSETS.iter().any(|&at| peek::word(memory, pthread, at).is_some_and(|id| id as i32 == tid))
+            TID_OFFSETS.iter().any(|&at| memory.word(pthread, at).is_some_and(|id| id as i32 == tid))
         };
         list(self.runtime, layout.first_interpreter, layout.next_interpreter)
             .take(MOST_INTERPRETERS)
             .flat_map(|interpreter| list(interpreter, layout.first_thread, layout::NEXT_THREAD))
             .take(MOST_THREADS)
-            .filter(|&state| peek::word(memory, state, layout.thread_id).is_some_and(is_threads))
+            .filter(|&state| memory.word(state, layout.thread_id).is_some_and(is_threads))
             .find(|&state| self.innermost_frame(state, memory).is_some())
     }
 
-    fn calls(&self, state: u64, memory: &Memory) -> Vec<Call> {
-        let layout = &self.layout;
-        let length = layout.owner.unwrap_or(0).max(layout.cursor + 7) + 1;
-        let read = |address| Some((address, Record::resident(memory, address, length)?));
-        successors(self.innermost_frame(state, memory).and_then(read), |(_, frame)| {
-            read(frame.word(layout.caller))
-        })
-        .take(MOST_CALLS)
-        .filter(|(_, frame)| layout.owner.is_none_or(|owner| frame.byte(owner) != layout::OWNED_BY_C))
-        .map(|(address, frame)| Call {
-            code: frame.word(layout.code),
-            cursor: address + layout.cursor as u64,
-            position: self.position(frame.word(layout.cursor)),
-        })
-        .collect()
+    fn hold(&self, state: u64, still: &Still, memory: &Memory) {
+        self.calls(state, still, memory);
     }
 
-    fn code(&self, address: u64, memory: &Memory) -> Option<Code> {
+    fn calls(&self, state: u64, _: &Still, memory: &Memory) -> Calls {
         let layout = &self.layout;
-        let code = Record::read(memory, address, layout.line_table + 8)
+        let length = layout.owner.unwrap_or(0).max(layout.cursor + 7) + 1;
+        let read = |address| Some((address, memory.record(address, length)?));
+        let first = self.innermost_frame(state, memory).and_then(read);
+        let frames: Vec<_> =
+            successors(first, |(_, frame)| read(frame.word(layout.caller))).take(MOST_CALLS).collect();
+        let list = (frames.iter())
+            .filter(|(_, frame)| layout.owner.is_none_or(|owner| frame.byte(owner) != layout::OWNED_BY_C))
+            .map(|(address, frame)| Call {
+                code: frame.word(layout.code),
+                position: Some(self.position(frame.word(layout.cursor))),
+                frame: *address,
+                cursor: Some(address + layout.cursor as u64),
+            });
+        Calls {
+            list: list.collect(),
+            is_whole: frames.last().is_some_and(|(_, last)| last.word(layout.caller) == 0),
+        }
+    }
+
+    fn code(&self, address: u64, memory: &Memory, _: &Linker) -> Option<Code> {
+        let layout = &self.layout;
+        let code = memory
+            .record(address, layout.line_table + 8)
             .filter(|code| code.word(layout::TYPE) == self.code_type)?;
         let (origin, start, bytecode) = if self.minor < 11 {
             let object = code.word(layout.instructions);
@@ -128,6 +143,7 @@ impl Interpreter for Python {
         Some(Code {
             function: self.string(memory, code.word(layout.name))?,
             file: self.string(memory, code.word(layout.file))?,
+            first_line: Some(code.half(layout.first_line)),
             addresses: start..start.saturating_add(bytecode.len() as u64),
             origin,
             scale: if self.minor == 10 { 2 } else { 1 },
@@ -140,15 +156,14 @@ impl Interpreter for Python {
 
 impl Python {
     fn innermost_frame(&self, state: u64, memory: &Memory) -> Option<u64> {
-        let follow =
-            |from: u64, &offset| Some(Record::resident(memory, from.checked_add(offset)?, 8)?.word(0));
+        let follow = |from: u64, &offset| Some(memory.record(from.checked_add(offset)?, 8)?.word(0));
         self.layout.to_frame.iter().try_fold(state, follow).filter(|&frame| frame != 0)
     }
 
     fn string(&self, memory: &Memory, address: u64) -> Option<String> {
         const IS_COMPACT: u8 = 1 << 5;
         const IS_ASCII: u8 = 1 << 6;
-        let header = Record::read(memory, address, layout::STRING_STATE + 1)?;
+        let header = memory.record(address, layout::STRING_STATE + 1)?;
         let state = header.byte(layout::STRING_STATE);
         let width = usize::from(state >> 2 & 7);
         if state & IS_COMPACT == 0 || ![1, 2, 4].contains(&width) {
@@ -160,16 +175,16 @@ impl Python {
             let number = unit.iter().rfold(0, |number, &byte| number << 8 | u32::from(byte));
             char::from_u32(number).unwrap_or(char::REPLACEMENT_CHARACTER)
         };
-        Some(peek::bytes(memory, address + data, length * width)?.chunks(width).map(character).collect())
+        Some(memory.bytes(address + data, length * width)?.chunks(width).map(character).collect())
     }
 }
 
 fn bytes_object(memory: &Memory, address: u64) -> Option<Vec<u8>> {
-    let length = peek::word(memory, address, layout::SIZE as u64)?;
+    let length = memory.word(address, layout::SIZE as u64)?;
     table(memory, address + layout::BYTES_DATA, length)
 }
 
 /// Half a table would give wrong lines, so one that is too long gives none.
 fn table(memory: &Memory, address: u64, length: u64) -> Option<Vec<u8>> {
-    (length <= MOST_TABLE_BYTES).then(|| peek::bytes(memory, address, length as usize))?
+    (length <= MOST_TABLE_BYTES).then(|| memory.bytes(address, length as usize))?
 }

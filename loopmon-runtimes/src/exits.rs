@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use crate::model::Exit;
+use loopmon_core::model::Exit;
 
 /// Finding which variables a loop carries takes quadratic time at worst.
 const MOST_STEPS: usize = 4096;

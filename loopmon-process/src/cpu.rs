@@ -7,7 +7,7 @@ use nix::time::{ClockId, clock_gettime};
 use procfs::{CurrentSI, KernelStats};
 
 use super::Process;
-use crate::model::{CpuSample, HostCpu, Pid};
+use loopmon_core::model::{CpuSample, HostCpu, Pid};
 
 /// The clock that the probes use. It stands still while the machine is suspended.
 pub fn monotonic_now() -> Duration {

@@ -1,7 +1,7 @@
 //! Says what each of CPython's instructions does to variables and to the flow of control.
 
 use super::jumps::{self, Instruction, UNIT};
-use crate::inspect::runtimes::interpreter::exits::{Action, Variable};
+use crate::exits::{Action, Variable};
 
 // For each opcode, a letter that `actions` explains. A specialised or instrumented form has its family's.
 const KINDS_8: &str = "\

@@ -7,7 +7,7 @@ use procfs::FromRead;
 use procfs::process::Io;
 
 use super::Process;
-use crate::model::Counters;
+use loopmon_core::model::Counters;
 
 impl Process {
     /// Each reading walks all its threads, so the CPU time is one that the caller has.

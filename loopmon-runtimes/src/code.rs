@@ -1,18 +1,22 @@
-//! An interpreted function's lines and loops, by offset into its instructions.
+//! A function's lines and loops, by offset into its instructions.
 
 use std::cmp::Reverse;
 use std::ops::{Range, RangeInclusive};
 
-use super::exits::{self, Action, Step};
-use crate::model::{Exit, Frame};
+use crate::exits::{self, Action, Step};
+use loopmon_core::model::{Exit, Frame};
 
 /// Joining jumps into loops takes quadratic time.
 const MOST_JUMPS: usize = 1024;
 
+#[derive(Clone, Debug, Default)]
 pub struct Code {
     pub function: String,
+    /// Empty where it is not known.
     pub file: String,
-    /// Where its instructions lie.
+    /// Where its definition begins.
+    pub first_line: Option<u32>,
+    /// Where its instructions lie, if an interpreter runs them from there.
     pub addresses: Range<u64>,
     /// The position of its first instruction, and the bytes in one step of a position.
     pub origin: u64,
@@ -54,8 +58,8 @@ struct Loop {
 }
 
 impl Code {
-    pub fn frame_at(&self, position: u64) -> Frame {
-        self.frame(self.line(self.offset(position)))
+    pub fn frame_at(&self, position: Option<u64>) -> Frame {
+        self.frame(position.and_then(|position| self.line(self.offset(position))))
     }
 
     /// The innermost loop that holds all of `positions`.
@@ -65,7 +69,7 @@ impl Code {
         // A `for` mostly ends. Samples may or may not catch the moment when it is begun again, and the
         // line must not depend on that.
         let found = loops.iter().find(|found| found.kind == JumpKind::While).or(loops.first())?;
-        let position = |offset: &u64| self.origin.saturating_add(offset / self.scale);
+        let position = |offset: &u64| self.origin.saturating_add(offset / self.scale.max(1));
         Some(SourceLoop {
             head: self.frame(found.line),
             positions: position(found.offsets.start())..=position(found.offsets.end()),
@@ -118,7 +122,7 @@ impl Code {
 
     /// A call that has not begun stands just before its first instruction.
     fn offset(&self, position: u64) -> u64 {
-        position.saturating_sub(self.origin).saturating_mul(self.scale)
+        position.saturating_sub(self.origin).saturating_mul(self.scale.max(1))
     }
 
     fn line(&self, offset: u64) -> Option<u32> {
@@ -128,7 +132,7 @@ impl Code {
     fn frame(&self, line: Option<u32>) -> Frame {
         Frame {
             function: Some(self.function.clone()),
-            file: Some(self.file.clone()),
+            file: Some(self.file.clone()).filter(|file| !file.is_empty()),
             line,
             ..Frame::default()
         }
@@ -143,14 +147,10 @@ mod tests {
     /// In code that has one instruction on each line.
     fn loop_line(jumps: &[(u64, u64, JumpKind)], seen: RangeInclusive<u64>) -> Option<u32> {
         let code = Code {
-            function: String::new(),
-            file: String::new(),
-            addresses: 0..0,
-            origin: 0,
             scale: 1,
             lines: (0..100).map(|line| (line.into(), Some(line))).collect(),
             back_jumps: jumps.iter().map(|&(from, to, kind)| BackJump { from, to, kind }).collect(),
-            actions: Vec::new(),
+            ..Code::default()
         };
         code.loop_around(seen)?.head.line
     }

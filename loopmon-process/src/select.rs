@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 use super::Process;
 use super::cgroup::{self, Cgroup};
 use super::tree::{Listed, all_processes};
-use crate::model::{Identity, Pid, Target};
+use loopmon_core::model::{Identity, Pid, Target};
 
 pub enum Selector {
     Processes(Vec<Identity>),

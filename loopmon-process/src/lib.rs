@@ -42,7 +42,7 @@ pub use select::{Selector, check_vacant};
 pub use thread::{SystemCall, Thread, ThreadState};
 pub use tree::{Listed, all_processes, descendants};
 
-use crate::model::{Identity, Pid, Tid};
+use loopmon_core::model::{Identity, Pid, Tid};
 
 /// A process can point its command line at any amount of its memory.
 const LONGEST_COMMAND_LINE: u64 = 16 << 10;

@@ -11,7 +11,7 @@ use loopmon_replica::ReadyEvent;
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatxFlags, statx};
 
 use super::Thread;
-use crate::model::Pid;
+use loopmon_core::model::Pid;
 
 /// The listing of an epoll set holds up the process's own `epoll_wait`, so it has to be short.
 const MOST_DESCRIPTORS_WITH_EPOLL: usize = 1024;

@@ -1,0 +1,33 @@
+//! Reads a thread's calls and their values from a runtime's own records, one folder for each runtime.
+//!
+//! Nothing is injected into the target. Its memory is hostile and changes meanwhile, so a reader sees it only
+//! through [`Memory`], which ends every walk, and gives no name rather than a wrong one.
+#![forbid(unsafe_code)]
+
+pub mod code;
+pub mod exits;
+mod linker;
+mod memory;
+mod reader;
+mod sample;
+mod value;
+
+mod python;
+
+pub use linker::Linker;
+pub use memory::{Memory, Page, Pages, Record};
+pub use reader::{Call, Calls, MOST_CALLS, Reader, RegexMatch, Still};
+pub use sample::{Held, Sample, Wanted};
+pub use value::{Kind, Value, Variable};
+
+type Find = fn(&Linker, &Memory) -> Option<Box<dyn Reader>>;
+
+#[rustfmt::skip]
+const READERS: &[Find] = &[
+    python::find,
+];
+
+/// `None` unless the process runs a known version of a known runtime.
+pub fn find(linker: &Linker, pages: &std::sync::Arc<dyn Pages>) -> Option<Box<dyn Reader>> {
+    READERS.iter().find_map(|find| find(linker, &Memory::new(pages.clone())))
+}
