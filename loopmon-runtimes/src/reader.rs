@@ -4,7 +4,7 @@ use loopmon_core::model::Frame;
 use loopmon_symbols::StackFrame;
 
 use crate::code::Code;
-use crate::{Linker, Memory, Variable};
+use crate::{Linker, Memory, Value, Variable};
 
 /// A deeper stack is cut off at its outer end.
 pub const MOST_CALLS: usize = 128;
@@ -85,6 +85,12 @@ pub trait Reader: Send + Sync {
     /// A call's arguments and locals, in the source's order. It runs during the pause.
     fn variables(&self, _call: &Call, _memory: &Memory) -> Vec<Variable> {
         Vec::new()
+    }
+
+    /// One of those values as a short text, with a container's first items, which are secrets of the program's.
+    /// It runs after the pause. `None` if the reader can say no more than the value does.
+    fn text(&self, _value: &Value, _memory: &Memory) -> Option<String> {
+        None
     }
 
     /// The position in the word that was read at a cursor.

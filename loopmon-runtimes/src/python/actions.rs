@@ -1,5 +1,7 @@
 //! Says what each of CPython's instructions does to variables and to the flow of control.
 
+use std::ops::Range;
+
 use super::jumps::{self, Instruction, UNIT};
 use crate::exits::{Action, Variable};
 
@@ -30,31 +32,64 @@ const KINDS_13: &str = "\
     oooooo?.iooo.JJjoog.dfffpoognoooobbbb!!xooooNDFqrNN.oooooooooooo\
     oooooooooooooooooooooo.......ooooooooooooooooooooooooocccooiiiig\
     gggggggggggggooooNNN;;......oooooooooooooooooooxxooiooo?jJbbbb?";
+const KINDS_14: &str = "\
+    ooosooooooooooooooooooooooo..o;;oooxoo;....osooooooooooocoo.oooo\
+    ooooo.iooo.JJjoog..dfffpfpoogn.ooooobbbb!!ooooNDFqrNN.oooooooooo\
+    ossssssssssssssooooooooooooooooooooooocccooiiiiJJggggggggggggg..\
+    ggooooNNN;;......oooooooooooooooooooooooooo;oi?j.bbbboxooooooJ??";
+const KINDS_15: &str = "\
+    ooosooooooooooooooooooooo..o;;oooxoo;....osooooooooooocoo.oooooo\
+    ooo.ioooo.JJjoog..dfffpfpoogn.ooooobbbb!!ooooNDFqrNN.ooooooooooo\
+    osssssssssssssssooooooooooooooooooooooooocccooiiiiiooJJggggggggg\
+    ggggggoooooooNNN;;......oooooooooooooooooo;oi?j.bbbboxooooooJ???";
 
-/// With the offset of each.
-pub(super) fn decode(minor: u8, bytecode: &[u8]) -> Vec<(u64, Action)> {
+/// The argument of the binary operation that indexes, since 3.14.
+const SUBSCRIPT: u32 = 26;
+
+fn kind(minor: u8, opcode: u8) -> u8 {
     let kinds = match minor {
         ..=8 => KINDS_8,
         9 => KINDS_9,
         10 => KINDS_10,
         11 => KINDS_11,
         12 => KINDS_12,
-        _ => KINDS_13,
+        13 => KINDS_13,
+        14 => KINDS_14,
+        15.. => KINDS_15,
     };
+    kinds.as_bytes().get(usize::from(opcode)).copied().unwrap_or(b'o')
+}
+
+/// With the offset of each.
+pub(super) fn decode(minor: u8, bytecode: &[u8]) -> Vec<(u64, Action)> {
     let decode = |instruction: Instruction| {
-        let kind = kinds.as_bytes().get(usize::from(instruction.opcode)).copied().unwrap_or(b'o');
-        actions(minor, kind, &instruction).into_iter().map(move |action| (instruction.at, action))
+        actions(minor, &instruction).into_iter().map(move |action| (instruction.at, action))
     };
     jumps::instructions(minor, bytecode).flat_map(decode).collect()
 }
 
-fn actions(minor: u8, kind: u8, &Instruction { argument, next, .. }: &Instruction) -> Vec<Action> {
+pub(super) fn iterates(minor: u8, opcode: u8) -> bool {
+    kind(minor, opcode) == b'i'
+}
+
+/// The offsets of each `for` loop, from the instruction that takes its next item.
+pub(super) fn for_bodies(minor: u8, bytecode: &[u8]) -> impl Iterator<Item = Range<u64>> {
+    (jumps::instructions(minor, bytecode))
+        .filter(move |found| iterates(minor, found.opcode))
+        .map(move |found| found.at..found.next + distance(minor, found.argument))
+}
+
+fn distance(minor: u8, argument: u32) -> u64 {
+    u64::from(argument) * if minor <= 9 { 1 } else { UNIT }
+}
+
+fn actions(minor: u8, &Instruction { opcode, argument, next, .. }: &Instruction) -> Vec<Action> {
     use Action::*;
     use Variable::*;
-    let distance = u64::from(argument) * if minor <= 9 { 1 } else { UNIT };
+    let distance = distance(minor, argument);
     let (ahead, back) = (next + distance, next.wrapping_sub(distance));
     let (first, second) = (Local(argument >> 4), Local(argument & 15));
-    vec![match kind {
+    vec![match kind(minor, opcode) {
         b'p' => return vec![Load(first), Load(second)],
         b'q' => return vec![Store(first), Load(second)],
         b'r' => return vec![Store(first), Store(second)],
@@ -68,6 +103,7 @@ fn actions(minor: u8, kind: u8, &Instruction { argument, next, .. }: &Instructio
         b'N' => Store(Named(argument)),
         b'c' => Compare,
         b'.' => Compute,
+        b's' if argument != SUBSCRIPT => Compute,
         b';' => Discard,
         b'a' => Branch(distance),
         b'b' => Branch(ahead),

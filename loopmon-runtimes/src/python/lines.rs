@@ -44,6 +44,11 @@ fn from_locations(table: &[u8], first_line: u32) -> Lines {
     accumulate(table.chunk_by(|_, next| next & 0x80 == 0).map(stretch), first_line)
 }
 
+/// How many bytes of instructions such a table describes. In any other form it would hardly be all of them.
+pub(super) fn covered_by_locations(table: &[u8]) -> u64 {
+    table.iter().filter(|&byte| byte & 0x80 != 0).map(|first| 2 * (u64::from(first & 7) + 1)).sum()
+}
+
 fn accumulate(stretches: impl Iterator<Item = (u64, Option<i32>)>, mut line: u32) -> Lines {
     let mut end = 0;
     let place = |(bytes, step): (u64, Option<i32>)| {
