@@ -10,8 +10,10 @@ mod linker;
 mod memory;
 mod reader;
 mod sample;
+mod scripting;
 mod value;
 
+mod php;
 mod python;
 
 pub use linker::Linker;
@@ -25,6 +27,7 @@ type Find = fn(&Linker, &Memory) -> Option<Box<dyn Reader>>;
 #[rustfmt::skip]
 const READERS: &[Find] = &[
     python::find,
+    php::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

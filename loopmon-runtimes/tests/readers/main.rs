@@ -4,7 +4,9 @@
 mod fuzz;
 mod harness;
 mod subject;
+mod values;
 
+mod php;
 mod python;
 
 /// The reader of symbols is this executable run again, and must take over before the test runner's `main`.
