@@ -13,6 +13,7 @@ mod sample;
 mod scripting;
 mod value;
 
+mod node;
 mod php;
 mod python;
 
@@ -28,6 +29,7 @@ type Find = fn(&Linker, &Memory) -> Option<Box<dyn Reader>>;
 const READERS: &[Find] = &[
     python::find,
     php::find,
+    node::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

@@ -11,7 +11,7 @@ use crate::subject::Subject;
 pub struct Running {
     pub subject: Subject,
     pub reader: Box<dyn Reader>,
-    _process: loopmon_tests::Process,
+    pub process: loopmon_tests::Process,
 }
 
 pub struct Sighting {
@@ -26,7 +26,7 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let process = loopmon_tests::Process::start(command);
         let subject = Subject::open(process.pid());
-        Self { reader: subject.reader().expect("the runtime is not known"), subject, _process: process }
+        Self { reader: subject.reader().expect("the runtime is not known"), subject, process }
     }
 
     /// Waits until a thread is in the function whose name ends in this way.
