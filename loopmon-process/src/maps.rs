@@ -70,6 +70,18 @@ impl Maps {
         let index = self.0.partition_point(|mapping| mapping.addresses.end <= address);
         self.0.get(index).filter(|mapping| mapping.addresses.contains(&address))
     }
+
+    /// Where the loader put the first segment of the file that `part` maps: the start of the file that lies
+    /// closest below some of its code. A program may map parts of a file again elsewhere, as V8 does its builtins.
+    pub fn load_address(&self, part: &Mapping) -> Option<u64> {
+        let is_same = |mapping: &&Mapping| (mapping.device, mapping.inode) == (part.device, part.inode);
+        let mut start = None;
+        let candidates = self.0.iter().filter(is_same).filter_map(|mapping| {
+            start = if mapping.offset == 0 { Some(mapping.addresses.start) } else { start };
+            Some((mapping.addresses.start - start?, start?)).filter(|_| mapping.is_executable)
+        });
+        candidates.min().map(|(_, start)| start)
+    }
 }
 
 impl Process {
@@ -129,5 +141,19 @@ mod tests {
             [0xfff, 0x1fff, 0x2000, 0x4000].map(|at| maps.at(at).map(|m| m.inode)),
             [None, Some(0), None, Some(7)]
         );
+    }
+
+    #[test]
+    fn a_second_copy_of_some_code_does_not_move_its_file() {
+        let lines = [
+            &b"10000-11000 r-xp 00003000 fe:01 42 /libnode.so"[..],
+            b"20000-29000 r--p 00000000 fe:01 42 /libnode.so",
+            b"30000-31000 r-xp 00003000 fe:01 42 /libnode.so",
+            b"50000-52000 r--p 00000000 fe:01 42 /libnode.so",
+            b"52000-58000 r-xp 00002000 fe:01 42 /libnode.so",
+            b"70000-71000 r-xp 00003000 fe:01 42 /libnode.so",
+        ];
+        let maps = Maps(lines.into_iter().filter_map(parse_line).collect());
+        assert_eq!(maps.load_address(&maps.0[0]), Some(0x50000));
     }
 }

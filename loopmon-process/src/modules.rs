@@ -95,12 +95,7 @@ impl Modules {
 
     /// Where a file's first segment is mapped.
     pub fn load_address(&self, module: &Arc<Module>) -> Option<u64> {
-        let code = self.mapping_of(module)?;
-        let is_first = |mapping: &&Mapping| {
-            (mapping.device, mapping.inode, mapping.offset) == (code.device, code.inode, 0)
-                && mapping.addresses.start <= code.addresses.start
-        };
-        self.maps.0.iter().rfind(is_first).map(|mapping| mapping.addresses.start)
+        self.maps.load_address(self.mapping_of(module)?)
     }
 
     /// The writable parts of a file.
