@@ -11,13 +11,16 @@ const MOST_BYTES: u64 = 24 << 20;
 /// How many lines are kept, over all scripts.
 const MOST_LINES: usize = 1 << 20;
 
-/// Where each line of a script starts. Many calls share a script, which may be a bundle of megabytes.
+/// Where each line of a script starts.
+type Starts = Arc<[u32]>;
+
+/// Many calls share a script, which may be a bundle of megabytes.
 #[derive(Default)]
-pub(super) struct LineCache(Mutex<HashMap<(u64, Characters), Arc<[u32]>>>);
+pub(super) struct LineCache(Mutex<HashMap<(u64, Characters), Starts>>);
 
 impl LineCache {
     /// `id` is the number that V8 gave the script.
-    pub fn starts(&self, heap: Heap, id: u64, source: Characters) -> Option<Arc<[u32]>> {
+    pub fn starts(&self, heap: Heap, id: u64, source: Characters) -> Option<Starts> {
         let mut scripts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(starts) = scripts.get(&(id, source)) {
             return Some(starts.clone());
