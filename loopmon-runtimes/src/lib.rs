@@ -15,6 +15,7 @@ mod value;
 
 mod node;
 mod php;
+mod postgres;
 mod python;
 
 pub use linker::Linker;
@@ -30,6 +31,7 @@ const READERS: &[Find] = &[
     python::find,
     php::find,
     node::find,
+    postgres::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

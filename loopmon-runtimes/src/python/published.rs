@@ -82,3 +82,64 @@ pub(super) fn layout(table: &[u64]) -> Option<Layout> {
 fn from<const N: usize>(table: &[u64], fits: impl Fn([u64; N]) -> bool) -> Option<&[u64]> {
     table.array_windows().position(|&words| fits(words)).map(|at| &table[at..])
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    // What 3.13, the free-threaded 3.14 and 3.15 publish on x86-64, as far as the section on strings.
+    const V13: &[u64] = &[
+        COOKIE, 51187952, 0, 283408, 608, 632, 194984, 7272, 7264, 7344, 7400, 7656, 7640, 7648, 16, 7752, 0,
+        7768, 7760, 312, 0, 8, 16, 72, 152, 160, 232, 32, 80, 8, 0, 56, 72, 70, 208, 112, 120, 128, 136, 68,
+        52, 96, 104, 200, 16, 8, 416, 24, 88, 168, 32, 24, 16, 40, 24, 16, 48, 32, 40, 24, 16, 32, 16, 24,
+        40, 16, 32, 64, 32, 16, 40,
+    ];
+    const V14T: &[u64] = &[
+        COOKIE, 51251184, 1, 362368, 784, 808, 246720, 7280, 7272, 7344, 7360, 7408, 7712, 7696, 7704, 16,
+        7808, 0, 7832, 7824, 8024, 17628, 832, 0, 8, 16, 72, 152, 160, 232, 32, 88, 8, 0, 56, 80, 78, 64, 72,
+        240, 128, 136, 144, 152, 84, 68, 112, 120, 232, 224, 32, 24, 432, 40, 104, 184, 56, 48, 32, 56, 40,
+        32, 216, 40, 56, 48, 64, 48, 56, 40, 32, 48, 32, 40, 56, 32, 48, 80, 48, 32, 56, 288, 192, 176, 40,
+        88,
+    ];
+    const V15: &[u64] = &[
+        COOKIE, 51315184, 0, 346568, 912, 936, 226240, 7272, 7264, 7336, 7352, 7400, 7592, 7576, 7584, 16,
+        7736, 0, 7752, 7744, 7944, 0, 888, 0, 8, 16, 72, 80, 88, 96, 176, 184, 256, 32, 36, 40, 136, 288, 0,
+        88, 8, 0, 56, 80, 74, 64, 0, 216, 112, 120, 128, 136, 68, 52, 96, 104, 208, 0, 16, 8, 424, 24, 88,
+        168, 32, 288, 944, 888, 40, 32, 16, 40, 24, 16, 200, 24, 40, 32, 48, 32, 40, 24, 16, 32, 16, 24, 40,
+        16, 32, 64, 32, 16, 40, 56, 176, 112, 120, 1120, 104,
+    ];
+
+    #[test]
+    fn each_version_gives_the_offsets_of_its_headers() {
+        let offsets = |table| {
+            let Layout { header, thread_id, frame, code, .. } = layout(table).unwrap();
+            ([header, thread_id, frame.slots, code.instructions, code.flags], frame.copy)
+        };
+        assert_eq!(offsets(V13), ([16, 152, 72, 200, 48], None));
+        assert_eq!(offsets(V14T), ([32, 152, 80, 232, 64], Some(72)));
+        assert_eq!(offsets(V15), ([16, 176, 80, 208, 48], None));
+    }
+
+    #[test]
+    fn a_later_version_may_add_fields_but_not_reorder_them() {
+        let mut table = V15.to_vec();
+        table[1] = 0x0310_00f0;
+        let frame = table.windows(3).position(|words| words == [88, 8, 0]).unwrap();
+        table.splice(frame..frame, [200, 208]);
+        table.insert(12, 7000);
+        assert_eq!(layout(&table), Some(Layout { minor: 16, ..layout(V15).unwrap() }));
+        table.swap(frame + 6, frame + 7);
+        assert_eq!(layout(&table), None);
+    }
+
+    proptest! {
+        #[test]
+        fn no_garbage_gives_a_frame_without_bounds(at in 0..V14T.len(), garbage: u64) {
+            let mut table = V14T.to_vec();
+            table[at] = garbage;
+            prop_assert!(layout(&table).is_none_or(|found| found.frame.slots < LARGEST));
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod values;
 
 mod node;
 mod php;
+mod postgres;
 mod python;
 
 /// The reader of symbols is this executable run again, and must take over before the test runner's `main`.
