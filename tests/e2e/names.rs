@@ -45,7 +45,7 @@ fn pythons() -> Vec<PathBuf> {
     let mut found = Vec::new();
     for folder in versions.map(|version| version.path()).chain(["/usr".into()]) {
         found.extend(
-            (8..=13).map(|minor| folder.join(format!("bin/python3.{minor}"))).filter(|it| it.exists()),
+            (8..=15).map(|minor| folder.join(format!("bin/python3.{minor}"))).filter(|it| it.exists()),
         );
     }
     if found.is_empty() { vec!["python3".into()] } else { found }
