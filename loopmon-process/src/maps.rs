@@ -42,6 +42,16 @@ impl Mapping {
         self.is_executable && self.inode != 0 && !self.is_shared
     }
 
+    /// ZGC keeps Java's heap in a file without a name, so that it can map the same memory at other addresses.
+    /// The mapping is shared, but with no other process, and the file has no holes where it is mapped.
+    pub fn is_private_heap(&self) -> bool {
+        const FILES: [&str; 2] = ["memfd:java_heap", "java_heap."];
+        let is_heap = |name: String| FILES.iter().any(|start| name.starts_with(start));
+        self.is_shared
+            && self.name.as_os_str().as_bytes().ends_with(b" (deleted)")
+            && self.module_name().is_some_and(is_heap)
+    }
+
     pub fn file(&self) -> MappedFile {
         MappedFile { device: self.device, inode: self.inode }
     }

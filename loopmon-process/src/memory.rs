@@ -145,7 +145,8 @@ fn may_bring_in(mapping: &Mapping) -> bool {
     let is_special = SPECIAL.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
     let is_on_disk = mapping.device.0 != 0;
     let is_program = !mapping.is_shared && name.starts_with(b"/dev/shm/");
-    mapping.is_readable && (is_program || !is_special && (is_on_disk || !mapping.is_shared))
+    let is_filled = is_program || mapping.is_private_heap();
+    mapping.is_readable && (is_filled || !is_special && (is_on_disk || !mapping.is_shared))
 }
 
 #[cfg(test)]
@@ -161,6 +162,8 @@ mod tests {
             ("r-xp 0 00:2a 7 /usr/bin/in-a-container", true),
             ("r-xp 0 00:1c 7 /dev/shm/program", true),
             ("rw-s 0 fe:01 7 /var/lib/data.mdb", true),
+            ("rw-s 0 00:01 7 /memfd:java_heap (deleted)", true),
+            ("rw-s 0 00:1c 7 /dev/shm/java_heap.1", false),
             ("---p 0 00:00 0 ", false),
             ("rw-s 0 00:01 7 /memfd:ring (deleted)", false),
             ("rw-s 0 00:1c 7 /dev/shm/ring", false),

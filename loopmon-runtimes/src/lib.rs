@@ -13,11 +13,13 @@ mod sample;
 mod scripting;
 mod value;
 
+mod java;
 mod node;
 mod php;
 mod postgres;
 mod python;
 
+pub use java::java_threads;
 pub use linker::Linker;
 pub use memory::{Memory, Page, Pages, Record};
 pub use reader::{Call, Calls, MOST_CALLS, Reader, RegexMatch, Still};
@@ -32,6 +34,7 @@ const READERS: &[Find] = &[
     php::find,
     node::find,
     postgres::find,
+    java::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

@@ -259,19 +259,21 @@ fn a_map_that_is_not_the_processs_own_is_not_used() {
 }
 
 #[test]
-fn a_java_thread_is_named_in_full_and_its_frames_once_the_hint_is_followed() {
+fn a_java_loop_and_its_thread_are_named_with_no_flag() {
     let host = Host::shared();
     let flags = ["-Xmx64m", "-XX:-UsePerfData", "--add-opens=java.base/java.util=ALL-UNNAMED"];
-    let target = Mapped::start(host.command("java").args(flags).arg(fixtures::source("java/Ring.java")));
-    let thread = target.check(&host);
-    assert_eq!(thread["name"], "http-nio-8080-exec-17", "{thread:#}");
-
-    let advice: Vec<&str> = thread.text("hint").split('`').nth(1).unwrap().split(' ').collect();
-    Process::spawn(host.command(advice[0]).args(&advice[1..])).finish().assert_code(0);
-    let thread = target.check(&host);
-    assert_eq!(thread["loop"], json!({"function": "java.util.HashMap.getNode"}), "{thread:#}");
-    assert_eq!(functions(&thread)[0], "java.util.HashMap.getNode");
-    assert!(thread.get("hint").is_none());
+    // ZGC's heap is a shared mapping, which must not pass for another process's.
+    for collector in ["-XX:+UseG1GC", "-XX:+UseZGC"] {
+        let mut java = host.command("java");
+        let thread = Mapped::start(java.args(flags).arg(collector).arg(fixtures::source("java/Ring.java")))
+            .check(&host);
+        assert!(thread.is_loop(), "{collector}: {thread:#}");
+        assert_eq!(thread["name"], "http-nio-8080-exec-17", "{thread:#}");
+        assert_eq!(thread["loop"]["function"], "java.util.HashMap.getNode", "{thread:#}");
+        assert_eq!(thread["loop"]["file"], "HashMap.java");
+        assert!(functions(&thread).contains(&"java.util.HashMap.get"), "{thread:#}");
+        assert!(thread.get("hint").is_none());
+    }
 }
 
 #[test]

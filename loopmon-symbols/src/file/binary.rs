@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use object::Object;
+use object::{Object, ObjectSymbol};
 
 use super::cfi::{Fde, FrameTable};
 use super::dwarf::DebugInfo;
@@ -74,8 +74,12 @@ impl Binary {
         self.go()?.function_at(address)
     }
 
+    /// A JVM's is left unread. It takes 600 MB, and has no line of the program that the JVM runs.
     pub fn debug_info(&self) -> Option<&DebugInfo> {
-        self.debug_info.get_or_init(|| DebugInfo::load(self.file_with(".debug_info")?)).as_ref()
+        let is_jvm =
+            || self.elf.object.dynamic_symbols().any(|symbol| symbol.name() == Ok("gHotSpotVMStructs"));
+        let load = || DebugInfo::load(self.file_with(".debug_info").filter(|_| !is_jvm())?);
+        self.debug_info.get_or_init(load).as_ref()
     }
 
     pub fn fde(&self, address: u64) -> Option<Fde<'_>> {

@@ -88,6 +88,15 @@ fn a_linked_debug_file_is_used_only_if_it_is_this_builds() {
 }
 
 #[test]
+fn a_jvm_is_named_without_its_dwarf() {
+    let exports = "-Wl,--export-dynamic,--defsym=gHotSpotVMStructs=main";
+    let program = Program::build("shapes.c", &["-g", "-O2", exports]);
+    let places = locate(&program.module(), program.function("inliner").entry).places;
+    let named: Vec<_> = places.iter().map(|place| (place.function.as_deref(), place.line)).collect();
+    assert_eq!(named, [(Some("inliner"), None)]);
+}
+
+#[test]
 fn a_debug_file_is_found_by_build_id_under_the_processs_root() {
     let program = Program::build("shapes.c", &["-g", "-O2", "-Wl,--build-id=0xabcdef01"]);
     let entry = split(&program);

@@ -182,6 +182,7 @@ fn region(mapping: &Mapping, modules: &Modules) -> Region {
     let is_same_file =
         |code: &Mapping| code.is_file_code() && (code.device, code.inode) == (mapping.device, mapping.inode);
     let backing = match mapping {
+        _ if mapping.is_private_heap() => Backing::Anonymous,
         // The kernel keeps writing its clock there.
         _ if mapping.is_shared || mapping.is_named("[vvar]") || mapping.is_named("[vvar_vclock]") => {
             Backing::Shared

@@ -9,8 +9,7 @@ use super::generator::Generator;
 use super::interpreter::Sampler;
 use super::interpreter::bytecode::Bytecode;
 use super::interpreter::holder::{self, Holder};
-use super::java::{self, JavaThreads};
-use super::{Linker, node, php};
+use super::{Linker, java, node, php};
 use crate::inspect::Stack;
 use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
@@ -20,7 +19,6 @@ use crate::process::{Modules, Process, Thread};
 pub struct Language {
     interpreter: Option<Box<dyn Reader>>,
     generator: Option<Generator>,
-    java_threads: Option<JavaThreads>,
 }
 
 impl Language {
@@ -35,7 +33,6 @@ impl Language {
             generator: [java::GENERATOR, node::GENERATOR, php::GENERATOR]
                 .into_iter()
                 .find(|generator| (generator.is_loaded)(&linker)),
-            java_threads: JavaThreads::find(&linker),
         }
     }
 
@@ -55,7 +52,15 @@ impl Language {
 
     /// The program's own name for a thread, where the kernel has only part of it.
     pub fn thread_name(&self, thread: Thread) -> Option<String> {
-        self.java_threads.as_ref()?.name(thread)
+        let (reader, memory) = (
+            self.interpreter.as_ref()?,
+            loopmon_runtimes::Memory::new(std::sync::Arc::new(thread.memory().ok()?)),
+        );
+        reader.thread_name(
+            reader.thread_state(thread.inner_tid().ok()?, &memory)?,
+            &thread.name().ok()?,
+            &memory,
+        )
     }
 
     /// How to get the program's own names, if none of `frames` has one.

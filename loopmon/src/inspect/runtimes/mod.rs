@@ -11,7 +11,6 @@ mod interpreter;
 mod java;
 mod language;
 mod node;
-mod peek;
 mod perl;
 mod php;
 mod python;
@@ -45,8 +44,8 @@ pub struct Runtime {
 enum Helpers {
     #[default]
     None,
-    /// By how their names begin. The first thread only starts the others.
-    NamedOrLauncher(&'static [&'static str]),
+    /// By what the JVM says of them.
+    Jvm(java::Helpers),
     /// By one of these functions on their stacks.
     Running(&'static [&'static str]),
     /// The program runs only on the main thread, and on those with this function on their stacks.
@@ -101,14 +100,7 @@ impl Runtime {
         };
         match self.helpers {
             Helpers::None => false,
-            Helpers::NamedOrLauncher(names) => {
-                let is_launcher = is_main
-                    && thread
-                        .system_call()
-                        .is_ok_and(|call| call.is_some_and(|call| call.number == libc::SYS_futex));
-                is_launcher
-                    || thread.name().is_ok_and(|name| names.iter().any(|start| name.starts_with(start)))
-            }
+            Helpers::Jvm(ref helpers) => helpers.include(thread, modules, symbols),
             Helpers::Running(functions) => runs(functions) == Some(true),
             Helpers::AllButMainAndRunning(function) => !is_main && runs(&[function]) == Some(false),
         }

@@ -1,44 +1,16 @@
 //! HotSpot, the JVM of OpenJDK.
 
-mod structs;
-mod threads;
+mod helpers;
 
 use std::sync::Arc;
 
-pub(super) use threads::JavaThreads;
+pub(super) use helpers::Helpers;
 
 use super::generator::Generator;
-use super::{Helpers, Linker, Runtime};
+use super::{Linker, Runtime};
 
 /// The current `JavaThread`: its allocation buffer and its safepoint poll.
 const R15: u8 = 15;
-/// As far as the kernel's 15 bytes keep them.
-const THREADS: &[&str] = &[
-    "VM Thread",
-    "VM Periodic",
-    "GC Thread",
-    "G1 ",
-    "ZWorker",
-    "ZDriver",
-    "ZDirector",
-    "ZStat",
-    "ZUn",
-    "Shenandoah",
-    "RuntimeWorker",
-    "C1 Compiler",
-    "C2 Compiler",
-    "Sweeper thread",
-    "Service Thread",
-    "Signal Dispatch",
-    "Monitor Deflati",
-    "Notification Th",
-    "Reference Handl",
-    "Finalizer",
-    "Common-Cleaner",
-    "Attach Listener",
-    "StringDedup",
-    "JFR ",
-];
 
 pub(super) const GENERATOR: Generator = Generator {
     is_loaded: |linker| !linker.libraries(&["libjvm.so"]).is_empty(),
@@ -59,5 +31,5 @@ pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     runtime.knowledge.state_register = Some(R15);
     (runtime.knowledge.hides_addresses, runtime.knowledge.compresses_addresses) = (true, true);
     (runtime.owns_signal_handlers, runtime.relays_signals) = (true, true);
-    runtime.helpers = Helpers::NamedOrLauncher(THREADS);
+    runtime.helpers = super::Helpers::Jvm(Helpers::find(linker));
 }
