@@ -3,9 +3,9 @@
 mod accuracy;
 mod budget;
 mod call_cost;
+mod corpus;
 mod figure;
 mod footprint;
-mod hangs;
 mod healthy;
 mod idle;
 mod instrument;
@@ -47,8 +47,8 @@ enum Benchmark {
     Call,
     /// The longest time for which `check` holds a thread still
     Pause,
-    /// The verdicts of `check` on real hangs, look-alikes and healthy programs
-    Hangs(hangs::Options),
+    /// What `check` says of hangs in real libraries, and of healthy runs of them and of everyday programs
+    Corpus(corpus::Options),
     /// Whether `check` accuses any of the small healthy programs that aim at its weak points
     Healthy(healthy::Options),
     /// The verdicts of `check` on generated C loops whose fate is known
@@ -90,7 +90,7 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Idle => idle::run(&host),
             Benchmark::Call => call_cost::run(&host),
             Benchmark::Pause => pause::run(&host),
-            Benchmark::Hangs(options) => hangs::run(&host, options),
+            Benchmark::Corpus(options) => corpus::run(&host, options),
             Benchmark::Healthy(options) => healthy::run(&host, options),
             Benchmark::Loops(options) => loops::run(&host, options),
             Benchmark::Instrument => instrument::run(&host),
