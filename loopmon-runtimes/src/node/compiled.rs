@@ -112,7 +112,7 @@ impl<'a> Compiled<'a> {
     }
 
     pub fn is_maglev(self) -> bool {
-        self.heap.layout.since(11, 0) && self.kind == self.heap.published().baseline_kind + 1
+        self.heap.layout.since(10, 8) && self.kind == self.heap.published().baseline_kind + 1
     }
 
     pub fn is_regexp(self) -> bool {

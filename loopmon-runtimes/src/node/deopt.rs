@@ -7,7 +7,9 @@ use super::bytecode::little_endian;
 use super::compiled::{Compiled, Pc};
 use super::heap::smi;
 use super::positions::{Position, varint};
+use super::x86_64::{Transfer, next_transfer};
 
+const MOST_TRANSFERS: usize = 8;
 const SAFEPOINT_HEADER: u64 = 16;
 /// Relocations of the commonest modes are one byte. The others have these low bits, and the mode above them.
 const LONG_RELOCATION: u8 = 3;
@@ -25,7 +27,28 @@ pub(super) fn exit_for(code: Compiled, pc: Pc, lacks_positions: bool) -> Option<
     if offset >= first_exit(code)? {
         return Some(offset);
     }
-    (lacks_positions && pc.is_return && code.is_maglev()).then(|| exit_of_call(code, offset))?
+    if !(lacks_positions && code.is_maglev()) {
+        return None;
+    }
+    pc.is_return.then(|| exit_of_call(code, offset)).flatten().or_else(|| next_exit(code, pc.address))
+}
+
+/// The exit of the next check or call that is sure to be reached. It is the nearest place that is known.
+fn next_exit(code: Compiled, mut address: u64) -> Option<u64> {
+    let exits = first_exit(code)?..code.size;
+    for _ in 0..MOST_TRANSFERS {
+        let target = |to: u64| to.checked_sub(code.start).filter(|&to| to < code.size);
+        address = match next_transfer(code.heap.memory, address)? {
+            Transfer::Branch(to) => return target(to).filter(|to| exits.contains(to)),
+            Transfer::Call { returns_to } => match exit_of_call(code, target(returns_to)?) {
+                Some(exit) => return Some(exit),
+                None => returns_to,
+            },
+            Transfer::Jump(to) if exits.contains(&target(to)?) => return target(to),
+            Transfer::Jump(to) => to,
+        };
+    }
+    None
 }
 
 /// Maglev's table of safepoints follows its instructions, and pairs return addresses with exits.
@@ -43,7 +66,7 @@ fn exit_of_call(code: Compiled, returns_to: u64) -> Option<u64> {
 pub(super) fn position_of(code: Compiled, exit: u64) -> Option<Position> {
     let heap = code.heap;
     let relocations =
-        if heap.layout.since(12, 0) { heap.field(code.stream, 16)? } else { heap.field(code.code, 8)? };
+        if heap.layout.since(11, 8) { heap.field(code.stream, 16)? } else { heap.field(code.code, 8)? };
     let notes = notes(&heap.table(relocations)?, heap.layout.version.deopt_script_offset);
     // A compiler puts each exit's note either before its instruction, or after it.
     let is_before = notes.first()?.0 == first_exit(code)?;

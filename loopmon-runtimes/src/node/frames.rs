@@ -62,7 +62,7 @@ impl Frame {
     /// From an entry, the frame in which JavaScript was left before, or `Some(None)` if it never was.
     fn beyond_entry(self, heap: Heap) -> Option<Option<Self>> {
         let (mut fp, mut address) = (self.slot(heap, EXIT_FRAME)?, 0);
-        let fast = if heap.layout.since(13, 0) { self.slot(heap, FAST_CALL_FRAME)? } else { 0 };
+        let fast = if heap.layout.since(12, 9) { self.slot(heap, FAST_CALL_FRAME)? } else { 0 };
         if fast != 0 && (fp == 0 || fast < fp) {
             (fp, address) = (fast, self.slot(heap, FAST_CALL_PC)?);
         }

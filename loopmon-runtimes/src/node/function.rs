@@ -19,7 +19,7 @@ const DEBUG_INFO_SCRIPT: u64 = 24;
 
 const SCOPE_FLAGS: u64 = 8;
 const SCOPE_LOCAL_COUNT: u64 = 24;
-/// From V8 13. Until then it followed the names.
+/// From V8 12.9. Until then it followed the names.
 const SCOPE_EXTENT: u64 = 32;
 const SCOPE_TYPE: u64 = 15;
 const HAS_NAME: u64 = 3 << 12;
@@ -90,7 +90,7 @@ struct Scope {
 
 impl Scope {
     fn read(heap: Heap, scope: u64) -> Option<Self> {
-        let is_recent = heap.layout.since(13, 0);
+        let is_recent = heap.layout.since(12, 9);
         let flags = match is_recent {
             true => heap.memory.get::<u32>(scope, SCOPE_FLAGS)?.into(),
             false => heap.number(scope, SCOPE_FLAGS)?,

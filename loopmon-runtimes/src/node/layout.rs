@@ -74,8 +74,8 @@ published! {
         "class_InstructionStream__instruction_start__uintptr_t",
         "class_Code__instruction_start__uintptr_t"
     ],
-    code_flags: ["class_Code__flags__uint32_t"] or 48,
-    code_size: ["class_Code__instruction_size__int"] or 56,
+    code_flags: ["class_Code__flags__uint32_t"],
+    code_size: ["class_Code__instruction_size__int"],
     baseline_kind: ["CodeKindBaseline"],
     /// Indices into a code object's `DeoptimizationData`.
     deopt_literals: ["DeoptimizationDataLiteralArrayIndex"] or 2,
@@ -108,11 +108,18 @@ impl Layout {
             |name: &str| u16::try_from(memory.get::<u32>((*found.get(name)?)?, 0)?).ok().map(u64::from);
         let v8 = (value(MAJOR)? as u32, value(MINOR)? as u32);
         let version = VERSIONS.iter().find(|version| version.v8 == v8)?;
+        let known =
+            |name: &str| version.unpublished.iter().find(|known| known.0 == name).map(|known| known.1);
+        let published = Published::new(|name| value(name).or(known(name)));
         // A build with compressed pointers lays everything out differently.
-        let published = Published::new(value).filter(|published| published.tagged_size == 8)?;
-        let (code_data, bytecode_positions) = if v8.0 < 12 { (16, 32) } else { (8, 24) };
-        let function_scope = if v8.0 < 13 { 2 } else { 4 };
-        Some(Self { version, published, code_data, bytecode_positions, function_scope })
+        let published = published.filter(|published| published.tagged_size == 8)?;
+        Some(Self {
+            version,
+            published,
+            code_data: if v8 < (11, 8) { 16 } else { 8 },
+            bytecode_positions: if v8 < (12, 4) { 32 } else { 24 },
+            function_scope: if v8 < (12, 9) { 2 } else { 4 },
+        })
     }
 
     /// Classes and the constructors of arrays have types of their own, which follow that of plain functions.

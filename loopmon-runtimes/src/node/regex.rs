@@ -74,7 +74,7 @@ fn bytecode(heap: Heap, regexp: Object) -> Option<[Option<Range<u64>>; 2]> {
         kind if kind == heap.published().regexp_data_type => regexp.address,
         _ => return None,
     };
-    let arrays = match heap.layout.since(13, 0) {
+    let arrays = match heap.layout.since(12, 9) {
         true => BYTECODE_OFFSETS.map(|offset| heap.memory.word(data, offset)),
         false => BYTECODE_INDICES.map(|index| heap.element(data, index)),
     };

@@ -13,7 +13,12 @@ pub(super) struct Version {
     pub jump_loop: u8,
     /// `RelocInfo::DEOPT_SCRIPT_OFFSET`.
     pub deopt_script_offset: u8,
+    /// Constants that earlier and later versions publish.
+    pub unpublished: &'static [(&'static str, u64)],
 }
+
+const CODE_FLAGS: &str = "v8dbg_class_Code__flags__uint32_t";
+const CODE_SIZE: &str = "v8dbg_class_Code__instruction_size__int";
 
 pub(super) const VERSIONS: &[Version] = &[
     Version {
@@ -29,6 +34,22 @@ pub(super) const VERSIONS: &[Version] = &[
             31224100001001343301100000000000000000",
         jump_loop: 0x89,
         deopt_script_offset: 15,
+        unpublished: &[],
+    },
+    Version {
+        node: 19,
+        v8: (10, 8),
+        lengths: b"\
+            11111234556212111112442223222111233342244244344333444445333333333333333333333333\
+            22221112224554565345556445533333333222215412414342333311142222222222222222222222\
+            42335211112112454412211111111111111111",
+        scalable: b"\
+            00000123423101000001331112111000022231133133133222333333222222222222222222222222\
+            11110001113443454234423224422222222111102201202221222200031111111111111111111111\
+            31224100001001343301100000000000000000",
+        jump_loop: 0x89,
+        deopt_script_offset: 14,
+        unpublished: &[],
     },
     Version {
         node: 20,
@@ -43,6 +64,22 @@ pub(super) const VERSIONS: &[Version] = &[
             31224100001001343301100000000000000000",
         jump_loop: 0x89,
         deopt_script_offset: 14,
+        unpublished: &[(CODE_FLAGS, 48), (CODE_SIZE, 56)],
+    },
+    Version {
+        node: 21,
+        v8: (11, 8),
+        lengths: b"\
+            11111234556212111112442223222111233342244244344333444545333333333333333333333333\
+            22221112224554565345556445533333333122211541241434233331114222222222222222222222\
+            242335211112112454412211111111111111111",
+        scalable: b"\
+            00000123423101000001331112111000022231133133133222333333222222222222222222222222\
+            11110001113443454234423224422222222011100220120222122220003111111111111111111111\
+            131224100001001343301100000000000000000",
+        jump_loop: 0x8a,
+        deopt_script_offset: 15,
+        unpublished: &[(CODE_FLAGS, 40), (CODE_SIZE, 44)],
     },
     Version {
         node: 22,
@@ -57,6 +94,22 @@ pub(super) const VERSIONS: &[Version] = &[
             1111131224100001001343301100000000000000000",
         jump_loop: 0x8e,
         deopt_script_offset: 15,
+        unpublished: &[],
+    },
+    Version {
+        node: 23,
+        v8: (12, 9),
+        lengths: b"\
+            11111234556212111112442223222111233342422442443443533444545333333333333333333333\
+            33322221122224554565345556445533333333312221154124143423333111422222222224222222\
+            22222244235211112112454412211111111111111111",
+        scalable: b"\
+            00000123423101000001331112111000022231311331331332422333333222222222222222222222\
+            22211110011113443454234423224422222222201110022012022212222000311111111113111111\
+            11111133124100001001343301100000000000000000",
+        jump_loop: 0x8e,
+        deopt_script_offset: 16,
+        unpublished: &[],
     },
     Version {
         node: 24,
@@ -71,6 +124,7 @@ pub(super) const VERSIONS: &[Version] = &[
             111111111133124100001001343301100000000000000000",
         jump_loop: 0x92,
         deopt_script_offset: 17,
+        unpublished: &[],
     },
     Version {
         node: 25,
@@ -85,6 +139,7 @@ pub(super) const VERSIONS: &[Version] = &[
             3111111111111331241300001001343301100000000000000000",
         jump_loop: 0x95,
         deopt_script_offset: 17,
+        unpublished: &[],
     },
     Version {
         node: 26,
@@ -99,5 +154,6 @@ pub(super) const VERSIONS: &[Version] = &[
             3111111111111331241400001001343301000000000000000000",
         jump_loop: 0x95,
         deopt_script_offset: 17,
+        unpublished: &[],
     },
 ];

@@ -1,5 +1,7 @@
 //! V8's frames and registers on x86-64. A frame's slots are given as distances below its frame pointer.
 
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
+
 use crate::Memory;
 
 /// By DWARF number.
@@ -28,4 +30,24 @@ pub(super) fn follows_call(memory: &Memory, address: u64) -> bool {
     let Some(bytes) = memory.get::<[u8; 7]>(address.wrapping_sub(7), 0) else { return false };
     let is_indirect = |length: usize| bytes[7 - length] == 0xff && bytes[8 - length] >> 3 & 7 == 2;
     bytes[2] == 0xe8 || [2, 3, 4, 6, 7].into_iter().any(is_indirect)
+}
+
+/// An instruction after which the next in memory may not be the next to run.
+pub(super) enum Transfer {
+    Branch(u64),
+    Jump(u64),
+    Call { returns_to: u64 },
+}
+
+/// The first from `address` on. `None` if it is far off, or if its target is not known.
+pub(super) fn next_transfer(memory: &Memory, address: u64) -> Option<Transfer> {
+    let bytes = memory.bytes(address, 256)?;
+    let mut instructions = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).into_iter();
+    let found = instructions.find(|instruction| instruction.flow_control() != FlowControl::Next)?;
+    match found.flow_control() {
+        FlowControl::ConditionalBranch => Some(Transfer::Branch(found.near_branch_target())),
+        FlowControl::UnconditionalBranch => Some(Transfer::Jump(found.near_branch_target())),
+        FlowControl::Call | FlowControl::IndirectCall => Some(Transfer::Call { returns_to: found.next_ip() }),
+        _ => None,
+    }
 }
