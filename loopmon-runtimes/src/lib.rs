@@ -18,6 +18,7 @@ mod node;
 mod php;
 mod postgres;
 mod python;
+mod ruby;
 
 pub use java::java_threads;
 pub use linker::Linker;
@@ -35,6 +36,7 @@ const READERS: &[Find] = &[
     node::find,
     postgres::find,
     java::find,
+    ruby::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

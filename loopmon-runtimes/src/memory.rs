@@ -74,6 +74,11 @@ impl Memory {
         (self.left, self.may_wait) = (AT_LEISURE.into(), true);
     }
 
+    /// The copy of the thread's native stack, from its stack pointer up.
+    pub(crate) fn native_stack(&self) -> &[u8] {
+        &self.stack.1
+    }
+
     /// Fills all of `buffer`, or fails.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         let mut left = self.left.get();

@@ -87,6 +87,17 @@ pub trait Reader: Send + Sync {
         Vec::new()
     }
 
+    /// The iterators that its neighbours in `calls` keep for it, as Ruby's `each` does. They join its `variables`.
+    fn iterators(
+        &self,
+        _call: &Call,
+        _calls: &[Call],
+        _variables: &[Variable],
+        _memory: &Memory,
+    ) -> Vec<Variable> {
+        Vec::new()
+    }
+
     /// One of those values as a short text, with a container's first items, which are secrets of the program's.
     /// It runs after the pause. `None` if the reader can say no more than the value does.
     fn text(&self, _value: &Value, _memory: &Memory) -> Option<String> {

@@ -44,11 +44,15 @@ impl Held {
         };
         let memory = Memory::paused(pages, native.sp, native.stack.clone());
         reader.hold(state, &still, &memory);
-        let calls = wanted
-            .filter(|_| reader.has_variables())
-            .map(|wanted| wanted(&reader.calls(state, &still, &memory).list));
-        let variables =
-            calls.into_iter().flatten().map(|call| (call, reader.variables(&call, &memory))).collect();
+        let variables = wanted.filter(|_| reader.has_variables()).map_or_else(Vec::new, |wanted| {
+            let calls = reader.calls(state, &still, &memory).list;
+            let read = |call| {
+                let mut variables = reader.variables(&call, &memory);
+                variables.extend(reader.iterators(&call, &calls, &variables, &memory));
+                (call, variables)
+            };
+            wanted(&calls).into_iter().map(read).collect()
+        });
         Self { state, still, memory, variables }
     }
 

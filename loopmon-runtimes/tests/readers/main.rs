@@ -11,6 +11,7 @@ mod node;
 mod php;
 mod postgres;
 mod python;
+mod ruby;
 
 /// The reader of symbols is this executable run again, and must take over before the test runner's `main`.
 #[used]
