@@ -10,7 +10,7 @@ from recipes import SAMPLE_SIZE, Case, Library
 
 # Four times the least that a run should last, since this is extrapolated and machines differ.
 RUN_SECONDS = 60
-TRIAL_SECONDS = 0.4
+TRIAL_SECONDS = 0.25
 MOST_BYTES = 400 << 20
 
 

@@ -16,15 +16,15 @@ from sites import Site
 MOST_MUTANTS = 10
 # More would be much the same hang again.
 MOST_PER_LOOP = 4
-MOST_TRIES = 160
+MOST_TRIES = 120
 # A job's steps are the first of these that is four times the probes that its sample passes. A mutant that
 # uses them all is a candidate.
 STEPS = (20_000, 80_000, 400_000, 2_000_000)
 OUT_OF_STEPS = 77
 # A candidate, built on its own, has to run for this much more CPU time than the original.
-CONFIRM_SECONDS = 1
+CONFIRM_SECONDS = 0.6
 # One that takes more memory in that time would die before it could be checked.
-MOST_BYTES = 700 << 20
+MOST_BYTES = 500 << 20
 GROWING_BYTES = 12 << 20
 
 

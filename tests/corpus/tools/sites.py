@@ -85,7 +85,8 @@ def mutations(language: str, node: Node) -> Iterator[tuple[str, Node, str]]:
     if re.fullmatch("binary(_expression)?|comparison_operator", node.type) and node.child_count == 3:
         sign = node.children[1]
         for operator, table in (("flip", FLIPPED), ("weaken", WEAKENED)):
-            if sign.type in table:
+            # In Ruby, `===` has no opposite.
+            if sign.type in table and (language, sign.type) != ("ruby", "==="):
                 yield operator, sign, table[sign.type]
     parent = node.parent
     joined_by = field_text(parent, "operator")
