@@ -54,9 +54,14 @@ impl LookSchedule {
     }
 
     pub fn begin(&mut self, look: LookId, effort: Effort, now: Duration) {
+        self.new_calls.note_look(effort.is_thorough() || !self.is_known_healthy(now));
         (self.running, self.due, self.priority) = (Some((look, now)), Duration::MAX, Priority::Routine);
         self.thorough_at = effort.is_thorough().then_some(now).or(self.thorough_at);
-        self.new_calls.note_look();
+    }
+
+    /// The look that began then had its time, but could not use it.
+    pub fn note_inconclusive(&mut self, began: Duration) {
+        self.thorough_at.take_if(|at| *at == began);
     }
 
     /// Returns when the look began. Whatever it reports later is not this suspect's any more.

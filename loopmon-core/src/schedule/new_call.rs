@@ -19,6 +19,8 @@ const LONG_CALL: Duration = Duration::from_secs(8);
 pub enum CallMark {
     ReadsAndWrites,
     Sleeps,
+    /// A worker is known by its goroutine's record, which Go passes on to the next goroutine.
+    GoroutineId,
     /// The word at this address: a return address, or an interpreter's position.
     Word(u64),
 }
@@ -38,8 +40,9 @@ struct Reading {
 }
 
 impl NewCallDetector {
-    pub fn note_look(&mut self) {
-        self.marks.values_mut().for_each(|reading| reading.has_moved_on = false);
+    /// A look that takes the call for an earlier one is too brief to judge it, so it remains news.
+    pub fn note_look(&mut self, judges_afresh: bool) {
+        self.marks.values_mut().for_each(|reading| reading.has_moved_on &= !judges_afresh);
         self.marks.remove(&CallMark::Sleeps);
     }
 
@@ -64,7 +67,7 @@ impl NewCallDetector {
         });
         if is_new {
             self.calls_seen += 1;
-            self.note_look();
+            self.note_look(true);
         }
         is_new
     }

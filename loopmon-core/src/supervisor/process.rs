@@ -111,6 +111,8 @@ impl Process {
                 for suspect in self.suspects.values_mut().filter(|suspect| suspect.told.is_some()) {
                     suspect.grounds.is_cpu_bound &= suspect.incident.is_some();
                 }
+                // It explains why threads keep waking, and a look at one of them would find it a second time.
+                self.suspects.values_mut().for_each(|suspect| suspect.grounds.anomaly_looks = 0);
                 let is_new = !self.suspects.contains_key(&Worker::Goroutine(g));
                 let suspect =
                     self.suspect(Worker::Goroutine(g), tid, if is_new { since } else { Duration::ZERO }, now);

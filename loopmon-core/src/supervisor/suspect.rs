@@ -127,6 +127,9 @@ impl Suspect {
             return Sequel::Nothing;
         }
         let Some(found) = found else { return Sequel::Nothing };
+        if found.signs.is_inconclusive {
+            self.looks.note_inconclusive(began);
+        }
         if found.signs.has_exited {
             (self.grounds.is_cpu_bound, self.grounds.anomaly_looks) = (false, 0);
             return Sequel::Recovered;

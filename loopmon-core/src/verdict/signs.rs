@@ -26,11 +26,14 @@ pub fn signs(evidence: &Evidence, verdict: Verdict, earlier: Option<&Evidence>, 
     let is_unfinished =
         |run: &Run| run.shape().is_some() || run.report.finding == Finding::Stopped(Stop::OutOfMemory);
     let mut runs = evidence.replica.iter().flat_map(|replica| &replica.runs);
+    let was_never_copied = evidence.markers.is_none()
+        && evidence.activity == Activity::Running
+        && evidence.replica.as_ref().is_some_and(|replica| replica.runs.is_empty());
     Signs {
         has_advanced: earlier.is_some_and(|earlier| has_advanced(earlier, evidence)),
         is_keepalive: verdict.is_loop() && is_keepalive(evidence),
         takes_memory: takes_memory(evidence, growth),
-        is_inconclusive: is_suspended || verdict == Verdict::Unknown,
+        is_inconclusive: is_suspended || was_never_copied || verdict == Verdict::Unknown,
         is_near_miss: verdict == Verdict::Busy && runs.any(is_unfinished),
         is_napping: evidence.activity == Activity::Napping,
         has_exited: evidence.activity == Activity::Exited,

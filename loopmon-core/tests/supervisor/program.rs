@@ -6,7 +6,7 @@ use std::time::Duration;
 use loopmon_common::CallKey;
 use loopmon_core::model::*;
 use loopmon_core::schedule::CallMark;
-use loopmon_core::{CpuBound, Sample, Tracked, WorkerSample};
+use loopmon_core::{CpuBound, News, Sample, Tracked, WorkerSample};
 
 /// How long the tracker takes to call a thread CPU-bound.
 const NOTICED_AFTER: Duration = Duration::from_millis(850);
@@ -54,6 +54,12 @@ pub struct Program {
     /// It waits for another service, which is at work.
     pub is_caller: bool,
     pub has_readable_stack: bool,
+    /// No look can examine it.
+    pub is_unreadable: bool,
+    /// A look that searches for less finds no loop.
+    pub search_needed: Duration,
+    /// Its first thread's work is a goroutine's, and each new call is a new goroutine with the same record.
+    pub is_go: bool,
     /// Of a core, for each thread that wants one.
     pub share: f64,
     pub memory: MemoryUse,
@@ -83,6 +89,9 @@ impl Program {
             has_names: true,
             is_caller: false,
             has_readable_stack: true,
+            is_unreadable: false,
+            search_needed: Duration::ZERO,
+            is_go: false,
             share: 1.0,
             memory: MemoryUse { resident: 0, room: 8_000_000_000 },
             id: None,
@@ -123,16 +132,25 @@ impl Program {
             .filter(|thread| thread.times.on_cpu + thread.times.starved >= NOTICED_AFTER);
         let bound: Vec<_> = bound.map(|thread| (thread.tid, thread.since)).collect();
         let worker = |tracked: &Tracked| {
-            let Worker::Thread(tid) = tracked.worker else { unreachable!() };
-            let marks =
-                tracked.call_words.iter().map(|_| (CallMark::ReadsAndWrites, self.thread(tid).episode));
+            let (tid, mark) = match tracked.worker {
+                Worker::Thread(tid) => (tid, CallMark::ReadsAndWrites),
+                Worker::Goroutine(_) => (self.threads[0].tid, CallMark::GoroutineId),
+            };
+            let marks = tracked.call_words.iter().map(|_| (mark, self.thread(tid).episode));
             WorkerSample { worker: tracked.worker, times: self.thread(tid).times, marks: marks.collect() }
         };
         (!bound.is_empty() || !self.tracked.is_empty()).then(|| {
-            let (workers, cpu_bound) =
-                (self.tracked.iter().map(worker).collect(), Some(CpuBound::Threads(bound)));
+            let bound =
+                if self.is_go { CpuBound::Goroutines(!bound.is_empty()) } else { CpuBound::Threads(bound) };
+            let (workers, cpu_bound) = (self.tracked.iter().map(worker).collect(), Some(bound));
             Box::new(Sample { at, workers, cpu_bound, memory: Some(self.memory), ..Sample::default() })
         })
+    }
+
+    pub fn busy_goroutine(&self) -> Option<News> {
+        let Thread { tid, since, doing, times, .. } = self.threads[0];
+        let is_noticed = self.is_go && doing != Doing::Nothing && times.on_cpu >= NOTICED_AFTER;
+        is_noticed.then_some(News::BusyGoroutine { g: 0xc000, tid, since })
     }
 
     pub fn call_of(&self, thread: &Thread) -> Call {
@@ -156,9 +174,11 @@ impl Program {
     pub fn observe(&self, look: &Look, verdict: Option<Verdict>) -> Observation {
         let thread = self.thread(look.tid);
         let (true_verdict, function) = match thread.doing {
+            _ if self.is_unreadable => (Verdict::Unknown, "compute"),
             _ if self.is_stopped => (Verdict::Blocked, "wait"),
             Doing::Nothing => (Verdict::Blocked, "wait"),
             Doing::Work => (Verdict::Busy, "compute"),
+            Doing::Loop(..) if look.effort.search_time < self.search_needed => (Verdict::Busy, "compute"),
             Doing::Loop(verdict, function) => (verdict, function),
             Doing::Consuming => (Verdict::Repeating, "consume"),
             Doing::KeepingAlive => (Verdict::Infinite, "main"),

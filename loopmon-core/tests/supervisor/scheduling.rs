@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use loopmon_core::News;
 use loopmon_core::model::{SuspectStatus, Verdict};
 
 use crate::program::{Doing, RUNAWAY};
@@ -71,4 +72,36 @@ fn a_hang_that_its_first_look_missed_gets_another() {
     world.run(5.0);
     world.programs[9].threads[0].doing = RUNAWAY;
     world.run_until(seconds(300.0), |world| !world.store.is_empty());
+}
+
+#[test]
+fn a_hang_does_not_inherit_the_brief_looks_of_the_healthy_call_before_it() {
+    for (is_go, tenths) in [false, true].into_iter().flat_map(|is_go| (60..140).map(move |at| (is_go, at))) {
+        let mut world = World::new(policy(""));
+        let program = world
+            .start_as(Doing::Work, |program| (program.is_go, program.search_needed) = (is_go, seconds(0.5)));
+        world.run(f64::from(tenths) / 10.0);
+        world.set(program, 0, RUNAWAY);
+        world.run_until(seconds(8.0), |world| !world.store.is_empty());
+    }
+}
+
+#[test]
+fn a_look_that_saw_nothing_does_not_vouch_for_the_call() {
+    let mut world = World::new(policy(""));
+    let program = world.start_as(RUNAWAY, |program| program.search_needed = seconds(0.5));
+    world.programs[program].is_unreadable = true;
+    world.run_until(seconds(10.0), |world| !world.costs.is_empty());
+    world.programs[program].is_unreadable = false;
+    world.run_until(seconds(10.0), |world| !world.store.is_empty());
+}
+
+#[test]
+fn a_goroutines_loop_is_not_found_again_on_the_threads_that_it_keeps_waking() {
+    let mut world = World::new(policy(""));
+    world.weather.look = 2000..=2000;
+    let program = world.start_as(RUNAWAY, |program| program.is_go = true);
+    world.tell(program, News::Anomalous(vec![world.programs[program].threads[0].tid]));
+    world.run(30.0);
+    assert_eq!(world.store.len(), 1, "{:#?}", world.store);
 }

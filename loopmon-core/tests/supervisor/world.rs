@@ -296,7 +296,7 @@ impl World {
         self.input(Input::Process(id, News::Cpu(self.programs[self.owners[&id]].cpu(self.now))));
     }
 
-    fn tell(&mut self, program: usize, news: News) {
+    pub fn tell(&mut self, program: usize, news: News) {
         if let Some(id) = self.programs[program].id {
             self.measure(id);
             self.input(Input::Process(id, news));
@@ -437,6 +437,7 @@ impl World {
             }
         }
         news.extend(self.programs[index].sample(now).map(News::Sample));
+        news.extend(self.programs[index].busy_goroutine());
         news.into_iter().for_each(|news| self.input(Input::Process(id, news)));
     }
 

@@ -127,7 +127,7 @@ impl LookJob {
             Worker::Goroutine(g) => {
                 let found = Goroutine::find(process, g, modules, symbols)?.ok_or(StackError::Gone)?;
                 *thread = found.thread.unwrap_or(*thread);
-                (Some(g), found.stack, found.stack_top, found.thread.is_none())
+                (Some(g), found.stack, found.stack_top, found.is_parked)
             }
         };
 
@@ -147,8 +147,10 @@ impl LookJob {
 
         let activity = match goroutine {
             _ if is_parked => Activity::Parked,
-            // It was caught running. The thread that ran it may go to sleep, while it runs on elsewhere.
-            Some(_) if stack.sample.registers.is_some() => Activity::Running,
+            // The thread that ran it may go to sleep, while it runs on elsewhere.
+            Some(g) if stack.sample.registers.is_some() || !Goroutine::is_in_call(process, g) => {
+                Activity::Running
+            }
             _ => inspect::observe(*thread)?,
         };
         let runs = matches!(activity, Activity::Running | Activity::Napping);

@@ -41,6 +41,11 @@ impl GoroutineSearch {
         }
     }
 
+    /// Whether a goroutine's work explains the process's counters. It keeps several threads waking.
+    pub fn has_found(&self) -> bool {
+        self.last_found.is_some()
+    }
+
     pub fn note_found(&mut self, g: u64, now: Duration) {
         if self.last_found.replace(g) == Some(g) {
             self.next = self.next.min(now + INTERVAL_DURING_A_LONG_CALL);

@@ -3,6 +3,7 @@
 use loopmon_core::schedule::CallMark;
 use loopmon_core::{Tracked, WorkerSample};
 
+use crate::inspect::Goroutine;
 use crate::model::{CpuSample, RunTimes, Worker};
 use crate::process::{Process, Thread};
 
@@ -14,9 +15,19 @@ pub fn sample_worker(process: &Process, tracked: &Tracked, cpu: CpuSample) -> Wo
             (thread.run_times().unwrap_or_default(), marks.unwrap_or_default())
         }
         // The kernel counts nothing for a goroutine.
-        Worker::Goroutine(_) => (RunTimes { on_cpu: cpu.process, ..RunTimes::default() }, Vec::new()),
+        Worker::Goroutine(g) => {
+            let marks = tracked.call_words.as_deref().and_then(|words| goroutine_marks(process, g, words));
+            (RunTimes { on_cpu: cpu.process, ..RunTimes::default() }, marks.unwrap_or_default())
+        }
     };
     WorkerSample { worker: tracked.worker, times, marks }
+}
+
+fn goroutine_marks(process: &Process, g: u64, words: &[u64]) -> Option<Vec<(CallMark, u64)>> {
+    let memory = process.live_thread().ok()?.memory().ok()?;
+    let id = (CallMark::GoroutineId, Goroutine::id(g, &memory).unwrap_or(0));
+    let words = words.iter().filter_map(|&at| Some((CallMark::Word(at), memory.resident_word(at)?)));
+    Some(words.chain([id]).collect())
 }
 
 fn call_marks(thread: Thread, words: &[u64]) -> Vec<(CallMark, u64)> {

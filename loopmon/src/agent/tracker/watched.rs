@@ -254,7 +254,8 @@ impl Watched {
             self.coverage.rescan(now.process, &self.process, services, watch);
         }
         if self.anomaly.is_due(now.at) {
-            let suspects = self.anomaly.read(&self.process, now, self.allowance.is_resting());
+            let is_explained = self.allowance.is_resting() || self.goroutine_search.has_found();
+            let suspects = self.anomaly.read(&self.process, now, is_explained);
             services.outbox.quiet_news(self.id, News::AnomalyScore(self.anomaly.score()));
             suspects.into_iter().for_each(|threads| services.outbox.news(self.id, News::Anomalous(threads)));
         }

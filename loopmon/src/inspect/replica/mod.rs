@@ -107,7 +107,7 @@ impl<'a> Replicator<'a> {
         let child = self.spawn()?;
         let snapshot = Snapshot::take(
             self.thread,
-            self.goroutine.zip(self.runtime.go_runtime_code.clone()),
+            self.goroutine.map(|g| (g, self.runtime)),
             &mut self.pages,
             &mut self.descriptors,
             self.has_waited,
@@ -123,8 +123,8 @@ impl<'a> Replicator<'a> {
         let budget = plan.budget.min(self.deadline.saturating_duration_since(paused_at));
         // A proof must rest on the code exactly as it is.
         let knowledge = match plan.task {
-            Task::Recur => self.runtime.knowledge.without_changes(),
-            Task::Trace { .. } | Task::Glance { .. } => Knowledge::clone(&self.runtime.knowledge),
+            Task::Recur if !snapshot.is_wound_back => self.runtime.knowledge.without_changes(),
+            _ => Knowledge::clone(&self.runtime.knowledge),
         };
         let knowledge = Knowledge { bytecode: self.bytecode.clone(), ..knowledge };
         let start = snapshot

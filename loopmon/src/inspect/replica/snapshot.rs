@@ -11,7 +11,9 @@ use super::pages::Pages;
 use crate::inspect::activity::is_pure_sleep;
 use crate::inspect::arch::Registers;
 use crate::inspect::pause::{PauseError, pause_when_running};
-use crate::inspect::{StackError, goroutine};
+use crate::inspect::runtimes::go::allocation::Allocation;
+use crate::inspect::runtimes::go::record::Record;
+use crate::inspect::{Runtime, StackError, goroutine};
 use crate::process::{Mapping, Maps, Modules, Thread};
 
 /// For a thread that naps, or that keeps being found where it cannot be continued.
@@ -20,8 +22,8 @@ const RETRY_FOR: Duration = Duration::from_millis(1200);
 /// How long a sleeper is waited for before it is asked again whether it has begun a nap.
 const SHORT_WAIT: Duration = Duration::from_millis(10);
 
-/// A goroutine that allocates on every pass can be in the runtime 99 times in 100.
-const CHOOSY_ATTEMPTS: usize = 400;
+/// For this long, a goroutine is taken only outside the runtime, or in an allocation that can be made again.
+const CHOOSY_FOR: Duration = Duration::from_millis(250);
 
 /// A thread that is still running this long after it woke has more to do than to ask for a lock.
 const LONG_TURN: Duration = Duration::from_micros(300);
@@ -36,28 +38,33 @@ pub struct Snapshot {
     pub paused: Duration,
     /// It was copied during a nap, without its vector registers.
     pub is_of_sleeper: bool,
+    /// It starts at the allocator's stand-in, so no proof can rest on it.
+    pub is_wound_back: bool,
 }
 
 impl Snapshot {
-    /// With a goroutine and the code of Go's runtime, it pauses whichever thread is running that goroutine,
+    /// With a goroutine, it pauses whichever thread is running that goroutine,
     /// and by preference outside the runtime, whose state the other threads keep changing.
     pub fn take(
         thread: Thread,
-        goroutine: Option<(u64, Range<u64>)>,
+        goroutine: Option<(u64, &Runtime)>,
         pages: &mut Pages,
         descriptors: &mut Descriptors,
         prefers_long_turn: bool,
         deadline: Instant,
     ) -> Result<Self, StackError> {
-        let choosy_until = Instant::now() + LONG_TURN_WAIT;
-        let deadline = deadline.min(Instant::now() + RETRY_FOR);
+        let (began, last_deadline) = (Instant::now(), deadline);
+        let choosy_until = began + LONG_TURN_WAIT;
+        let mut deadline = last_deadline.min(began + RETRY_FOR);
         let mut longest = Duration::ZERO;
         let (memory, maps) = (thread.memory()?, thread.maps()?);
         pages.prepare(&maps);
         let mut can_read_sleeper = goroutine.is_none();
-        for attempt in 0.. {
-            if Instant::now() >= deadline {
-                break;
+        while Instant::now() < deadline {
+            // On a crowded host, a goroutine can wait that long for its turn.
+            if goroutine.and_then(|(g, _)| Record::read(g, &memory)).is_some_and(|record| record.wants_cpu())
+            {
+                deadline = last_deadline.min(Instant::now() + RETRY_FOR);
             }
             if can_read_sleeper {
                 match Self::of_sleeper(thread, &maps, pages, descriptors) {
@@ -81,10 +88,7 @@ impl Snapshot {
             let lag =
                 if prefers_long_turn && Instant::now() < choosy_until { LONG_TURN } else { Duration::ZERO };
             let attempt = pause_when_running(thread, wait_until, lag, |paused, registers| {
-                if let Some((g, runtime)) = &goroutine
-                    && (goroutine::in_registers(registers, &memory) != Some(*g)
-                        || attempt < CHOOSY_ATTEMPTS && runtime.contains(&registers.pc()))
-                {
+                if goroutine.is_some_and(|(g, _)| goroutine::in_registers(registers, &memory) != Some(g)) {
                     return Ok(None);
                 }
                 // Neither the kernel's step page nor the vDSO's data can be read.
@@ -92,17 +96,27 @@ impl Snapshot {
                 if maps.at(registers.pc()).is_some_and(is_kernels) {
                     return Ok(None);
                 }
-                let cpu = registers.to_continue(paused.tracee())?;
+                let mut cpu = registers.to_continue(paused.tracee())?;
+                let runtime =
+                    goroutine.map(|(_, runtime)| runtime).filter(|runtime| runtime.is_in_go_runtime(cpu.pc));
+                let allocator = runtime.and_then(|runtime| runtime.knowledge.allocator);
+                let allocation =
+                    allocator.and_then(|allocator| Allocation::under_way(&cpu, allocator, &memory));
+                match &allocation {
+                    Some(allocation) => allocation.restart(&mut cpu),
+                    None if runtime.is_some() && began.elapsed() < CHOOSY_FOR => return Ok(None),
+                    None => {}
+                }
                 descriptors.note_positions();
                 pages.copy(&cpu, &maps);
                 let withdrawal =
                     goroutine.as_ref().and_then(|(g, _)| goroutine::yield_withdrawal(*g, &memory));
-                io::Result::Ok(Some((cpu, paused.rseq_area(), withdrawal)))
+                io::Result::Ok(Some((cpu, paused.rseq_area(), withdrawal, allocation.is_some())))
             });
             match attempt {
                 Ok((taken, paused)) => {
                     longest = longest.max(paused);
-                    if let Some((cpu, rseq, yield_withdrawal)) = taken? {
+                    if let Some((cpu, rseq, yield_withdrawal, is_wound_back)) = taken? {
                         // Read again, for what was mapped just before the pause.
                         let maps = thread.maps()?;
                         return Ok(Self {
@@ -112,12 +126,15 @@ impl Snapshot {
                             maps,
                             paused: longest,
                             is_of_sleeper: false,
+                            is_wound_back,
                         });
                     }
                     std::thread::sleep(Duration::from_micros(300));
                 }
                 Err(PauseError::NotRunning) => {}
-                Err(PauseError::Traced(_)) if Instant::now() + RETRY_FOR * 3 / 4 < deadline => {
+                Err(PauseError::Traced(_))
+                    if Instant::now() + RETRY_FOR * 3 / 4 < deadline.min(began + RETRY_FOR) =>
+                {
                     std::thread::sleep(Duration::from_millis(5))
                 }
                 Err(error) => return Err(error.into()),
@@ -151,6 +168,7 @@ impl Snapshot {
             maps: thread.maps()?,
             paused,
             is_of_sleeper: true,
+            is_wound_back: false,
         }))
     }
 
@@ -162,7 +180,9 @@ impl Snapshot {
         budget: Duration,
         mut knowledge: Knowledge,
     ) -> io::Result<Start> {
-        knowledge.patches.extend(self.yield_withdrawal.take().filter(|_| task != Task::Recur));
+        knowledge
+            .patches
+            .extend(self.yield_withdrawal.take().filter(|_| task != Task::Recur || self.is_wound_back));
         let is_user = |mapping: &&Mapping| !mapping.is_named("[vsyscall]");
         Ok(Start {
             task,

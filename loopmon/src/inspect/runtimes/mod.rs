@@ -76,13 +76,13 @@ impl Runtime {
         self.owns_signal_handlers != self.exceptions.contains(&signal)
     }
 
+    pub fn is_in_go_runtime(&self, address: u64) -> bool {
+        self.go_runtime_code.as_ref().is_some_and(|code| code.contains(&address))
+    }
+
     /// A replica can spin for good inside Go's runtime, waiting for a thread that it does not have.
     pub fn interpret(&self, mut run: Run) -> Run {
-        if run
-            .shape()
-            .zip(self.go_runtime_code.as_ref())
-            .is_some_and(|(shape, code)| code.contains(&shape.head))
-        {
+        if run.shape().is_some_and(|shape| self.is_in_go_runtime(shape.head)) {
             run.report.finding = Finding::Stopped(Stop::Waits(libc::SYS_futex as u32));
         }
         run

@@ -6,20 +6,18 @@ use std::time::Duration;
 
 use loopmon_symbols::Symbols;
 
+use super::ALLOCATOR;
+use super::record::{MACHINE, Record, SAVED_PC, SAVED_SP, STACK_GUARD, STACK_LOW, STACK_TOP, Status};
 use crate::inspect::arch::Registers;
 use crate::inspect::pause::pause;
 use crate::inspect::stack::{Stack, StackError, copy};
 use crate::process::{Memory, Modules, Process, Thread};
 
-/// Offsets in Go's `g`. Its assembly and cgo rely on them, and they have not moved since 1.17.
-const STACK_LOW: u64 = 0;
-const STACK_TOP: u64 = 8;
-const STACK_GUARD: u64 = 16;
-const MACHINE: u64 = 48;
-const SAVED_SP: u64 = 56;
-const SAVED_PC: u64 = 64;
 /// `m.procid`, the thread's id, is one of these words of `m`, depending on the version.
 const THREAD_ID_OFFSETS: [u64; 2] = [64, 72];
+
+/// Every wait goes through it, and no preemption does.
+const PARK: &str = "runtime.gopark";
 
 /// How far above its low end a stack's guard lies.
 const GUARD_BYTES: u64 = 928;
@@ -29,14 +27,16 @@ const GUARD_BYTES: u64 = 928;
 const ATTEMPTS: u64 = 20;
 
 pub struct Goroutine<'a> {
-    /// `None` while it is parked.
+    /// `None` if it was not caught on one.
     pub thread: Option<Thread<'a>>,
+    /// It waits for something of the program's, and not just for a CPU or the collector.
+    pub is_parked: bool,
     pub stack: Stack,
     pub stack_top: u64,
 }
 
 impl<'a> Goroutine<'a> {
-    /// `None` once it has ended and given up its stack.
+    /// `None` once it has ended.
     pub fn find(
         process: &'a Process,
         g: u64,
@@ -44,29 +44,50 @@ impl<'a> Goroutine<'a> {
         symbols: &Symbols,
     ) -> Result<Option<Self>, StackError> {
         let memory = process.live_thread()?.memory()?;
-        let fields =
-            || [STACK_LOW, STACK_TOP, MACHINE, SAVED_SP, SAVED_PC].map(|at| memory.word(g + at).unwrap_or(0));
+        let (mut saved, mut wants_cpu) = (None, false);
         for attempt in 1..=ATTEMPTS {
-            let before @ [low, stack_top, machine, sp, pc] = fields();
-            if stack_top == 0 {
-                return Ok(None);
-            }
-            if let Some(thread) = thread_of(process, &memory, machine) {
-                let stack = Stack::of_thread(thread, modules, symbols, stack_top)?;
-                // The thread may have been on its own stack, or in another goroutine.
-                if (low..stack_top).contains(&stack.sample.sp) && fields()[..2] == before[..2] {
-                    return Ok(Some(Self { thread: Some(thread), stack, stack_top }));
+            // A record is torn for a moment while its stack moves.
+            let Some(record) = (0..3).find_map(|_| Record::read(g, &memory)) else { return Ok(None) };
+            let stack_top = record.stack.end;
+            if let Some(thread) = thread_of(process, &memory, record.machine) {
+                match Stack::of_thread(thread, modules, symbols, stack_top) {
+                    Ok(stack)
+                        if record.stack.contains(&stack.sample.sp)
+                            && stack_of(g, &memory) == record.stack =>
+                    {
+                        return Ok(Some(Self { thread: Some(thread), is_parked: false, stack, stack_top }));
+                    }
+                    // The thread was on its own stack, in another goroutine, or between two.
+                    Ok(_) | Err(StackError::Restless) => {}
+                    Err(error) => return Err(error),
                 }
-            } else if attempt == ATTEMPTS {
-                let sample = copy(&memory, &modules.maps, pc, sp, None, stack_top);
-                if fields() == before {
-                    let stack = Stack::unwind(sample, Duration::ZERO, modules, symbols);
-                    return Ok(Some(Self { thread: None, stack, stack_top }));
+            } else {
+                let sample = copy(&memory, &modules.maps, record.pc, record.sp, None, stack_top);
+                if Record::read(g, &memory).as_ref() == Some(&record) {
+                    (saved, wants_cpu) = (Some((sample, stack_top)), record.wants_cpu());
                 }
             }
             std::thread::sleep(Duration::from_millis(attempt));
         }
-        Err(StackError::Restless)
+        let (sample, stack_top) = saved.ok_or(StackError::Restless)?;
+        let stack = Stack::unwind(sample, Duration::ZERO, modules, symbols);
+        let frames = stack.named(modules, symbols);
+        let is_in = |function| frames.iter().any(|frame| frame.function.as_deref() == Some(function));
+        let is_parked = !wants_cpu && is_in(PARK) && !is_in(ALLOCATOR);
+        Ok(Some(Self { thread: None, is_parked, stack, stack_top }))
+    }
+
+    /// Whether it is in a system call or in C, where what its thread does is what it does.
+    pub fn is_in_call(process: &Process, g: u64) -> bool {
+        let memory = process.live_thread().and_then(|thread| thread.memory());
+        memory.is_ok_and(|memory| {
+            Record::read(g, &memory).is_some_and(|record| record.status == Status::InCall)
+        })
+    }
+
+    /// `None` once it has ended.
+    pub fn id(g: u64, memory: &Memory) -> Option<u64> {
+        Record::read(g, memory).map(|record| record.id)
     }
 }
 

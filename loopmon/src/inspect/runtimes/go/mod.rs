@@ -1,13 +1,14 @@
 //! Go 1.18 and later.
 
+pub mod allocation;
 pub mod goroutine;
+pub mod record;
 
+use self::record::STACK_TOP;
 use super::{Helpers, Linker, Runtime};
 
 /// A goroutine's `g`, whose stack guard also carries requests to yield.
 const R14: u8 = 14;
-/// Of `stack.hi` in a `g`.
-const STACK_TOP: u64 = 8;
 /// It takes the size in rax.
 const ALLOCATOR: &str = "runtime.mallocgc";
 const WRITE_BARRIER: &str = "runtime.writeBarrier";
