@@ -39,7 +39,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::PidfdFlags;
 pub use select::{Selector, check_vacant};
-pub use thread::{SystemCall, Thread, ThreadState};
+pub use thread::{SystemCall, Thread, ThreadState, Transfers};
 pub use tree::{Listed, all_processes, descendants};
 
 use loopmon_core::model::{Identity, Pid, Tid};

@@ -38,6 +38,28 @@ pub struct SystemCall {
     pub pc: u64,
 }
 
+/// What `read`, `write` and their kin have moved so far. `recv` and `send` do not count.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Transfers {
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+    pub reads: u64,
+    pub writes: u64,
+}
+
+impl Transfers {
+    fn parse(text: &[u8]) -> io::Result<Self> {
+        let io = Io::from_read(text).map_err(io::Error::other)?;
+        Ok(Self { bytes_read: io.rchar, bytes_written: io.wchar, reads: io.syscr, writes: io.syscw })
+    }
+}
+
+impl Process {
+    pub fn transfers(&self) -> io::Result<Transfers> {
+        Transfers::parse(&self.read("io")?)
+    }
+}
+
 impl<'a> Thread<'a> {
     pub(super) fn new(process: &'a Process, tid: Tid) -> Self {
         Self { process, tid }
@@ -100,9 +122,13 @@ impl<'a> Thread<'a> {
         })
     }
 
+    pub fn transfers(&self) -> io::Result<Transfers> {
+        Transfers::parse(&self.read("io")?)
+    }
+
     /// By `write` and its kin, though not by `send`.
     pub fn bytes_written(&self) -> io::Result<u64> {
-        Ok(Io::from_read(&self.read("io")?[..]).map_err(io::Error::other)?.wchar)
+        Ok(self.transfers()?.bytes_written)
     }
 
     /// Its own page faults so far, and its process's resident pages.
@@ -112,7 +138,7 @@ impl<'a> Thread<'a> {
 
     /// How many calls of `read`, `write` and their kin it has made.
     pub fn reads_and_writes(&self) -> io::Result<u64> {
-        Io::from_read(&self.read("io")?[..]).map(|io| io.syscr + io.syscw).map_err(io::Error::other)
+        self.transfers().map(|so_far| so_far.reads + so_far.writes)
     }
 
     /// The auxiliary vector. It holds randomised addresses, so it differs after every exec.

@@ -98,7 +98,7 @@ fn signal_process(process: &Process, signal: Signal) -> io::Result<()> {
     Ok(nix::errno::Errno::result(result).map(drop)?)
 }
 
-/// For a command, a service or a hook that loopmon itchild started, and their descendants. It needs no permit.
+/// For a command, a service or a hook that loopmon itself started, and their descendants. It needs no permit.
 pub fn signal_own_child(child: &Process, signal: Signal) -> io::Result<()> {
     signal_process(child, signal)
 }

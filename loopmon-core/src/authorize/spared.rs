@@ -40,11 +40,12 @@ pub fn ignored(
     process: &Circumstances,
 ) -> Option<String> {
     let thread = &look.report;
+    let former = thread.judgement.former_place.as_ref().map(|former| fingerprint(&former.place));
     let fingerprint = fingerprint(&place_of(thread));
     let frames = thread.judgement.place.iter().chain(&thread.judgement.stack);
     let functions = frames.filter_map(|frame| frame.function.as_deref());
     let functions = functions.chain(process.open_functions.iter().map(AsRef::as_ref)).flat_map(names_of);
-    let mut names = functions.chain([&thread.name, &fingerprint, recorded]);
+    let mut names = functions.chain([&thread.name, &fingerprint, recorded]).chain(former.as_deref());
     if let Some(glob) = names.find_map(|name| ignore.iter().find(|glob| glob.matches(name))) {
         return Some(format!("it is ignored, by `{glob}`"));
     }
@@ -56,6 +57,9 @@ pub fn ignored(
 /// Why a function of the program may be on the stack without its name.
 fn missing_names(look: &Observation, process: &Circumstances) -> Option<&'static str> {
     let (stack, evidence) = (&look.report.judgement.stack, &look.evidence);
+    if evidence.is_stack_partial {
+        return Some("only part of its stack could be read");
+    }
     if evidence.replica.as_ref().is_some_and(|replica| replica.surroundings.is_interpreted) {
         let has_own_frames = stack.iter().any(|frame| frame.module.is_none() && frame.file.is_some());
         return (!has_own_frames).then_some("loopmon cannot read the names of this interpreter's functions");

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Pid, ThreadReport, Tid, Verdict};
+use super::{Evidence, Pid, Progress, ThreadReport, Tid, Verdict};
 
 /// What `check --save` writes. The report follows from this alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +44,9 @@ pub struct ProcessReport {
     pub command: String,
     /// The gravest of the threads'.
     pub verdict: Verdict,
+    /// The worst of the threads'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused_us: Option<u64>,
     /// Gravest first, then those that were examined, then the busiest.

@@ -2,13 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Frame, MarkerEvidence, ReplicaEvidence};
+use super::{Chain, Frame, LiveEvidence, MarkerEvidence, ReplicaEvidence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub activity: Activity,
     /// Innermost first.
     pub stack: Vec<Frame>,
+    /// A runtime's calls were read, but not all of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stack_partial: bool,
+    /// What a database's process is running. It is recorded only on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveEvidence>,
     /// The program's own name for the thread, where the kernel has only part of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_name: Option<String>,
@@ -54,6 +62,9 @@ impl Evidence {
         Self {
             activity,
             stack: Vec::new(),
+            is_stack_partial: false,
+            statement: None,
+            live: None,
             thread_name: None,
             hint: None,
             markers: None,

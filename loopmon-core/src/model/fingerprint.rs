@@ -9,6 +9,12 @@ pub fn place_of(report: &ThreadReport) -> Frame {
     report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
 }
 
+/// The fingerprint of a loop or a timeout. One that symbols or a perf map give stays what it has always been.
+pub fn fingerprint_of(report: &ThreadReport) -> String {
+    let named = report.judgement.former_place.as_ref().filter(|former| former.is_named);
+    named.map_or_else(|| fingerprint(&place_of(report)), |former| fingerprint(&former.place))
+}
+
 /// Two looks at one loop can name different lines of it. Without names, nearness stands in for the function.
 pub fn is_same_code(a: &Frame, b: &Frame) -> bool {
     const NEAR: u64 = 4096;
@@ -49,6 +55,7 @@ mod tests {
             line: Some(line),
             module: text("api"),
             offset: text(offset),
+            locals: Vec::new(),
         }
     }
 

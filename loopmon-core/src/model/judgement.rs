@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Number, Tid};
+use super::{Chain, Measure, Number, Progress, Tid};
 
 /// Ordered mildest first, so that a report can lead with the gravest. What may be done about a verdict is
 /// never read from the order, but from [`Verdict::kind`].
@@ -83,11 +83,19 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// In plain words, as a clause about the thread: "its state repeats every 2 iterations".
     pub reason: String,
+    /// Only of a thread that runs or retries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// As a clause about the thread: "it is 62% through `src`".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress_reason: Option<String>,
     /// What could still end the loop from outside.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unless: Vec<String>,
     #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     pub place: Option<Frame>,
+    #[serde(skip)]
+    pub former_place: Option<FormerPlace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<Variable>,
     /// Innermost first.
@@ -95,6 +103,11 @@ pub struct Judgement {
     pub stack: Vec<Frame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eta_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub percent_done: Option<f64>,
+    /// What a database's process is running. It is recorded only on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
     /// How to get the program's own names for the frames.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
@@ -103,16 +116,35 @@ pub struct Judgement {
     pub chain: Option<Chain>,
 }
 
+/// Where samples name the place, this is what the machine's code alone gives. Operators keep fingerprints of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FormerPlace {
+    pub place: Frame,
+    /// It has a name of the program's, from its symbols or a perf map, so its fingerprint is still the loop's.
+    pub is_named: bool,
+}
+
 impl Judgement {
+    /// Drops what `--capture` recorded, for a reader who may not see the program's secrets.
+    pub fn redact(&mut self) {
+        self.statement = None;
+        self.stack.iter_mut().for_each(|frame| frame.locals.clear());
+    }
+
     pub fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
         Self {
             verdict,
             reason: reason.into(),
+            progress: None,
+            progress_reason: None,
             unless: Vec::new(),
             place: None,
+            former_place: None,
             variables: Vec::new(),
             stack: Vec::new(),
             eta_seconds: None,
+            percent_done: None,
+            statement: None,
             hint: None,
             chain: None,
         }
@@ -143,12 +175,25 @@ pub struct Frame {
     /// Within the module's file, in hex.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<String>,
+    /// Its arguments and locals. They are recorded only on request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locals: Vec<Local>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Local {
+    pub name: String,
+    /// A short text.
+    pub value: String,
 }
 
 /// A value that decides whether a loop goes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
+    /// What `values` are of, where that is not the variable's own value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measure: Option<Measure>,
     pub pattern: Pattern,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<usize>,

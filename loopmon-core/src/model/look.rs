@@ -25,6 +25,8 @@ pub struct Look {
     /// It is to be judged even if none of those is on its stack.
     pub is_suspect_anyway: bool,
     pub rule: Rule,
+    /// It records the locals.
+    pub captures: bool,
     pub effort: Effort,
     /// The evidence of the look before, if that found a loop.
     pub earlier: Option<Arc<Evidence>>,

@@ -15,6 +15,14 @@ pub enum Number {
 pub use loopmon_common::NumberType;
 
 impl Number {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+            Self::Pointer(address) => address as f64,
+        }
+    }
+
     pub fn from_bits(bits: u64, number_type: NumberType) -> Self {
         let unused = |bytes: u8| 64 - 8 * u32::from(bytes.clamp(1, 8));
         match number_type {

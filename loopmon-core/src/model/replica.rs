@@ -116,6 +116,9 @@ pub struct DescriptorFacts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Names {
     pub place: Option<Frame>,
+    /// Where the machine's code loops, if `place` is an interpreter's name for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine_place: Option<Frame>,
     /// Where variables can be named, one for each test of the shape, or for the closing one.
     pub tests: Vec<TestNames>,
     /// Likewise, one for each input of the shape.

@@ -359,6 +359,7 @@ impl Supervisor {
                     || suspect.grounds.is_cpu_bound
                     || suspect.grounds.anomaly_looks > 0,
                 rule: watch.spec.policy.rule,
+                captures: watch.spec.policy.capture,
                 effort,
                 earlier: suspect
                     .streak

@@ -11,7 +11,7 @@ use crate::authorize::{Streak, WorkClock};
 use crate::incident::{Ending, OpenIncident, State};
 use crate::model::{
     Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Tally,
-    ThreadReport, Tid, Trail, Verdict, Worker, fingerprint, is_same_code, milliseconds, place_of,
+    ThreadReport, Tid, Trail, Verdict, Worker, fingerprint_of, is_same_code, milliseconds, place_of,
 };
 use crate::schedule::{LookSchedule, Priority};
 
@@ -218,7 +218,7 @@ impl Suspect {
         if incident.state.taken().is_none() {
             let place = place_of(&found.report);
             if incident.record.kind != kind || !is_same_code(&place_of(&incident.record.thread), &place) {
-                incident.record.fingerprint = fingerprint(&place);
+                incident.record.fingerprint = fingerprint_of(&found.report);
             }
             if incident.record.kind != kind {
                 incident.explain_as_loop();
@@ -296,7 +296,7 @@ fn open(
         opened: context.shared.now.wall,
         host: context.shared.host.clone(),
         watch: watch.spec.name.clone(),
-        fingerprint: fingerprint(&place_of(&found.report)),
+        fingerprint: fingerprint_of(&found.report),
         kind,
         pid: process.identity.pid,
         command: around.map_or(&process.name, |around| &around.name).clone(),

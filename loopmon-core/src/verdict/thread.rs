@@ -19,6 +19,8 @@ pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
     };
     judgement.stack.clone_from(&evidence.stack);
     judgement.hint.clone_from(&evidence.hint);
+    judgement.statement.clone_from(&evidence.statement);
+    super::live::complete(&mut judgement, evidence);
     judgement.chain =
         evidence.chain.clone().filter(|_| matches!(judgement.verdict, Verdict::Blocked | Verdict::Polling));
     judgement

@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 use loopmon_symbols::Symbols;
 
 use crate::inspect::{
-    self, Goroutine, Language, Limits, MemoryPool, ReplicaError, Replicator, Runtime, Stack, StackError,
-    VariableNamer,
+    self, Bytecode, Goroutine, Language, Limits, MemoryPool, Profile, ReplicaError, Replicator, Runtime,
+    Stack, StackError, Subject, ThreadReader, VariableNamer,
 };
-use crate::model::{Activity, Effort, Evidence, Position, ReplicaEvidence, RunTimes, Surroundings};
+use crate::model::{
+    Activity, Effort, Evidence, Position, ReplicaEvidence, Rule, RunTimes, Surroundings, Task, Verdict,
+};
 use crate::process::{Modules, Process, Thread};
+use crate::verdict;
 use crate::verdict::replica::{Purpose, next_run};
 
 /// Kept back from the deadline, for naming what was found.
@@ -19,6 +22,8 @@ const NAMING_TIME: Duration = Duration::from_millis(300);
 
 /// A shorter run would not pay for its replica's start.
 const SHORTEST_RUN: Duration = Duration::from_millis(20);
+/// For catching a napper's system calls as they return.
+const CATCHING_TIME: Duration = Duration::from_millis(300);
 const LONGEST_STRETCH: f64 = 5.0;
 
 /// What the looks at one process's threads share.
@@ -34,6 +39,8 @@ pub struct Examiner<'a> {
     stretches_from: Option<RunTimes>,
     /// What a watch's budget allows. `check` has only its deadline.
     limits: Option<(Effort, &'a MemoryPool)>,
+    /// It records the locals.
+    captures: bool,
 }
 
 pub struct Examined {
@@ -43,11 +50,16 @@ pub struct Examined {
     pub replica_time: Duration,
     /// Where an interpreter's calls stand for as long as the loop lasts.
     pub positions: Vec<Position>,
+    /// Where an interpreter keeps each call's position, outermost first.
+    pub cursors: Vec<u64>,
+    /// The stack pointer of the innermost native frame that lasted through the samples.
+    pub lasting_sp: Option<u64>,
 }
 
 impl Examined {
     pub fn of(evidence: Evidence, longest_pause: Duration) -> Self {
-        Self { evidence, longest_pause, replica_time: Duration::ZERO, positions: Vec::new() }
+        let (replica_time, positions, cursors, lasting_sp) = Default::default();
+        Self { evidence, longest_pause, replica_time, positions, cursors, lasting_sp }
     }
 }
 
@@ -66,12 +78,17 @@ impl<'a> Examiner<'a> {
             examined_goroutines: Default::default(),
             stretches_from: None,
             limits: None,
+            captures: false,
         })
     }
 
     /// On a crowded host a replica gets as little of a CPU as its thread does, and needs that much longer.
     pub fn stretching_from(self, times: Option<RunTimes>) -> Self {
         Self { stretches_from: times, ..self }
+    }
+
+    pub fn capturing(self, captures: bool) -> Self {
+        Self { captures, ..self }
     }
 
     pub fn within(self, effort: Effort, memory: &'a MemoryPool) -> Self {
@@ -123,7 +140,7 @@ impl<'a> Examiner<'a> {
         inspect::busiest_goroutine(thread, self.runtime().go_runtime_code.as_ref()?)
     }
 
-    /// Adds the named stack and the replica's part.
+    /// Adds the named stack, the samples and the replica's part.
     pub fn complete(
         &self,
         thread: Thread,
@@ -133,56 +150,103 @@ impl<'a> Examiner<'a> {
         purpose: Purpose,
         deadline: Instant,
     ) -> Examined {
-        let (mut longest_pause, mut replica_time, mut positions) = (stack.paused, Duration::ZERO, Vec::new());
-        evidence.stack =
-            self.language().stack(thread, stack, &self.modules, self.symbols, &mut longest_pause);
-        evidence.thread_name = self.language().thread_name(thread);
-        if matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing {
-            if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
-                evidence.activity = Activity::Helping;
-                return Examined::of(evidence, longest_pause);
-            }
-            let mut replica = ReplicaEvidence::default();
-            let replicated = self.replicator(thread, goroutine, deadline).and_then(|mut replicator| {
-                let replicated = self.replicate(thread, &mut replicator, &mut replica, purpose);
-                (longest_pause, replica_time) =
-                    (longest_pause.max(replicator.longest_pause), replicator.cpu_time);
-                replicated
-            });
-            match replicated {
-                Ok(()) | Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => {}
-                Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
-                Err(error) => replica.failure = Some(error.to_string()),
-            }
-            if let Some(finding) = replica.telling_run().map(|run| run.report.finding.clone())
-                && self.language().is_native()
-                && !replica.surroundings.is_interpreted
-            {
-                let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
-                namer.name(&finding, &mut replica.names);
-            }
-            if let Some(place) = &mut replica.names.place {
-                let holder = self.language().holder(
-                    thread,
-                    place,
-                    &self.modules,
-                    self.symbols,
-                    deadline,
-                    &mut longest_pause,
-                );
-                holder.place.into_iter().for_each(|own| *place = own);
-                positions = holder.positions;
-            }
-            let frames = evidence.stack.iter().chain(&replica.names.place);
-            evidence.hint = self.language().hint(self.process.pid(), frames);
-            let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
-            evidence.chain = inspect::chain_through(thread, calls.filter_map(|call| call.descriptor));
-            evidence.replica = Some(replica);
-        }
+        let (language, mut longest_pause) = (self.language(), stack.paused);
+        let calls = language.calls_of(thread, &self.modules, self.symbols);
+        (evidence.stack, evidence.is_stack_partial) =
+            match calls.as_ref().and_then(|calls| calls.stack(self.captures, &mut longest_pause)) {
+                Some(own) => (own.frames, !own.is_whole),
+                None => (stack.named(&self.modules, self.symbols), false),
+            };
+        evidence.thread_name = language.thread_name(thread).or_else(|| calls.as_ref()?.thread_name());
+        evidence.statement = self.captures.then(|| language.statement(thread)).flatten();
         if let Activity::Waiting(_) = evidence.activity {
             evidence.chain = inspect::chain_from(thread);
         }
-        Examined { evidence, longest_pause, replica_time, positions }
+        let mut examined = Examined::of(evidence, longest_pause);
+        examined.cursors = calls.iter().flat_map(ThreadReader::cursors).collect();
+        if !matches!(examined.evidence.activity, Activity::Running | Activity::Napping)
+            || purpose == Purpose::Nothing
+        {
+            return examined;
+        }
+        if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
+            examined.evidence.activity = Activity::Helping;
+            return examined;
+        }
+        let (modules, symbols, runtime) = (&self.modules, self.symbols, self.runtime());
+        let subject = Subject { thread, goroutine, calls: calls.as_ref(), runtime, modules, symbols };
+        let mut profile = Profile::begin(subject);
+        self.follow_in_replicas(subject, stack, &mut profile, &mut examined, purpose, deadline);
+
+        let evidence = &mut examined.evidence;
+        if let Some(stretch) = verdict::live::last_stretch(evidence, calls.is_some(), profile.age()) {
+            let runs = evidence.activity == Activity::Running;
+            profile.take(stretch, runs, deadline);
+            if !runs && verdict::judge(evidence, Rule::Exit).verdict != Verdict::Polling {
+                profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
+            }
+            let (live, lasting_sp) = profile.evidence();
+            (evidence.live, examined.lasting_sp) = (Some(live), lasting_sp);
+        }
+        examined.longest_pause = examined.longest_pause.max(profile.longest_pause);
+        let place = evidence.replica.iter().flat_map(|replica| &replica.names.place);
+        evidence.hint = language.hint(self.process.pid(), evidence.stack.iter().chain(place));
+        examined
+    }
+
+    fn follow_in_replicas(
+        &self,
+        subject: Subject,
+        stack: &Stack,
+        profile: &mut Profile,
+        examined: &mut Examined,
+        purpose: Purpose,
+        deadline: Instant,
+    ) {
+        let Examined { evidence, longest_pause, .. } = examined;
+        let mut replica = ReplicaEvidence::default();
+        let runs = evidence.activity == Activity::Running;
+        let replicated =
+            self.replicator(subject.thread, subject.goroutine, deadline).and_then(|mut replicator| {
+                // Samples cost far less than a trace, so they come first, and may leave nothing to trace for.
+                let is_worth_tracing = |deadline| {
+                    if purpose != Purpose::Judge || !runs || !profile.is_empty() {
+                        return true;
+                    }
+                    profile.take(verdict::live::FIRST_STRETCH, runs, deadline);
+                    !verdict::live::is_clearly_advancing(&profile.evidence().0)
+                };
+                let replicated =
+                    self.replicate(subject, &mut replicator, &mut replica, purpose, is_worth_tracing);
+                (*longest_pause, examined.replica_time) =
+                    (replicator.longest_pause.max(*longest_pause), replicator.cpu_time);
+                replicated
+            });
+        match replicated {
+            Ok(()) | Err(ReplicaError::Target(StackError::OutOfTime | StackError::Restless)) => {}
+            Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
+            Err(error) => replica.failure = Some(error.to_string()),
+        }
+        if let Some(finding) = replica.telling_run().map(|run| run.report.finding.clone())
+            && self.language().is_native()
+            && !replica.surroundings.is_interpreted
+        {
+            let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
+            namer.name(&finding, &mut replica.names);
+        }
+        if let Some(place) = &mut replica.names.place
+            && let Some(holder) =
+                subject.calls.and_then(|calls| calls.watch_cursors(place, deadline, longest_pause))
+        {
+            holder
+                .place
+                .into_iter()
+                .for_each(|own| replica.names.machine_place = Some(std::mem::replace(place, own)));
+            examined.positions = holder.positions;
+        }
+        let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
+        evidence.chain = inspect::chain_through(subject.thread, calls.filter_map(|call| call.descriptor));
+        evidence.replica = Some(replica);
     }
 
     fn replicator<'b>(
@@ -197,10 +261,11 @@ impl<'a> Examiner<'a> {
 
     fn replicate<'b>(
         &'b self,
-        thread: Thread,
+        Subject { thread, calls, .. }: Subject,
         replicator: &mut Replicator<'b>,
         evidence: &mut ReplicaEvidence,
         purpose: Purpose,
+        mut is_worth_tracing: impl FnMut(Instant) -> bool,
     ) -> Result<(), ReplicaError> {
         evidence.surroundings =
             inspect::surroundings(thread, &self.modules, self.runtime(), None).map_err(StackError::from)?;
@@ -212,10 +277,14 @@ impl<'a> Examiner<'a> {
             replicator.deadline = began + allowed.mul_f64(slowdown);
             let left = allowed.saturating_sub(began.elapsed().div_f64(slowdown));
             let Some(mut plan) = next_run(evidence, purpose, left) else { break };
+            let has_found_loop = evidence.runs.iter().any(|run| run.shape().is_some());
+            if plan.task != Task::Recur && !has_found_loop && !is_worth_tracing(replicator.deadline) {
+                break;
+            }
             if let Some((effort, memory)) = self.limits {
                 // Once a run has found a loop, the look is worth its cost.
-                let is_searching = evidence.runs.iter().all(|run| run.shape().is_none());
-                let rest = |time: Duration| is_searching.then(|| time.saturating_sub(replicator.cpu_time));
+                let rest =
+                    |time: Duration| (!has_found_loop).then(|| time.saturating_sub(replicator.cpu_time));
                 plan.budget = rest(effort.search_time).map_or(plan.budget, |rest| plan.budget.min(rest));
                 if plan.budget < SHORTEST_RUN {
                     break;
@@ -224,13 +293,10 @@ impl<'a> Examiner<'a> {
             }
             std::thread::sleep(plan.delay);
             // Only a thread that has been seen to repeat is worth the pause that this takes.
-            if bytecode.is_none() && evidence.runs.iter().any(|run| run.shape().is_some()) {
-                let found = self.language().bytecode(
-                    thread,
-                    &self.modules,
-                    self.symbols,
-                    &mut replicator.longest_pause,
-                );
+            if bytecode.is_none() && has_found_loop {
+                let found = calls
+                    .and_then(|calls| Bytecode::of(calls, &mut replicator.longest_pause))
+                    .unwrap_or_default();
                 replicator.bytecode = bytecode.insert(found).addresses();
             }
             match replicator.run(&plan) {

@@ -51,6 +51,7 @@ fn flag_of(setting: &'static Setting) -> Option<Arg> {
         Flag::CommaSeparated(value) => {
             Some(flag.value_name(value).action(ArgAction::Append).value_delimiter(','))
         }
+        Flag::Switch => Some(flag.num_args(0).default_missing_value("true")),
         Flag::None => None,
     }
 }

@@ -60,6 +60,6 @@ fn holder(decisions: &[u64], body: &[u64], modules: &Modules, symbols: &Symbols)
 }
 
 /// An iterator's `fold` may be where a loop is, but not where its author would look.
-fn is_standard_library(frame: &Frame) -> bool {
+pub(super) fn is_standard_library(frame: &Frame) -> bool {
     frame.file.as_deref().is_some_and(|file| file.starts_with("/rustc/") || file.starts_with("/usr/include/"))
 }

@@ -50,6 +50,8 @@ pub struct Stack {
     /// Innermost first, and never empty.
     pub frames: Vec<StackFrame>,
     pub paused: Duration,
+    /// The system call that the thread was returning from, and its result.
+    pub finished_call: Option<(i64, i64)>,
 }
 
 impl Stack {
@@ -84,17 +86,22 @@ impl Stack {
                     let before = thread.run_times()?;
                     let sample = copy(call.pc, call.sp, None);
                     let slept_on = thread.system_call()? == Some(call) && thread.run_times()? == before;
-                    if slept_on { Ok((sample, Duration::ZERO)) } else { Err(PauseError::NotRunning) }
+                    if slept_on { Ok(((sample, None), Duration::ZERO)) } else { Err(PauseError::NotRunning) }
                 }
-                None => pause(thread, |_, at| copy(at.pc(), at.sp(), Some(at.by_dwarf_number()))),
+                None => pause(thread, |_, at| {
+                    (copy(at.pc(), at.sp(), Some(at.by_dwarf_number())), at.finished_call())
+                }),
             };
             let is_late = Instant::now() > deadline;
             match attempt {
                 // The page where the kernel steps a probed instruction has no unwind tables.
-                Ok(((sample, _), _))
+                Ok((((sample, _), _), _))
                     if modules.maps.at(sample.pc).is_some_and(|at| at.is_named("[uprobes]")) => {}
-                Ok(((sample, also), paused)) => {
-                    return Ok((Self::unwind(sample, paused, modules, symbols), also));
+                Ok((((sample, also), finished_call), paused)) => {
+                    return Ok((
+                        Self { finished_call, ..Self::unwind(sample, paused, modules, symbols) },
+                        also,
+                    ));
                 }
                 Err(PauseError::NotRunning) => {}
                 Err(PauseError::Traced(_)) if !is_late => std::thread::sleep(Duration::from_millis(5)),
@@ -112,7 +119,7 @@ impl Stack {
         if frames.is_empty() {
             frames.push(StackFrame { pc: sample.pc, sp: sample.sp, cfa: None, guessed: false });
         }
-        Self { sample, frames, paused }
+        Self { sample, frames, paused, finished_call: None }
     }
 
     /// An address within each frame's current instruction. A return address can lie past its function.

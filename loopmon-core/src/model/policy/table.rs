@@ -28,6 +28,8 @@ pub enum Flag {
     Once(&'static str),
     Repeated(&'static str),
     CommaSeparated(&'static str),
+    /// It takes no value, and stands for `true`.
+    Switch,
     None,
 }
 
@@ -112,6 +114,10 @@ policy! {
     overhead: f64 = 1.0, Flag::Once("PERCENT|off"),
         |texts| parse::share_of_core(one(texts)?),
         |percent| json!(if percent.is_finite() { format!("{percent}%") } else { "off".into() });
+    /// Record each frame's arguments and locals, which may hold secrets
+    capture: bool = false, Flag::Switch,
+        |texts| one(texts)?.to_lowercase().parse().map_err(|_| "expected true or false".into()),
+        |&is_on| json!(is_on.then_some("true"));
 }
 
 fn one(texts: &[String]) -> Result<&str, String> {
@@ -181,6 +187,7 @@ mod tests {
             "handle=2s",
             "paper",
             "0.25%",
+            "true",
         ];
         assert_eq!(values.len(), Policy::SETTINGS.len());
         for (name, value) in Policy::SETTINGS.iter().map(|setting| setting.name).zip(values) {

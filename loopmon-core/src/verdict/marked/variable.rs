@@ -58,6 +58,7 @@ impl<'a> VariableVerdict<'a> {
         let (before, from) = shown.split_at(least.unwrap_or(0));
         let values = from.iter().chain(before).take(MOST_VALUES).map(|sample| side.number(sample.variable));
         let variable = Variable {
+            measure: None,
             name: series.marker.variable.clone(),
             pattern,
             period,

@@ -137,6 +137,7 @@ fn variable(test: &Test, names: Option<&TestNames>) -> Variable {
         .map_or(bound.to_string(), |name| format!("{name} = {bound}"));
     Variable {
         name: names.and_then(|names| names.variable.clone()).unwrap_or_else(|| location(&test.variable)),
+        measure: None,
         pattern,
         period: if let Motion::Cycle { period } = test.motion { usize::try_from(period).ok() } else { None },
         values,

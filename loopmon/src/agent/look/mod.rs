@@ -15,8 +15,8 @@ use super::message::{self, Message};
 use super::tracker::{self, Catalogue, Note, Request};
 use crate::inspect::{self, FirstSight, Goroutine, MemoryPool, Stack, StackError};
 use crate::model::{
-    Activity, Call, CallFrame, Evidence, Look, LoopFrame, Observation, Presence, RunTimes, ThreadReport,
-    Worker,
+    Activity, Call, CallFrame, Evidence, Look, LoopFrame, Observation, Presence, Progress, RunTimes,
+    ThreadReport, Worker,
 };
 use crate::probe::{OpenCalls, Sampler};
 use crate::process::{Process, Thread, monotonic_now};
@@ -117,6 +117,7 @@ impl LookJob {
         let (look, process, symbols) = (&self.look, &self.process, &self.instruments.symbols);
         let examiner = Examiner::new(process, symbols)?
             .stretching_from(times)
+            .capturing(look.captures)
             .within(look.effort, &self.instruments.memory);
         let modules = &examiner.modules;
         let reads_and_writes = thread.reads_and_writes().ok();
@@ -168,15 +169,15 @@ impl LookJob {
         };
         let holder = || {
             let named = inspect::name_addresses(&stack.instructions().collect::<Vec<_>>(), modules, symbols);
-            inspect::depth_of(judgement.place.as_ref()?, &named)
+            let sampled = || stack.frames.iter().position(|frame| Some(frame.sp) == examined.lasting_sp);
+            let is_sampled = judgement.former_place.is_some();
+            if is_sampled { sampled() } else { inspect::depth_of(judgement.place.as_ref()?, &named) }
         };
         Ok(Some(Gathered {
-            loop_frame: judgement
-                .verdict
-                .repeats()
+            loop_frame: (judgement.verdict.repeats() || judgement.progress == Some(Progress::Stalled))
                 .then(|| sight.loop_frame(&examined.evidence, examined.positions, holder))
                 .flatten(),
-            call_words: sight.call_words(&examiner.language().cursors(*thread)),
+            call_words: sight.call_words(&examined.cursors),
             evidence: examined.evidence,
             replica_time: examined.replica_time,
         }))
@@ -208,7 +209,9 @@ impl LookJob {
             judgement: verdict::judge(&evidence, self.look.rule),
         };
         let verdict = report.judgement.verdict;
-        let may_be_stuck = verdict.repeats() || verdict.can_time_out() && !self.look.calls.is_empty();
+        let may_be_stuck = verdict.repeats()
+            || report.judgement.progress == Some(Progress::Stalled)
+            || verdict.can_time_out() && !self.look.calls.is_empty();
         let circumstances =
             may_be_stuck.then(|| self.circumstances(thread, &report.judgement, loop_frame).ok()).flatten();
 

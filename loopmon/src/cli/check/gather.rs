@@ -44,12 +44,14 @@ struct Job<'a> {
     observed: ObservedActivity,
 }
 
-/// With `judges_callees`, the running thread at the end of a chain of waits is examined too.
-pub fn all(
-    targets: Vec<Target>,
-    judges_callees: bool,
-    deadline: Instant,
-) -> io::Result<Vec<ProcessEvidence>> {
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// The running thread at the end of a chain of waits is examined too.
+    pub judges_callees: bool,
+    pub captures: bool,
+}
+
+pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Result<Vec<ProcessEvidence>> {
     let (subjects, mut gathered): (Vec<_>, Vec<_>) = targets
         .into_iter()
         .map(|Target { process, evidence }| {
@@ -60,9 +62,7 @@ pub fn all(
     let (sender, findings) = mpsc::channel();
     let time_left = move || deadline.saturating_duration_since(Instant::now());
     let looks_end = deadline - OVERRUN.min(time_left() / 5);
-    thread::Builder::new()
-        .name("check".into())
-        .spawn(move || work(&subjects, judges_callees, looks_end, sender))?;
+    thread::Builder::new().name("check".into()).spawn(move || work(&subjects, options, looks_end, sender))?;
 
     while let Ok(ExaminedThread { place, evidence, cpu_percent, longest_pause }) =
         findings.recv_timeout(time_left())
@@ -78,7 +78,7 @@ pub fn all(
 
 fn work(
     subjects: &[Option<(Process, Vec<Tid>)>],
-    judges_callees: bool,
+    Options { judges_callees, captures }: Options,
     deadline: Instant,
     findings: mpsc::Sender<ExaminedThread>,
 ) {
@@ -97,8 +97,11 @@ fn work(
         while Instant::now() < deadline {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(job) = jobs.get(index) else { break };
-            let examiner = examiners[job.place.0]
-                .get_or_init(|| Examiner::new(job.thread.process, &symbols).map_err(Activity::from));
+            let examiner = examiners[job.place.0].get_or_init(|| {
+                Examiner::new(job.thread.process, &symbols)
+                    .map(|examiner| examiner.capturing(captures))
+                    .map_err(Activity::from)
+            });
             let finding = job.run(examiner, share_of_time(&jobs[index..], workers, deadline));
             let _ = findings.send(finding.clone());
             if let Some(chain) = finding

@@ -17,7 +17,7 @@ use clap::{ArgGroup, Args, value_parser};
 use self::saved::Gathered;
 use super::target::TargetArguments;
 use super::{Globals, print};
-use crate::model::{Pid, ProcessReport, Target, Tid, Verdict};
+use crate::model::{Pid, ProcessReport, Progress, Target, Tid, Verdict};
 
 /// Kept back from the timeout, for printing and exiting.
 const CLOSING_TIME: Duration = Duration::from_millis(150);
@@ -42,6 +42,12 @@ pub struct Arguments {
     /// Do not pause another process, even if a target is waiting on it
     #[arg(long)]
     alone: bool,
+    /// Record each frame's arguments and locals, which may hold secrets
+    #[arg(long, conflicts_with = "evidence")]
+    capture: bool,
+    /// Exit 3 for a thread that is stalled too
+    #[arg(long, value_name = "stalled", value_parser = ["stalled"], ignore_case = true, hide_possible_values = true)]
+    fail_on: Option<String>,
     /// Write the evidence to this file
     #[arg(long, value_name = "FILE", conflicts_with = "evidence")]
     save: Option<PathBuf>,
@@ -76,13 +82,19 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     };
     saved?;
     print::unless_unread(printed)?;
-    Ok(exit_code(&reports))
+    Ok(exit_code(&reports, arguments.fail_on.is_some()))
 }
 
 fn look(arguments: &Arguments) -> Result<Gathered> {
     let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
     crate::process::allow_many_open_files()?;
-    let gather = |targets| gather::all(targets, !arguments.alone, deadline);
+    let gather = |targets| {
+        gather::all(
+            targets,
+            gather::Options { judges_callees: !arguments.alone, captures: arguments.capture },
+            deadline,
+        )
+    };
     Ok(match (arguments.process, arguments.service.standing_target()?) {
         (Some(pid), _) => {
             let target = targets::one(Pid(pid), arguments.tid.map(Tid))?;
@@ -99,10 +111,11 @@ fn look(arguments: &Arguments) -> Result<Gathered> {
     })
 }
 
-fn exit_code(reports: &[ProcessReport]) -> ExitCode {
+fn exit_code(reports: &[ProcessReport], fails_on_stall: bool) -> ExitCode {
     ExitCode::from(match reports.iter().map(|report| report.verdict).max() {
         Some(Verdict::Infinite) => 4,
         Some(Verdict::Runaway | Verdict::Repeating) => 3,
+        _ if fails_on_stall && reports.iter().any(|report| report.progress == Some(Progress::Stalled)) => 3,
         // A process that polls must not hide one that could not be examined.
         _ => reports.iter().any(|report| report.verdict == Verdict::Unknown).into(),
     })

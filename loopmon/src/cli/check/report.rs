@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::model::{
-    ChainEnd, ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
+    ChainEnd, ProcessEvidence, ProcessReport, Progress, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
 };
 use crate::verdict;
 
@@ -37,6 +37,7 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
             let judgement = &thread.judgement;
             (
                 judgement.verdict,
+                judgement.progress == Some(Progress::Stalled),
                 judgement.chain.as_ref().map(|chain| chain.rank().0),
                 !judgement.stack.is_empty(),
             )
@@ -48,6 +49,7 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
         pid: process.pid,
         command: process.command.clone(),
         verdict: threads.first().map_or(Verdict::Unknown, |thread| thread.judgement.verdict),
+        progress: threads.iter().filter_map(|thread| thread.judgement.progress).max(),
         paused_us: process.paused_us,
         threads,
         cpu_bound_descendants: process.cpu_bound_descendants.clone(),

@@ -88,6 +88,7 @@ impl<'a> Setting<'a> {
         let text = |value: &Spanned<DeValue>| match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Integer(number) => Ok(number.to_string()),
+            DeValue::Boolean(is_true) => Ok(is_true.to_string()),
             other => Err(self.mistake(format!("expected text in quotes, and found a {}", other.type_str()))),
         };
         self.items().iter().map(text).collect()

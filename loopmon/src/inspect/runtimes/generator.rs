@@ -1,4 +1,4 @@
-//! A runtime whose generated code has names only in a perf map.
+//! A runtime whose machine code is not the program's, and how to get names where its version is not known.
 
 use super::Linker;
 use crate::model::{Frame, Pid};

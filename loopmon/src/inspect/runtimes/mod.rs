@@ -4,10 +4,10 @@
 //! inference, and never a proof. A [`Language`] names frames as the program's author would. A program with
 //! none of them gets the general method, and native names.
 
+mod calls;
 mod generator;
 mod glibc;
 pub(super) mod go;
-mod interpreter;
 mod java;
 mod language;
 mod node;
@@ -16,6 +16,8 @@ mod php;
 mod python;
 mod ruby;
 
+pub use calls::ThreadReader;
+pub use calls::bytecode::Bytecode;
 pub use language::Language;
 use loopmon_replica::{Knowledge, Stop};
 use loopmon_runtimes::Linker;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use loopmon_symbols::Module;
 use nix::sys::signal::Signal;
 
+use super::generator::Generator;
 use super::{Linker, Runtime};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -28,6 +29,12 @@ const RUNTIME_BYTES: usize = 512 << 10;
 const RUNTIME_POINTERS: usize = 8;
 const INTERPRETER_BYTES: usize = 4 << 10;
 const MOST_DATA_BYTES: u64 = 4 << 20;
+
+pub(super) const GENERATOR: Generator = Generator {
+    is_loaded: |linker| linker.exports("libpython", EVALUATOR),
+    is_programs: |_, _| true,
+    hint: |pid| format!("loopmon could not read this Python's calls; `py-spy dump --pid {pid}` may"),
+};
 
 pub(super) fn add(linker: &Linker, runtime: &mut Runtime) {
     let found = linker.program_and(&["libpython"]).into_iter().find_map(|module| {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use loopmon_runtimes::Reader;
 
-use super::Sampler;
+use super::ThreadReader;
 use crate::model::{Frame, Position};
 use crate::process::{Memory, Thread};
 
@@ -39,50 +39,58 @@ struct Call {
     position: u64,
 }
 
-pub fn find(
-    sampler: &Sampler,
-    native: &Frame,
-    deadline: Instant,
-    longest_pause: &mut Duration,
-) -> Option<Holder> {
-    let (interpreter, thread) = (sampler.reader, sampler.thread);
-    let memory = thread.memory().ok()?;
-    let is_evaluators = native.function.as_deref() == interpreter.evaluator();
-    let mut attempt = || {
-        let (_, mut sample) = sampler.sample(longest_pause)?;
-        sample.calls.list.reverse();
-        let watchable =
-            |call: &loopmon_runtimes::Call| Some(Call { cursor: call.cursor?, position: call.position? });
-        let calls: Vec<Call> = sample.calls.list.iter().map(watchable).collect::<Option<_>>()?;
-        let loop_in = |depth: usize, seen| {
-            Some((depth, sampler.code(&sample.calls.list[depth], &sample)?.loop_around(seen)?))
+impl ThreadReader<'_> {
+    /// Where the loop is for the program's author, given where it is in the machine's code. `None` unless every
+    /// call has a cursor.
+    pub fn watch_cursors(
+        &self,
+        native: &Frame,
+        deadline: Instant,
+        longest_pause: &mut Duration,
+    ) -> Option<Holder> {
+        let (interpreter, thread) = (self.reader, self.thread);
+        let memory = interpreter.evaluator().and_then(|_| thread.memory().ok())?;
+        let is_evaluators = native.function.as_deref() == interpreter.evaluator();
+        let mut attempt = || {
+            let (_, mut sample) = self.sample(None, longest_pause)?;
+            sample.calls.list.reverse();
+            let watchable =
+                |call: &loopmon_runtimes::Call| Some(Call { cursor: call.cursor?, position: call.position? });
+            let calls: Vec<Call> = sample.calls.list.iter().map(watchable).collect::<Option<_>>()?;
+            let loop_in = |depth: usize, seen| {
+                Some((depth, self.code(&sample.calls.list[depth], &sample)?.loop_around(seen)?))
+            };
+            let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
+            let still = moving.as_ref().map_or(calls.len(), |(depth, _)| *depth);
+            // A loop that mostly sleeps may never be seen to move.
+            let unseen = || {
+                (0..still)
+                    .rev()
+                    .find_map(|depth| loop_in(depth, calls[depth].position..=calls[depth].position))
+            };
+            let found = moving
+                .and_then(|(depth, seen)| loop_in(depth, seen))
+                .or_else(|| is_evaluators.then(unseen)?);
+            let within = |call: &Call, allowed| Position {
+                address: call.cursor,
+                mask: interpreter.position_mask(),
+                allowed,
+            };
+            let callers = &calls[..found.as_ref().map_or(still, |(depth, _)| *depth)];
+            let mut positions: Vec<_> =
+                callers.iter().map(|call| within(call, call.position..=call.position)).collect();
+            positions
+                .extend(found.iter().map(|(depth, found)| within(&calls[*depth], found.positions.clone())));
+            Some(Holder { place: found.map(|(_, found)| found.head), positions })
         };
-        let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
-        let still = moving.as_ref().map_or(calls.len(), |(depth, _)| *depth);
-        // A loop that mostly sleeps may never be seen to move.
-        let unseen = || {
-            (0..still).rev().find_map(|depth| loop_in(depth, calls[depth].position..=calls[depth].position))
-        };
-        let found =
-            moving.and_then(|(depth, seen)| loop_in(depth, seen)).or_else(|| is_evaluators.then(unseen)?);
-        let within = |call: &Call, allowed| Position {
-            address: call.cursor,
-            mask: interpreter.position_mask(),
-            allowed,
-        };
-        let callers = &calls[..found.as_ref().map_or(still, |(depth, _)| *depth)];
-        let mut positions: Vec<_> =
-            callers.iter().map(|call| within(call, call.position..=call.position)).collect();
-        positions.extend(found.iter().map(|(depth, found)| within(&calls[*depth], found.positions.clone())));
-        Some(Holder { place: found.map(|(_, found)| found.head), positions })
-    };
-    let mut holder = attempt();
-    for _ in 1..TRIES {
-        if holder.as_ref().is_none_or(|holder| holder.place.is_none()) && Instant::now() < deadline {
-            holder = attempt();
+        let mut holder = attempt();
+        for _ in 1..TRIES {
+            if holder.as_ref().is_none_or(|holder| holder.place.is_none()) && Instant::now() < deadline {
+                holder = attempt();
+            }
         }
+        holder
     }
-    holder
 }
 
 /// Its index in `calls`, which stand outermost first, and the span of its positions.

@@ -1,0 +1,52 @@
+//! Judges progress from samples of the live thread.
+
+pub mod holder;
+mod plan;
+mod progress;
+pub mod series;
+mod variables;
+mod words;
+
+pub use plan::{FIRST_STRETCH, Stretch, last_stretch};
+pub use progress::is_clearly_advancing;
+
+use crate::model::{Activity, Evidence, FormerPlace, Frame, Judgement, LiveEvidence, Verdict};
+
+/// Adds the holder, its variables and `progress`. The verdict stays as it is.
+pub fn complete(judgement: &mut Judgement, evidence: &Evidence) {
+    if !matches!(evidence.activity, Activity::Running | Activity::Napping) {
+        return;
+    }
+    let machine_place = evidence.replica.as_ref().and_then(|replica| replica.names.machine_place.clone());
+    let is_interpreters = machine_place.is_some() && judgement.place.is_some();
+    judgement.former_place =
+        machine_place.filter(|_| is_interpreters).map(|place| FormerPlace { place, is_named: false });
+    if let Some(live) = &evidence.live {
+        if !is_interpreters {
+            name_holder(judgement, live);
+        }
+        let own = variables::of(live);
+        if !own.is_empty() && evidence.markers.is_none() {
+            judgement.variables = own;
+        }
+    }
+    progress::judge(judgement, evidence);
+}
+
+/// A replica or a marker names a loop in native code exactly, so samples name only what those could not.
+fn name_holder(judgement: &mut Judgement, live: &LiveEvidence) {
+    let Some(holder) = live.holder.as_ref().filter(|_| judgement.verdict != Verdict::Blocked) else { return };
+    let is_named = |place: &Frame| {
+        place.function.is_some() && (place.module.is_none() || place.module != live.runtime_module)
+    };
+    let is_better = match &judgement.place {
+        None => true,
+        Some(_) if !holder.is_managed => false,
+        Some(place) => !holder.is_still || place.module.is_none(),
+    };
+    if is_better {
+        let former =
+            judgement.place.replace(holder.place.clone()).or_else(|| judgement.stack.first().cloned());
+        judgement.former_place = former.map(|place| FormerPlace { is_named: is_named(&place), place });
+    }
+}

@@ -1,0 +1,144 @@
+//! Names the call that holds a thread: among a runtime's calls, or else among the machine's frames.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use super::{Sample, Subject};
+use crate::inspect::name_addresses;
+use crate::inspect::names::is_standard_library;
+use crate::model::{Frame, HoldingCall};
+use crate::verdict::live::holder::{Aligned, Step};
+
+/// Naming the frames of a deep recursion would take long, and tell nothing.
+const MOST_ADDRESSES: usize = 1024;
+const UNKNOWN_POSITION: u64 = u64::MAX;
+
+pub struct Found {
+    pub call: HoldingCall,
+    /// The address of each frame from the outermost to the holder's.
+    pub frames: Vec<u64>,
+    pub paths: usize,
+}
+
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+fn found(aligned: &Aligned, depth: usize, call: HoldingCall) -> Found {
+    Found {
+        call: HoldingCall {
+            callers: aligned.callers_digest(depth),
+            recurses: aligned.recurses(depth),
+            ..call
+        },
+        frames: aligned.samples[0].2[..=depth].iter().map(|step| step.frame).collect(),
+        paths: aligned.paths(depth),
+    }
+}
+
+/// `moving` is the frame of the outermost call whose own variables were seen to move.
+pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
+    let steps = |sample: &Sample| -> Vec<Step> {
+        let steps = sample.calls.iter().map(|(call, code)| Step {
+            function: digest((&code.function, &code.file, code.first_line)),
+            position: call.position.unwrap_or(UNKNOWN_POSITION),
+            frame: call.frame,
+        });
+        steps.collect()
+    };
+    let all: Vec<_> = samples.iter().map(steps).collect();
+    let aligned = Aligned::of(&all.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+    let (index, start, first) = aligned.samples[0];
+    let code = |depth: usize| &samples[index].calls[start + depth].1;
+    let seen = |depth: usize| -> BTreeSet<u64> {
+        aligned.positions(depth).into_iter().filter(|&position| position != UNKNOWN_POSITION).collect()
+    };
+    let loop_at = |depth: usize| {
+        let seen = seen(depth);
+        code(depth).loop_around(*seen.first()?..=*seen.last()?)
+    };
+
+    let deepest = aligned.holder();
+    let is_still =
+        seen(deepest).len() <= 1 && aligned.samples.iter().all(|(.., steps)| steps.len() == deepest + 1);
+    let is_made_anew = !is_still && loop_at(deepest).is_none() && !aligned.recurses(deepest);
+    // A call without lines is native, and drives a block or a callback as a loop would.
+    let drives = |depth: usize| {
+        loop_at(depth).is_some() || code(depth + 1).lines.is_empty() && !code(depth).lines.is_empty()
+    };
+    let depth = match (0..deepest).find(|&depth| Some(first[depth].frame) == moving && drives(depth)) {
+        Some(depth) => depth,
+        None if is_made_anew && aligned.revisits(deepest)
+            || code(deepest).lines.is_empty()
+                && code(deepest).file.is_empty()
+                && deepest > 0
+                && !code(deepest - 1).lines.is_empty() =>
+        {
+            (0..deepest).rfind(|&depth| drives(depth)).unwrap_or(deepest)
+        }
+        None => deepest,
+    };
+    let (source_loop, positions) = (loop_at(depth), seen(depth));
+    let is_still = is_still && (depth == deepest || code(deepest).lines.is_empty());
+    let call = HoldingCall {
+        is_managed: true,
+        is_in_loop: source_loop.is_some(),
+        is_still,
+        // Without a loop to name, a line would differ from look to look, unless it never moves.
+        place: source_loop.map_or_else(
+            || code(depth).frame_at(positions.first().copied().filter(|_| positions.len() == 1)),
+            |found| found.head,
+        ),
+        ..HoldingCall::default()
+    };
+    Some(found(&aligned, depth, call))
+}
+
+pub fn native(samples: &[Sample], subject: &Subject) -> Option<Found> {
+    let addresses: BTreeSet<u64> = samples.iter().flat_map(|sample| sample.native.instructions()).collect();
+    let addresses: Vec<u64> = addresses.into_iter().collect();
+    // A runtime's own frames need no names, which can take long to find.
+    let is_named = subject.calls.is_none() && addresses.len() <= MOST_ADDRESSES;
+    let named =
+        if is_named { name_addresses(&addresses, subject.modules, subject.symbols) } else { Vec::new() };
+    let names: HashMap<u64, Vec<Frame>> = addresses.into_iter().zip(named).collect();
+    let unnamed = [Frame::default()];
+    let calls = |sample: &Sample| -> Vec<(Step, &Frame)> {
+        let mut calls = Vec::new();
+        for (frame, address) in sample.native.frames.iter().zip(sample.native.instructions()) {
+            for (level, place) in names.get(&address).map_or(&unnamed[..], Vec::as_slice).iter().enumerate() {
+                // An inlined call stands at a line of its caller, whichever instruction it has reached.
+                let position = if level == 0 { address } else { place.line.map_or(0, u64::from) };
+                let function =
+                    digest((&place.function, &place.module, place.function.is_none().then_some(frame.sp)));
+                calls.push((Step { function, position, frame: frame.sp }, place));
+            }
+        }
+        calls.reverse();
+        calls
+    };
+    let all: Vec<_> = samples.iter().map(calls).collect();
+    let steps: Vec<Vec<Step>> =
+        all.iter().map(|calls| calls.iter().map(|(step, _)| *step).collect()).collect();
+    let aligned = Aligned::of(&steps.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+    let places = |depth: usize| aligned.samples.iter().map(move |&(index, start, _)| (index, start + depth));
+    let places = |depth| places(depth).map(|(index, at)| all[index][at].1);
+    let deepest = aligned.holder();
+    let is_programs =
+        |&depth: &usize| places(depth).all(|place| !is_standard_library(place) && !is_system(place));
+    let depth = (0..=deepest).rfind(is_programs).unwrap_or(deepest);
+    let place = places(depth).min_by_key(|place| (place.line.unwrap_or(u32::MAX), &place.offset))?.clone();
+    is_named.then_some(()).or(subject.calls.map(drop))?;
+    Some(found(&aligned, depth, HoldingCall { place, ..HoldingCall::default() }))
+}
+
+/// A loop spends its time in these, and is seldom theirs.
+fn is_system(place: &Frame) -> bool {
+    const LIBRARIES: [&str; 7] =
+        ["libc.so", "libm.so", "libstdc++", "libgcc_s", "ld-", "[vdso]", "libjemalloc"];
+    const GO_PACKAGES: [&str; 4] = ["runtime.", "syscall.", "internal/", "os."];
+    let begins = |name: &Option<String>, starts: &[&str]| {
+        name.as_ref().is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+    };
+    begins(&place.module, &LIBRARIES) || begins(&place.function, &GO_PACKAGES)
+}
