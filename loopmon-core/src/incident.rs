@@ -233,6 +233,8 @@ impl OpenIncident {
             Ending::LeftLoop => Outcome::Recovered,
             Ending::ProcessExited => Outcome::EndedByOther,
         };
+        self.record.process_survived =
+            ending == Ending::LeftLoop && self.record.outcome == Outcome::Ended && !self.was_killed();
         self.record.duration_ms = self.age_ms(now.at);
         self.record.cpu.cpu_after_percent = (ending == Ending::ProcessExited).then_some(0.0);
         (self.state, self.news_since) = (State::Closed, Some(now));

@@ -51,10 +51,20 @@ pub struct Incident {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub callers: Vec<Chain>,
     pub outcome: Outcome,
+    /// The loop is over, and its process lives on, as when a handler broke it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub process_survived: bool,
     /// From the opening to the outcome, or to the last news of a loop that goes on.
     pub duration_ms: f64,
     #[serde(flatten)]
     pub cpu: CpuRecord,
+}
+
+impl Incident {
+    /// Whether loopmon's signal ended the whole process, with its other threads and its connections.
+    pub fn has_ended_process(&self) -> bool {
+        self.outcome == Outcome::Ended && !self.process_survived
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -313,6 +313,7 @@ fn open(
         connections: Default::default(),
         callers: Vec::new(),
         outcome: Outcome::StillLooping,
+        process_survived: false,
         duration_ms: 0.0,
         cpu: Default::default(),
     };

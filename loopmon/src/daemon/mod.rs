@@ -4,6 +4,7 @@ pub mod config;
 mod connections;
 mod journal;
 mod metrics;
+mod redact;
 mod reload;
 pub mod socket;
 
@@ -43,7 +44,7 @@ pub fn run(paths: Paths, observer: Box<dyn Observer>) -> Result<()> {
         (signal(SignalKind::hangup())?, [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     crate::probe::check_host()?;
     let _only_agent = lock(&paths.state_dir)?;
-    let mut agent = Agent::on(runtime, &paths.state_dir, observer)?;
+    let mut agent = Agent::on(runtime, &paths.state_dir, Box::new(redact::Redacting(observer)))?;
     agent.outlast_watches();
     let remote = agent.remote();
     let (server, _socket_file) = socket::Server::bind(&paths.socket, &paths.state_dir, remote.clone())?;

@@ -114,7 +114,12 @@ mod tests {
         };
         // Dead memory is full of the return address.
         let sample = StackSample { sp: SP, stack: CALLER.to_ne_bytes().repeat(32), ..StackSample::default() };
-        let stack = Stack { sample, frames: frames.iter().map(frame).collect(), paused: Default::default() };
+        let stack = Stack {
+            sample,
+            frames: frames.iter().map(frame).collect(),
+            paused: Default::default(),
+            finished_call: None,
+        };
         let runs_its_code = |instruction| (0x100..0x200).contains(&instruction);
         let signature = if convention == Convention::LinkRegister { 0x2a << 48 } else { 0 };
         Search { convention, stack: &stack, runs_its_code }.function(entry_sp, CALLER | signature)

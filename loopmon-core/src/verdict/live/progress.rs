@@ -87,7 +87,7 @@ fn of_running(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -
         return advance;
     }
     let stalled = |why: String| {
-        let output = (live.bytes_written > 0).then_some(", and only writes").unwrap_or_default();
+        let output = if live.bytes_written > 0 { ", and only writes" } else { "" };
         let input =
             if live.bytes_read == 0 { format!("; it takes nothing in{output}") } else { String::new() };
         found(Progress::Stalled, why + &input)

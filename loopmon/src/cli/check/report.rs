@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::model::{
-    ChainEnd, ProcessEvidence, ProcessReport, Progress, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
+    ChainEnd, ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
 };
 use crate::verdict;
 
@@ -37,7 +37,7 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
             let judgement = &thread.judgement;
             (
                 judgement.verdict,
-                judgement.progress == Some(Progress::Stalled),
+                judgement.progress,
                 judgement.chain.as_ref().map(|chain| chain.rank().0),
                 !judgement.stack.is_empty(),
             )

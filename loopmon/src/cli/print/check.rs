@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::style::{self, FAINT, STRONG};
+use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
 use super::thread::field;
 use super::{Escaped, thread, words};
-use crate::model::{ChainEnd, ProcessReport, ThreadReport, Verdict};
+use crate::model::{ChainEnd, Judgement, ProcessReport, Progress, ThreadReport, Verdict};
 
 const MOST_THREADS_IN_FULL: usize = 4;
-const MOST_FRAMES: usize = 12;
 const MOST_GROUPS: usize = 6;
 
 pub fn check(out: &mut impl Write, reports: &[ProcessReport]) -> io::Result<()> {
@@ -34,6 +33,32 @@ pub fn check(out: &mut impl Write, reports: &[ProcessReport]) -> io::Result<()> 
 }
 
 fn headline(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
+    let (pid, command) = (report.pid, Escaped(&report.command));
+    let leader = report
+        .threads
+        .iter()
+        .map(|thread| &thread.judgement)
+        .find(|thread| thread.progress == report.progress);
+    if let Some(Judgement {
+        progress: Some(progress), progress_reason: Some(reason), place, eta_seconds, ..
+    }) = leader
+        && *progress != Progress::Unknown
+        && !report.verdict.is_loop()
+    {
+        let (colour, verb) =
+            if *progress == Progress::Stalled { (DOUBTFUL, "stays") } else { (GOOD, "works") };
+        let place =
+            place.as_ref().map(|place| format!(" {verb} in {}", words::place(place))).unwrap_or_default();
+        let eta = eta_seconds
+            .map(|seconds| format!(", with {}", words::time_to_finish(seconds)))
+            .unwrap_or_default();
+        let story = format!("{place}: {reason}{eta}");
+        return writeln!(
+            out,
+            "{colour}{progress}{colour:#}: {STRONG}pid {pid} ({command}){STRONG:#}{}",
+            Escaped(&story)
+        );
+    }
     let meaning = match report.verdict {
         Verdict::Infinite => "is in a loop that can never end",
         Verdict::Runaway => "is in a loop that seems to head for no exit",
@@ -44,7 +69,6 @@ fn headline(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         Verdict::Blocked => "is not running",
     };
     let (verdict, colour) = (report.verdict, style::verdict(report.verdict));
-    let (pid, command) = (report.pid, Escaped(&report.command));
     writeln!(out, "{colour}{verdict}{colour:#}: {STRONG}pid {pid} ({command}){STRONG:#} {meaning}")
 }
 
@@ -52,18 +76,14 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
     // The threads stand gravest first. One without a stack has only its reason to show.
     let matters = |thread: &&ThreadReport| {
         let judgement = &thread.judgement;
-        judgement.verdict > Verdict::Blocked && !judgement.stack.is_empty() || judgement.chain.is_some()
+        (judgement.verdict > Verdict::Blocked || judgement.progress.is_some()) && !judgement.stack.is_empty()
+            || judgement.chain.is_some()
     };
     let in_full = report.threads.iter().take_while(matters).count().clamp(1, MOST_THREADS_IN_FULL);
     let (shown, others) = report.threads.split_at(in_full.min(report.threads.len()));
     for report in shown {
-        let mut abridged = report.clone();
-        abridged.judgement.stack.truncate(MOST_FRAMES);
         writeln!(out)?;
-        thread(out, &abridged)?;
-        if let hidden @ 1.. = report.judgement.stack.len().saturating_sub(MOST_FRAMES) {
-            field(out, "", [format!("… and {}", words::count(hidden, "more frame", "more frames"))])?;
-        }
+        thread(out, report)?;
     }
     if !others.is_empty() {
         writeln!(out, "\n{STRONG}{}{STRONG:#}", words::count(others.len(), "other thread", "other threads"))?;

@@ -134,7 +134,7 @@ fn details(judgement: &Judgement) -> Option<String> {
         variable.map(words::variable),
         judgement.chain.as_ref().map(|chain| chain.summary.clone()),
         (!judgement.unless.is_empty()).then(|| format!("unless {}", judgement.unless.join(", or "))),
-        judgement.eta_seconds.map(words::time_to_finish),
+        words::progress(judgement),
     ];
     parts.into_iter().flatten().reduce(|all, part| all + "; " + &part)
 }
@@ -155,7 +155,7 @@ fn outcome(incident: &Incident) -> String {
     let who = who(incident.pid, incident.thread.tid);
     let outcome = words::outcome(incident.outcome);
     let mut text = format!("#{} {who} ({subject}, {finding}): {outcome}{response}", incident.id);
-    if incident.outcome == Outcome::Ended {
+    if incident.has_ended_process() {
         if incident.ends_container {
             text += ", with its container";
         } else if incident.other_threads > 0 {

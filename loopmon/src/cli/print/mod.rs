@@ -8,6 +8,7 @@ mod check;
 mod escape;
 mod events;
 mod json;
+mod stack;
 mod status;
 mod story;
 pub mod style;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::chart::cpu_chart;
 use super::style::{self, STRONG};
-use super::thread::{field, grounds};
+use super::thread::{field, grounds, stack};
 use super::{Escaped, words};
 use crate::model::{Incident, IncidentKind, Outcome, OverdueCall, Placement};
 
@@ -27,7 +27,7 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     field(out, "pod", pod)?;
     field(out, "call", incident.call.iter().flat_map(|call| [words::call(call), lateness(call)]))?;
     grounds(out, &thread.judgement)?;
-    field(out, "callers", incident.callers.iter().map(|chain| &chain.summary))?;
+    field(out, "callers", callers(incident))?;
     writeln!(out)?;
 
     field(out, "action", [action(incident)].into_iter().chain(collateral(incident)))?;
@@ -39,11 +39,23 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
         host.map(|change| format!("host {change} of all cores")),
     ];
     field(out, "CPU", figures.into_iter().flatten().chain(cpu_chart(&cpu.cpu_history)))?;
+    if !thread.judgement.stack.is_empty() {
+        writeln!(out)?;
+    }
+    stack(out, &thread.judgement)?;
     writeln!(
         out,
         "\nFingerprint {}: `--ignore` takes it, to never act on this.",
         Escaped(&incident.fingerprint)
     )
+}
+
+/// The workers of one service read alike.
+fn callers(incident: &Incident) -> impl Iterator<Item = String> {
+    incident.callers.chunk_by(|a, b| a.summary == b.summary).map(|alike| match alike.len() {
+        1 => alike[0].summary.clone(),
+        count => format!("{} ({count} such processes)", alike[0].summary),
+    })
 }
 
 fn lateness(call: &OverdueCall) -> String {
@@ -77,8 +89,11 @@ fn action(incident: &Incident) -> String {
 
 /// What else ends with the process.
 fn collateral(incident: &Incident) -> Vec<String> {
-    let verb = if incident.outcome == Outcome::Ended { "went" } else { "would go" };
+    let verb = if incident.has_ended_process() { "went" } else { "would go" };
     let mut lines = Vec::new();
+    if !incident.has_ended_process() && incident.outcome != Outcome::StillLooping {
+        return lines;
+    }
     if incident.other_threads > 0 {
         let threads = words::count(incident.other_threads as usize, "other thread", "other threads");
         lines.push(format!("{threads} {verb} with the process"));

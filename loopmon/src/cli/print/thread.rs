@@ -15,17 +15,22 @@ pub fn thread(out: &mut impl Write, thread: &ThreadReport) -> io::Result<()> {
     let cpu = thread.cpu_percent.map(|percent| format!(", {percent:.0}% CPU")).unwrap_or_default();
     let (tid, name) = (thread.tid, Escaped(&thread.name));
     writeln!(out, "{STRONG}thread {tid} ({name}){STRONG:#}: {colour}{verdict}{colour:#}{cpu}")?;
-    grounds(out, &thread.judgement)
+    grounds(out, &thread.judgement)?;
+    stack(out, &thread.judgement)
 }
 
 pub fn grounds(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> {
     field(out, "loop", judgement.place.iter().map(words::frame))?;
+    field(out, "progress", words::progress(judgement))?;
     field(out, "reason", [&judgement.reason])?;
     field(out, "waits", judgement.chain.iter().flat_map(words::chain))?;
     field(out, "variables", judgement.variables.iter().map(words::variable))?;
     field(out, "unless", &judgement.unless)?;
-    field(out, "progress", judgement.eta_seconds.map(words::time_to_finish))?;
-    field(out, "stack", judgement.stack.iter().map(words::frame))?;
+    field(out, "statement", &judgement.statement)
+}
+
+pub fn stack(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> {
+    field(out, "stack", super::stack::lines(&judgement.stack, judgement.place.as_ref()))?;
     field(out, "hint", &judgement.hint)
 }
 

@@ -1,7 +1,8 @@
 //! The phrases that several views share. They are not escaped yet.
 
 use crate::model::{
-    Chain, Frame, IncidentKind, Link, Number, Outcome, OverdueCall, Pattern, Variable, Verdict,
+    Chain, Frame, IncidentKind, Judgement, Link, Measure, Number, Outcome, OverdueCall, Pattern, Variable,
+    Verdict,
 };
 
 const SHOWN_VALUES: usize = 6;
@@ -112,6 +113,7 @@ pub fn variable(variable: &Variable) -> String {
     let by = step.as_ref().map(|step| format!(" by {}", step.trim_start_matches('-'))).unwrap_or_default();
     let series = if shown.is_empty() { String::new() } else { format!(": {values}, …") };
     let behaviour = match variable.pattern {
+        Pattern::Constant if variable.measure == Some(Measure::Length) => format!("stays at length {first}"),
         Pattern::Constant => format!("stays at {first}"),
         Pattern::Cycle if period > shown.len() => format!("cycles through {period} values{series}"),
         Pattern::Cycle => format!("cycles through {values}"),
@@ -124,7 +126,26 @@ pub fn variable(variable: &Variable) -> String {
     };
     let condition = variable.condition.as_ref().map(|condition| format!(" (loops while {condition})"));
     let bound = variable.compared_with.as_ref().map(|bound| format!(" (compared with {bound})"));
-    format!("{} {behaviour}{}", variable.name, condition.or(bound).unwrap_or_default())
+    let name = match variable.measure {
+        Some(Measure::Length) if variable.pattern != Pattern::Constant => {
+            format!("the length of {}", variable.name)
+        }
+        Some(Measure::Position) => format!("the position in {}", variable.name),
+        Some(Measure::Bits) => format!("the number of bits in {}", variable.name),
+        _ => variable.name.clone(),
+    };
+    format!("{name} {behaviour}{}", condition.or(bound).unwrap_or_default())
+}
+
+/// "advancing: it is 62% through `src`, with about 40 s to go". A loop's own reason says it all.
+pub fn progress(judgement: &Judgement) -> Option<String> {
+    let eta = judgement.eta_seconds.map(time_to_finish);
+    let Some((progress, reason)) = judgement.progress.zip(judgement.progress_reason.as_ref()) else {
+        return eta;
+    };
+    let eta = eta.map(|eta| format!(", with {eta}")).unwrap_or_default();
+    (!judgement.verdict.is_loop() || *reason != judgement.reason)
+        .then(|| format!("{progress}: {reason}{eta}"))
 }
 
 pub fn time_to_finish(seconds: f64) -> String {

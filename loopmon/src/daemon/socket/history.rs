@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::peer::Right;
 use crate::model::Incident;
 use crate::store::Reader;
 
@@ -23,14 +24,15 @@ pub struct History {
     pub undecodable: Vec<u64>,
 }
 
-pub fn incidents(store: &Reader, since: SystemTime) -> Result<Pieces> {
+pub fn incidents(store: &Reader, since: SystemTime, right: Right) -> Result<Pieces> {
     let (mut undecodable, mut items) = (Vec::new(), Items::default());
     let rows = store.incidents(since)?.map(Some).chain([None]).map(move |row| {
         let Some(stored) = row.transpose()? else {
             return Ok(format!(r#"],"undecodable":{}}}"#, serde_json::to_string(&undecodable)?));
         };
         match stored.decode() {
-            Ok(incident) => items.next(&incident),
+            Ok(incident) if right == Right::Change => items.next(&incident),
+            Ok(incident) => items.next(&right.view(serde_json::to_value(incident)?)),
             Err(_) => {
                 undecodable.push(stored.id);
                 Ok(String::new())
@@ -40,8 +42,12 @@ pub fn incidents(store: &Reader, since: SystemTime) -> Result<Pieces> {
     Ok(answer(once(Ok(r#"{"incidents":["#.into())).chain(rows)))
 }
 
-pub fn incident(store: &Reader, id: u64) -> Result<Pieces> {
+pub fn incident(store: &Reader, id: u64, right: Right) -> Result<Pieces> {
     let Some((incident, evidence)) = store.incident(id)? else { return Ok(answer(once(Ok("null".into())))) };
+    if right != Right::Change {
+        let evidence: serde_json::Value = serde_json::from_str(evidence.as_deref().unwrap_or("null"))?;
+        return Ok(answer(once(Ok(right.view(serde_json::json!([incident, evidence])).to_string()))));
+    }
     let pieces =
         [format!("[{},", serde_json::to_string(&incident)?), evidence.unwrap_or("null".into()), "]".into()];
     Ok(answer(pieces.into_iter().map(Ok)))

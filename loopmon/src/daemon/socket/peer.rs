@@ -20,6 +20,13 @@ pub enum Right {
     Change,
 }
 
+impl Right {
+    /// What a client with this right may see of an answer.
+    pub fn view(self, answer: serde_json::Value) -> serde_json::Value {
+        if self == Self::Change { answer } else { crate::daemon::redact::redacted(answer) }
+    }
+}
+
 /// The group that may read, if there is one.
 #[derive(Clone)]
 pub struct Readers {

@@ -87,20 +87,22 @@ impl Service {
                 right == Right::Change || request.only_reads(),
                 "permission denied: only root may change things; use sudo"
             );
-            self.answer(request).await
+            self.answer(request, right).await
         };
         let answer = answer.await;
         send(client, answer).await;
     }
 
-    async fn answer(self, request: Request) -> Result<Pieces> {
+    async fn answer(self, request: Request, right: Right) -> Result<Pieces> {
         let Self { remote, store } = self;
         Ok(whole(Ok(match request {
-            Request::Status => json!(remote.status().await?.0),
+            Request::Status => right.view(json!(remote.status().await?.0)),
             Request::Incidents { since } => {
-                return spawn_blocking(move || history::incidents(&store, since)).await?;
+                return spawn_blocking(move || history::incidents(&store, since, right)).await?;
             }
-            Request::Incident(id) => return spawn_blocking(move || history::incident(&store, id)).await?,
+            Request::Incident(id) => {
+                return spawn_blocking(move || history::incident(&store, id, right)).await?;
+            }
             Request::Statistics => return spawn_blocking(move || history::statistics(&store)).await?,
             Request::Attach(spec) => spawn_blocking(move || attach(&remote, *spec)).await??,
             Request::Detach(id) => json!(remote.detach(id).await??),

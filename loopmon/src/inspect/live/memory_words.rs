@@ -69,9 +69,8 @@ impl Neighbourhood {
             let is_state = state.is_some_and(|state| address.abs_diff(state) < PAGE);
             if !is_known && !is_state && !on_stack.contains(&address) && memory.is_resident(address) {
                 objects.insert(address, Region { depth, copies: Vec::new() });
-                let object = (depth < DEEPEST)
-                    .then(|| memory.read_resident(address, OBJECT_BYTES / 2))
-                    .unwrap_or_default();
+                let object =
+                    memory.read_resident(address, if depth < DEEPEST { OBJECT_BYTES / 2 } else { 0 });
                 waiting.extend(targets(&object, subject).map(|address| (address, depth + 1)));
             }
         }

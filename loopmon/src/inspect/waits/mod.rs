@@ -63,15 +63,21 @@ pub fn chains_to(goal: Thread) -> Vec<Chain> {
         }
         chains.extend(found);
     }
-    // Whoever started a service waits on its output or its exit, and matters less than a client.
-    let is_by_owner = |chain: &Chain| {
-        chain.links.iter().any(|link| [Some(Link::PIPE), Some(Link::EXIT)].contains(&link.through.as_deref()))
-    };
-    chains.sort_by_key(|chain| {
-        (is_by_owner(chain), std::cmp::Reverse(chain.links.len()), chain.summary.clone())
-    });
-    chains.dedup_by(|a, b| a.summary == b.summary && a.links[0].pid == b.links[0].pid);
+    let mut chains = real_callers(chains);
     chains.truncate(MOST_CALLERS);
+    chains
+}
+
+/// Each process once, by its surest chain.
+fn real_callers(mut chains: Vec<Chain>) -> Vec<Chain> {
+    // Whoever started a service waits on its output or its exit, and is no client of it.
+    let is_by_owner = |link: &Link| [Some(Link::PIPE), Some(Link::EXIT)].contains(&link.through.as_deref());
+    // A process with many threads may be waiting for anything, so one guess upon another is worth nothing.
+    let is_wild = |chain: &Chain| chain.links.iter().filter(|link| link.is_guess).count() > 1;
+    chains.retain(|chain| !chain.links.iter().any(is_by_owner) && !is_wild(chain));
+    chains.sort_by_key(|chain| (chain.links[0].pid, chain.is_guess(), chain.links.len()));
+    chains.dedup_by_key(|chain| chain.links[0].pid);
+    chains.sort_by_key(|chain| (std::cmp::Reverse(chain.links.len()), chain.summary.clone()));
     chains
 }
 
