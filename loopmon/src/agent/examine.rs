@@ -157,7 +157,7 @@ impl<'a> Examiner<'a> {
                 Some(own) => (own.frames, !own.is_whole),
                 None => (stack.named(&self.modules, self.symbols), false),
             };
-        evidence.thread_name = language.thread_name(thread).or_else(|| calls.as_ref()?.thread_name());
+        evidence.thread_name = calls.as_ref().and_then(ThreadReader::thread_name);
         evidence.statement = self.captures.then(|| language.statement(thread)).flatten();
         if let Activity::Waiting(_) = evidence.activity {
             evidence.chain = inspect::chain_from(thread);

@@ -72,9 +72,7 @@ pub fn chains_to(goal: Thread) -> Vec<Chain> {
 fn real_callers(mut chains: Vec<Chain>) -> Vec<Chain> {
     // Whoever started a service waits on its output or its exit, and is no client of it.
     let is_by_owner = |link: &Link| [Some(Link::PIPE), Some(Link::EXIT)].contains(&link.through.as_deref());
-    // A process with many threads may be waiting for anything, so one guess upon another is worth nothing.
-    let is_wild = |chain: &Chain| chain.links.iter().filter(|link| link.is_guess).count() > 1;
-    chains.retain(|chain| !chain.links.iter().any(is_by_owner) && !is_wild(chain));
+    chains.retain(|chain| !chain.links.iter().any(is_by_owner));
     chains.sort_by_key(|chain| (chain.links[0].pid, chain.is_guess(), chain.links.len()));
     chains.dedup_by_key(|chain| chain.links[0].pid);
     chains.sort_by_key(|chain| (std::cmp::Reverse(chain.links.len()), chain.summary.clone()));
