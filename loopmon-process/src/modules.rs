@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use loopmon_symbols::{CodeMapping, FileOffset, Module};
+use loopmon_symbols::{CodeMapping, FileOffset, Module, open_in_root};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::{Mode, fstat};
@@ -33,6 +33,19 @@ impl ModuleId {
 }
 
 impl Thread<'_> {
+    /// A file that it maps, as code or not.
+    pub fn open_mapped(&self, mapping: &Mapping) -> io::Result<Module> {
+        let root = self.process.open_with(self.path("root"), OFlag::O_PATH)?;
+        Ok(Module { file: open_mapped(*self, &root, mapping)?, path: mapping.name.clone(), root: None })
+    }
+
+    /// A file in the folder of one that it maps, if its user owns that or anyone may read it.
+    pub fn open_beside(&self, mapping: &Mapping, name: &str) -> Option<Module> {
+        let path = mapping.name.parent().filter(|_| mapping.inode != 0 && !name.contains('/'))?.join(name);
+        let root = self.process.open_with(self.path("root"), OFlag::O_PATH).ok()?;
+        Some(Module { file: open_in_root(root, &path, self.status().ok()?.euid)?, path, root: None })
+    }
+
     /// Whether this file is its program.
     pub fn runs(&self, module: &Module) -> bool {
         let inode = |file: &File| file.metadata().ok().map(|status| (status.dev(), status.ino()));

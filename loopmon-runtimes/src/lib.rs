@@ -13,6 +13,7 @@ mod sample;
 mod scripting;
 mod value;
 
+mod dotnet;
 mod java;
 mod node;
 mod php;
@@ -20,6 +21,7 @@ mod postgres;
 mod python;
 mod ruby;
 
+pub use dotnet::coreclr;
 pub use java::java_threads;
 pub use linker::Linker;
 pub use memory::{Memory, Page, Pages, Record};
@@ -37,6 +39,7 @@ const READERS: &[Find] = &[
     postgres::find,
     java::find,
     ruby::find,
+    dotnet::find,
 ];
 
 /// `None` unless the process runs a known version of a known runtime.

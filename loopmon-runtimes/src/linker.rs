@@ -33,7 +33,8 @@ impl<'a> Linker<'a> {
 
     /// The program itself, and those libraries.
     pub fn program_and(&self, names: &[&str]) -> Vec<&Arc<Module>> {
-        let programs = self.modules.files().into_iter().filter(|module| !file_name(module).contains(".so"));
+        let is_library = |name: &str| name.contains(".so") || name.contains(".dll");
+        let programs = self.modules.files().into_iter().filter(|module| !is_library(&file_name(module)));
         programs.chain(self.libraries(names)).collect()
     }
 

@@ -1,4 +1,4 @@
-//! Reads untrusted ELF files and perf maps for loopmon, in a confined child.
+//! Reads untrusted ELF files, perf maps and portable PDBs for loopmon, in a confined child.
 //!
 //! Any user can make root's agent meet a file of their own, so [`Symbols`] parses nothing itself.
 //! `client` runs in the agent and lends descriptors; every other module runs in the reader process.

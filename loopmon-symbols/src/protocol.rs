@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileOffset, Storage};
+use crate::{FileOffset, PdbMethod, Storage};
 
 /// `main` calls [`serve`](crate::serve) when this is its first argument.
 pub const READER_MODE: &str = "__symbols";
@@ -30,6 +30,10 @@ pub(crate) enum Request {
     /// The module is a perf map.
     LocateGenerated {
         addresses: Vec<u64>,
+    },
+    /// The module is a portable PDB, or an assembly with one in it.
+    MethodSource {
+        method: PdbMethod,
     },
     NameVariable {
         storage: Storage,

@@ -135,6 +135,8 @@ pub struct StackFrame {
     pub sp: u64,
     /// The caller's stack pointer before its call, where the frame could be unwound.
     pub cfa: Option<u64>,
+    /// What the frame pointer's register holds in this frame, where that is known.
+    pub frame_pointer: Option<u64>,
     /// The way here from the innermost frame took a guess: frame pointers, or a scan. Otherwise
     /// everything in this frame is exact.
     pub guessed: bool,
@@ -160,3 +162,21 @@ pub struct VariableName {
 
 /// The most frames that [`Symbols::unwind`](crate::Symbols::unwind) returns.
 pub const MAX_FRAMES: usize = 4096;
+
+/// A .NET method in a portable PDB.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PdbMethod {
+    /// The offset and length of the PDB, if the file is an assembly that has it embedded.
+    pub embedded: Option<(FileOffset, u32)>,
+    /// What the assembly's CodeView record says that its PDB must have.
+    pub id: [u8; 16],
+    /// In the assembly's table of methods.
+    pub row: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MethodSource {
+    pub file: String,
+    /// Where each statement starts in the method's IL, in order, and its line if that is in `file`.
+    pub lines: Vec<(u32, Option<u32>)>,
+}

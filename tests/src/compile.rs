@@ -58,6 +58,10 @@ impl Fixture {
     fn build_for(&self, arch: Option<&str>) -> PathBuf {
         let mut hasher = DefaultHasher::new();
         (self, fs::read(&self.source).ok(), arch, *SOURCES).hash(&mut hasher);
+        if self.source.extension().is_some_and(|extension| extension == "cs") {
+            // The path chooses the version of .NET, and the result is tied to it.
+            env::var_os("PATH").hash(&mut hasher);
+        }
         let folder = cache().join(format!("{:016x}", hasher.finish()));
         create_folder(&folder);
         let output = folder.join(self.source.file_stem().unwrap());
@@ -110,6 +114,9 @@ impl Fixture {
                 .args(&self.flags)
                 .arg("-o")
                 .args([output, &self.source])),
+            Some("cs") => run(Command::new(workspace().join("tests/fixtures/runtimes/dotnet/build"))
+                .args([&self.source, output])
+                .args(&self.flags)),
             _ => panic!("no compiler for {}", self.source.display()),
         }
     }

@@ -1,8 +1,12 @@
 //! Builds loopmon and runs every test of the workspace, as root.
 
+use std::process::Command;
+
 use anyhow::Result;
 
 use crate::shell::{self, Build};
+
+const DOTNET_TESTS: &str = "dotnet::";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,5 +21,19 @@ pub fn run(options: &Options) -> Result<()> {
     test.args(["test", "--locked", "--no-fail-fast"]).env("LOOPMON_BIN", binary);
     // Only the test binaries run as root, so the target folder stays the user's. This JSON is TOML too.
     let runner = serde_json::to_string(&shell::as_root()?)?;
-    shell::run(test.arg(format!("--config=target.'cfg(all())'.runner={runner}")).args(&options.arguments))
+    test.arg(format!("--config=target.'cfg(all())'.runner={runner}")).args(&options.arguments);
+    if has_dotnet() {
+        return shell::run(&mut test);
+    }
+    let is_separated = options.arguments.iter().any(|argument| argument == "--");
+    let result = shell::run(test.args((!is_separated).then_some("--")).args(["--skip", DOTNET_TESTS]));
+    eprintln!(
+        "skipped: the tests in `{DOTNET_TESTS}`, since there is no .NET SDK on the path. \
+         scripts/setup installs one if it finds micromamba"
+    );
+    result
+}
+
+fn has_dotnet() -> bool {
+    Command::new("dotnet").arg("--list-sdks").output().is_ok_and(|output| !output.stdout.is_empty())
 }

@@ -6,6 +6,7 @@ mod harness;
 mod subject;
 mod values;
 
+mod dotnet;
 mod java;
 mod node;
 mod php;

@@ -17,7 +17,8 @@ use self::pool::Pool;
 pub use self::target_file::open_in_root;
 use crate::protocol::{Mapping, Request};
 use crate::{
-    Error, FileOffset, Location, MAX_FRAMES, Place, StackFrame, StackSample, Storage, Survey, VariableName,
+    Error, FileOffset, Location, MAX_FRAMES, MethodSource, PdbMethod, Place, StackFrame, StackSample,
+    Storage, Survey, VariableName,
 };
 
 /// Answers questions about ELF files. Calls block, and take turns on one reader process, which starts
@@ -68,6 +69,11 @@ impl Symbols {
         let mut places: Vec<Option<Place>> = self.ask(request, &[map], None)?;
         places.resize(addresses.len(), None);
         Ok(places)
+    }
+
+    /// `file` holds a portable PDB in place of an ELF file. `None` if that is not the method's, or lacks its lines.
+    pub fn method_source(&self, file: &Module, method: PdbMethod) -> Result<Option<MethodSource>, Error> {
+        self.ask(Request::MethodSource { method }, &[file], None)
     }
 
     /// From DWARF, or for static data from the symbol table.

@@ -1,7 +1,6 @@
 //! A mapped ELF file: its segments, its sections and its identity.
 
 use std::borrow::Cow;
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 
@@ -33,14 +32,7 @@ struct Segment {
 impl Elf {
     /// The mapping lasts as long as the reader, which is seconds, so that tables can borrow from it freely.
     pub fn map(fd: &OwnedFd, size: u64) -> Result<Self, String> {
-        // SAFETY: the file's owner can change it under us. At worst that gives a wrong answer about
-        // their file, or kills this confined process, which the agent expects.
-        let mapping = match unsafe { memmap2::MmapOptions::new().len(size as usize).map_copy_read_only(fd) } {
-            Ok(mapping) => mapping,
-            // Earlier files may have used up the address space. The agent tries again with a new reader.
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => crate::agent::exit(libc::ENOMEM),
-            Err(error) => return Err(format!("it cannot be mapped: {error}")),
-        };
+        let mapping = super::map(fd, size)?;
         if !mapping.starts_with(b"\x7fELF") {
             return Err("it is not an ELF file".into());
         }

@@ -72,6 +72,9 @@ fn answer(agent: &Agent, cache: &mut Cache) {
             let map = agent.borrow(0, Wanted::Module).ok_or_else(|| "it is not a regular file".to_owned());
             agent.answer(map.and_then(|(id, file)| perf_map::places(&file, id.size, &addresses)));
         }
+        Request::MethodSource { method } => agent.answer(
+            cache.pdb(method.embedded).map(|pdb| pdb.and_then(|pdb| pdb.method(method.id, method.row))),
+        ),
         Request::NameVariable { storage } => {
             agent.answer(cache.get(0).map(|file| variables::name(&file, storage)));
         }

@@ -141,8 +141,11 @@ fn a_leaf_is_unwound_by_its_link_register_and_by_a_guess_when_that_is_not_known(
     };
 
     let running = unwind(Some([&[0; 29][..], &[SP, link, SP]].concat()));
-    assert_eq!(running[0], StackFrame { pc, sp: SP, cfa: Some(SP), guessed: false });
-    assert_eq!(running[1], StackFrame { pc: link, sp: SP, cfa: Some(SP + 32), guessed: false });
+    assert_eq!(running[0], StackFrame { pc, sp: SP, cfa: Some(SP), frame_pointer: Some(SP), guessed: false });
+    assert_eq!(
+        running[1],
+        StackFrame { pc: link, sp: SP, cfa: Some(SP + 32), frame_pointer: Some(SP), guessed: false }
+    );
     assert_eq!((running[2].pc, running[2].guessed), (outer, false));
 
     let asleep = unwind(None);

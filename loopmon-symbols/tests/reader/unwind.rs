@@ -158,6 +158,7 @@ fn generated_code_is_crossed_by_frame_pointers_up_to_the_limit() {
     let sample = StackSample { pc: 0x5000, sp, registers: Some(vec![sp; 16]), stack };
     let frames = Symbols::default().unwind(&[], &sample).unwrap();
     assert_eq!(frames.len(), MAX_FRAMES);
-    assert_eq!(frames[0], StackFrame { pc: 0x5000, sp, cfa: None, guessed: false });
-    assert_eq!(frames[1], StackFrame { pc: 0x5001, sp: sp + 16, cfa: Some(sp + 32), guessed: true });
+    assert_eq!(frames[0], StackFrame { pc: 0x5000, sp, cfa: None, frame_pointer: Some(sp), guessed: false });
+    let (cfa, frame_pointer) = (Some(sp + 32), Some(sp + 16));
+    assert_eq!(frames[1], StackFrame { pc: 0x5001, sp: sp + 16, cfa, frame_pointer, guessed: true });
 }

@@ -110,6 +110,7 @@ mod tests {
             pc,
             sp: SP,
             cfa: end.map(|end| SP + end),
+            frame_pointer: None,
             guessed,
         };
         // Dead memory is full of the return address.

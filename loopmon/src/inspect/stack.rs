@@ -117,7 +117,13 @@ impl Stack {
         let code: Vec<_> = modules.code.iter().cloned().chain(modules.maps.vdso()).collect();
         let mut frames = symbols.unwind(&code, &sample).unwrap_or_default();
         if frames.is_empty() {
-            frames.push(StackFrame { pc: sample.pc, sp: sample.sp, cfa: None, guessed: false });
+            frames.push(StackFrame {
+                pc: sample.pc,
+                sp: sample.sp,
+                cfa: None,
+                frame_pointer: None,
+                guessed: false,
+            });
         }
         Self { sample, frames, paused, finished_call: None }
     }

@@ -20,7 +20,8 @@ pub(super) fn unwind(code: &mut Code<'_>, sample: &StackSample) -> Vec<StackFram
         let step = rules::step(site.as_ref(), &frame, &stack);
         let is_exact = step.is_some();
         let step = step.unwrap_or_else(|| guess::step(code, &frame, &stack));
-        frames.push(StackFrame { pc: frame.pc, sp: frame.sp, cfa: step.cfa, guessed });
+        let frame_pointer = frame.registers[frame::FP];
+        frames.push(StackFrame { pc: frame.pc, sp: frame.sp, cfa: step.cfa, frame_pointer, guessed });
         guessed |= !is_exact;
         // Stacks grow down, though a function that was interrupted may have taken none yet. Only a signal
         // handler, which may have a stack of its own, breaks the order.

@@ -4,7 +4,7 @@ mod frame;
 mod guess;
 mod rules;
 
-use self::frame::{Frame, Step};
+use self::frame::{Frame, RBP, Step};
 use super::code::Code;
 use super::stack::Stack;
 use crate::{MAX_FRAMES, StackFrame, StackSample};
@@ -21,7 +21,13 @@ pub(super) fn unwind(code: &mut Code<'_>, sample: &StackSample) -> Vec<StackFram
         let step = step.unwrap_or_else(|| guess::step(code, site.as_ref(), &frame, &stack));
         // A frame that is not marked as guessed must hold nothing that was.
         let cfa = step.cfa.filter(|_| is_exact || guessed);
-        frames.push(StackFrame { pc: frame.pc, sp: frame.sp, cfa, guessed });
+        frames.push(StackFrame {
+            pc: frame.pc,
+            sp: frame.sp,
+            cfa,
+            frame_pointer: frame.registers[RBP],
+            guessed,
+        });
         guessed |= !is_exact;
         next = caller_of(&frame, step);
     }
