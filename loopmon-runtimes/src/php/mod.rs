@@ -15,8 +15,8 @@ use self::function::Function;
 use self::layout::{Layout, array, frame, generator};
 use self::threads::Globals;
 use crate::code::Code;
-use crate::scripting::jit::Jit;
-use crate::{Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Still, Variable};
+use crate::scripting::{jit::Jit, text};
+use crate::{Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Still, Value, Variable};
 
 const EVALUATOR: &str = "execute_ex";
 /// In `zend_module_entry`.
@@ -91,6 +91,10 @@ impl Reader for Php {
 
     fn variables(&self, call: &Call, memory: &Memory) -> Vec<Variable> {
         self.locals(call, memory).unwrap_or_default()
+    }
+
+    fn text(&self, value: &Value, memory: &Memory) -> Option<String> {
+        text::of(value, &|array| self.items(array, memory))
     }
 
     fn regex(&self, calls: &Calls, still: &Still, _: &[Frame], memory: &Memory) -> Option<RegexMatch> {

@@ -8,6 +8,7 @@ use super::Php;
 use super::function::{Function, OP_BYTES, class_name, read_name};
 use super::layout::{array, class, frame, object, string, zval};
 use super::position::MOST_OPS_IN_PAUSE;
+use crate::scripting::text::Items;
 use crate::scripting::{self, MOST_FIELDS, MOST_LOCALS};
 use crate::{Call, Kind, Memory, Value, Variable};
 
@@ -76,7 +77,7 @@ impl Php {
             zval::DOUBLE => Value::new("float", 0, Kind::Number(Number::Float(f64::from_bits(bits)))),
             zval::STRING => {
                 let length = memory.word(bits, string::LENGTH)?;
-                Value::new("string", bits, scripting::text(bits + string::DATA, length, memory))
+                Value::new("string", bits, scripting::string(bits + string::DATA, length, memory))
             }
             zval::ARRAY => Value::new("array", bits, Kind::Collection { length: count(bits, memory)? }),
             zval::OBJECT => {
@@ -89,6 +90,30 @@ impl Php {
                 None => Value::new("resource", 0, Kind::Object),
             },
             _ => return None,
+        })
+    }
+
+    /// A list's keys are left out.
+    pub(super) fn items(&self, container: &Value, memory: &Memory) -> Option<Items> {
+        const NUMERIC_KEY: u64 = 16;
+        let table = Some(container.address).filter(|_| container.class == "array")?;
+        let is_packed = memory.get::<u32>(table, array::FLAGS)? & array::IS_PACKED != 0;
+        let (data, used) = (memory.word(table, array::BUCKETS)?, memory.get::<u32>(table, array::USED)?);
+        let stride = if is_packed && self.layout.minor >= 2 { zval::BYTES } else { array::BUCKET_BYTES };
+        let is_list = is_packed && Some(used.into()) == count(table, memory);
+        let item = |index: u64| {
+            let at = data.wrapping_add(index * stride);
+            let item = self.value(Zval::at(at, memory)?, memory)?;
+            let (bits, kind) = match memory.pointer(at, array::KEY) {
+                _ if is_packed => (index, zval::LONG),
+                Some(name) => (name, zval::STRING),
+                None => (memory.word(at, NUMERIC_KEY)?, zval::LONG),
+            };
+            Some((self.value(Zval { bits, kind, extra: 0 }, memory).filter(|_| !is_list), Some(item)))
+        };
+        Some(Items {
+            brackets: ['[', ']'],
+            first: (0..u64::from(used).min(MOST_FIELDS)).filter_map(item).collect(),
         })
     }
 

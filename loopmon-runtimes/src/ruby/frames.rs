@@ -13,6 +13,9 @@ const DEFINITION: u64 = 16;
 const OWNER: u64 = 32;
 const ORIGINAL_NAME: u64 = 32;
 
+/// Reading a call's code takes several pages of a pause's budget. Outer calls are neither half pushed nor out of date.
+const CHECKED_CALLS: usize = 16;
+
 impl Ruby {
     /// `None` unless it comes to the outermost call.
     pub(super) fn walk(&self, thread: u64, still: &Still, heap: Heap, list: &mut Vec<Call>) -> Option<()> {
@@ -25,7 +28,7 @@ impl Ruby {
                 stack.checked_add(words.checked_mul(8)?).filter(|top| (stack..=*top).contains(&innermost))?;
             for address in (innermost..top).step_by(self.layout.frame_bytes as usize) {
                 let is_innermost = list.is_empty() && address == innermost;
-                match self.call_at(address, heap) {
+                match self.call_at(address, list.len() < CHECKED_CALLS, heap) {
                     Some(Some(_)) if list.len() == MOST_CALLS => return None,
                     Some(Some(call)) if is_innermost && is_generated => {
                         list.push(self.in_generated_code(call, heap))
@@ -43,29 +46,30 @@ impl Ruby {
     }
 
     /// `Some(None)` for a frame that a backtrace leaves out.
-    fn call_at(&self, address: u64, heap: Heap) -> Option<Option<Call>> {
+    fn call_at(&self, address: u64, checks_code: bool, heap: Heap) -> Option<Option<Call>> {
         let memory = heap.memory;
         let ep = memory.pointer(address, frame::EP)?;
+        let call = |code| Call { code, position: None, frame: address, cursor: None };
         match memory.word(ep, 0)? & frame::MAGIC_MASK {
             frame::DUMMY | frame::IFUNC => Some(None),
             frame::CFUNC => {
-                let code = memory
-                    .word(ep.checked_sub(16)?, 0)
-                    .filter(|&entry| heap.is_imemo(entry, imemo::METHOD_ENTRY));
-                Some(Some(Call { code: code?, position: None, frame: address, cursor: None }))
+                let entry = memory.word(ep.checked_sub(16)?, 0)?;
+                (!checks_code || heap.is_imemo(entry, imemo::METHOD_ENTRY)).then_some(Some(call(entry)))
             }
             frame::METHOD | frame::BLOCK | frame::CLASS | frame::TOP | frame::EVAL | frame::RESCUE => {
                 let (code, pc) = (memory.word(address, frame::ISEQ)?, memory.word(address, frame::PC)?);
-                let addresses = Iseq::at(code, heap)?.addresses();
-                // YJIT pushes a frame without a `pc`.
-                let position = (addresses.start..=addresses.end).contains(&pc).then(|| pc.saturating_sub(1));
+                if checks_code {
+                    let iseq = Iseq::at(code, heap)?;
+                    if iseq.is_builtin() {
+                        return Some(Some(call(code)));
+                    }
+                    // YJIT pushes a frame without a `pc`.
+                    if !(iseq.addresses().start..=iseq.addresses().end).contains(&pc) {
+                        return self.jit.is_on().then_some(Some(call(code)));
+                    }
+                }
                 let cursor = (!self.jit.is_on()).then_some(address + frame::PC);
-                (position.is_some() || self.jit.is_on()).then_some(Some(Call {
-                    code,
-                    position,
-                    frame: address,
-                    cursor,
-                }))
+                Some(Some(Call { position: pc.checked_sub(1), cursor, ..call(code) }))
             }
             _ => None,
         }

@@ -89,6 +89,16 @@ impl Heap<'_> {
         self.hash_table(value).map_or(Some(in_place), |table| self.memory.word(table, 16))
     }
 
+    /// Its first keys and values. A small hash has them in an `ar_table`, which from 3.3 follows it and a hint.
+    pub fn hash_entries(self, value: u64) -> Option<Vec<[u64; 2]>> {
+        if let Some(table) = self.hash_table(value) {
+            return self.table(table);
+        }
+        let used = self.flags(value, types::HASH)? >> 20 & 0xf;
+        let pairs = if self.layout.version >= (3, 3) { value + 32 } else { self.memory.word(value, 16)? };
+        (0..used).map(|index| self.memory.get(pairs, 16 * index)).collect()
+    }
+
     /// The first keys and values of an `st_table`.
     pub fn table(self, table: u64) -> Option<Vec<[u64; 2]>> {
         const DELETED: u64 = u64::MAX;

@@ -23,7 +23,7 @@ use self::layout::Layout;
 use self::roots::Roots;
 use crate::code::Code;
 use crate::scripting::{self, jit::Jit};
-use crate::{Call, Calls, Linker, Memory, Reader, RegexMatch, Still, Variable};
+use crate::{Call, Calls, Linker, Memory, Reader, RegexMatch, Still, Value, Variable};
 
 struct Ruby {
     module: String,
@@ -134,6 +134,10 @@ impl Reader for Ruby {
         iterations
             .map(|value| Variable { name: scripting::name_of(value.address, variables), value })
             .collect()
+    }
+
+    fn text(&self, value: &Value, memory: &Memory) -> Option<String> {
+        scripting::text::of(value, &|container| self.items(container.address, self.heap(memory)))
     }
 
     fn regex(&self, calls: &Calls, _: &Still, native: &[Frame], memory: &Memory) -> Option<RegexMatch> {

@@ -35,7 +35,7 @@ impl Ruby {
             addresses.step_by(8).take(MOST_OPERANDS as usize).map_while(|at| memory.word(at, 0)).collect();
         let regexp = operands.iter().position(|&operand| heap.flags(operand, types::REGEXP).is_some())?;
         let source = heap.string(memory.word(operands[regexp], SOURCE)?)?;
-        let Kind::Text { start, .. } = scripting::text(source.data, source.length, memory) else {
+        let Kind::Text { start, .. } = scripting::string(source.data, source.length, memory) else {
             return None;
         };
         let mut neighbours = operands[regexp.saturating_sub(1)..].iter().take(3);

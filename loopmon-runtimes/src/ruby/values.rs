@@ -8,7 +8,8 @@ use super::Ruby;
 use super::heap::{Heap, Span, fixnum};
 use super::iseq::Iseq;
 use super::layout::{frame, types};
-use crate::scripting::{self, MOST_LOCALS};
+use crate::scripting::text::Items;
+use crate::scripting::{self, MOST_FIELDS, MOST_LOCALS};
 use crate::{Call, Kind, Value, Variable};
 
 const FALSE: u64 = 0;
@@ -69,6 +70,22 @@ impl Ruby {
         Some(self.instance_variables(object, heap)?.into_iter().filter_map(variable).collect())
     }
 
+    pub(super) fn items(&self, container: u64, heap: Heap) -> Option<Items> {
+        if heap.array(container).is_some() {
+            let items = (0..MOST_FIELDS).map_while(|index| heap.item(container, index));
+            return Some(Items {
+                brackets: ['[', ']'],
+                first: items.map(|item| (None, self.value(item, heap))).collect(),
+            });
+        }
+        // A deleted entry's key is no value.
+        let entry = |[key, item]: [u64; 2]| Some((Some(self.value(key, heap)?), self.value(item, heap)));
+        Some(Items {
+            brackets: ['{', '}'],
+            first: heap.hash_entries(container)?.into_iter().filter_map(entry).collect(),
+        })
+    }
+
     pub(super) fn range(&self, value: u64, heap: Heap) -> Option<[u64; 3]> {
         heap.range(value).filter(|_| self.class_of(value, heap) == Some(self.range_class))
     }
@@ -77,7 +94,7 @@ impl Ruby {
     pub(super) fn value(&self, held: u64, heap: Heap) -> Option<Value> {
         let memory = heap.memory;
         let Some((own_type, flags)) = heap.header(held) else { return self.immediate(held, heap) };
-        let text = |Span { data, length }| scripting::text(data, length, memory);
+        let text = |Span { data, length }| scripting::string(data, length, memory);
         let (class, kind) = match own_type {
             types::FLOAT => return Some(float(memory.get(held, 16)?)),
             types::BIGNUM => return Some(Value::new("Integer", held, bignum(held, flags, heap)?)),

@@ -2,6 +2,7 @@
 
 pub mod jit;
 pub mod statics;
+pub mod text;
 
 use std::collections::HashSet;
 
@@ -20,7 +21,7 @@ pub fn is_thread(pthread: u64, tid: i32, memory: &Memory) -> bool {
 }
 
 /// A string of `length` bytes at `data`.
-pub fn text(data: u64, length: u64, memory: &Memory) -> Kind {
+pub fn string(data: u64, length: u64, memory: &Memory) -> Kind {
     let bytes =
         memory.bytes(data, length.min(4 * Value::MOST_CHARACTERS as u64) as usize).unwrap_or_default();
     Kind::Text {

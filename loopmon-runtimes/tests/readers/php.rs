@@ -8,7 +8,7 @@ use loopmon_tests::fixtures;
 
 use crate::fuzz;
 use crate::harness::{Running, line_with};
-use crate::values::{cursors, functions, integer, kind_at, variables_of};
+use crate::values::{cursors, functions, integer, kind_at, text_of, variables_of};
 
 const LOOPS: &str = "runtimes/php/loops.php";
 const VALUES: &str = "php/values.php";
@@ -43,7 +43,8 @@ fn a_loop_is_named_by_its_first_line_with_or_without_the_jit() {
 
 #[test]
 fn a_sleeper_has_its_line_and_its_values() {
-    let seen = start(&[], VALUES, "values").find_in("sleep");
+    let running = start(&[], VALUES, "values");
+    let seen = running.find_in("sleep");
     assert_eq!(functions(&seen), ["sleep", "Lexer::scan", "{main}"]);
     assert_eq!(seen.places[1].0.line, line_with(VALUES, "    sleep(60)"));
     let variables = variables_of(&seen, "scan");
@@ -57,6 +58,8 @@ fn a_sleeper_has_its_line_and_its_values() {
     ] {
         assert_eq!(kind_at(variables, path), kind, "{path}");
     }
+    let job = text_of(&running, &seen, variables, "$job");
+    assert_eq!(job.unwrap(), r#"["id" => 41, "tags" => ["new", null], 7 => <Lexer>]"#);
     assert_eq!(
         cursors(variables),
         [("", 3, Some(4)), ("$rows", 20, Some(50)), ("$stream", 4, Some(12)), ("tokens", 2, Some(3))]

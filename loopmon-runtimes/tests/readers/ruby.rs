@@ -8,7 +8,7 @@ use loopmon_tests::fixtures;
 
 use crate::fuzz;
 use crate::harness::{Running, line_with};
-use crate::values::{cursors, functions, integer, kind_at, variables_of};
+use crate::values::{cursors, functions, integer, kind_at, text_of, variables_of};
 
 const LOOPS: &str = "runtimes/ruby/loops.rb";
 const VALUES: &str = "ruby/values.rb";
@@ -77,6 +77,8 @@ fn a_sleeping_thread_has_its_blocks_and_its_values() {
         assert_eq!(kind_at(innermost, path), kind, "{path}");
     }
     assert_eq!(innermost[0].value.class, "Lexer");
+    let job = text_of(&running, &seen, innermost, "job");
+    assert_eq!(job.unwrap(), r#"{:id => 41, "tags" => ["new", nil], 7 => <Lexer>}"#);
     let streams = [("scanner", 5, Some(12)), ("stream", 4, Some(12))];
     for (variables, iterations) in [
         (variables_of(&seen, "block (2 levels) in scan"), &[("", 3, Some(4)), ("rows", 19, Some(50))][..]),

@@ -3,7 +3,7 @@
 use loopmon_core::model::Number;
 use loopmon_runtimes::{Kind, Variable};
 
-use crate::harness::Sighting;
+use crate::harness::{Running, Sighting};
 
 /// Of the innermost call of that function.
 pub fn variables_of<'a>(seen: &'a Sighting, function: &str) -> &'a [Variable] {
@@ -27,6 +27,10 @@ pub fn cursors(variables: &[Variable]) -> Vec<(&str, u64, Option<u64>)> {
         .collect();
     cursors.sort_unstable();
     cursors
+}
+
+pub fn text_of(running: &Running, seen: &Sighting, variables: &[Variable], name: &str) -> Option<String> {
+    running.reader.text(&variables.iter().find(|variable| variable.name == name)?.value, &seen.sample.memory)
 }
 
 pub fn integer(value: i128) -> Option<Kind> {
