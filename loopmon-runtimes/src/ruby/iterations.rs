@@ -40,8 +40,10 @@ impl Ruby {
         }
         let (class, (position, length)) = if let Some(items) = heap.array(receiver) {
             let length = i64::try_from(items.length).ok()?;
-            let index =
-                self.own_index(call, heap).or_else(|| saved?.index(|index| heap.item(receiver, index)))?;
+            let item = |index: u64| {
+                (index < items.length).then(|| heap.memory.word(items.data, index.checked_mul(8)?))?
+            };
+            let index = self.own_index(call, heap).or_else(|| saved?.index(item))?;
             (
                 "Array",
                 (if method == "reverse_each" { length.checked_sub(index)? } else { index }, Some(length)),

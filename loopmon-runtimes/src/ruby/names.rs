@@ -77,7 +77,8 @@ impl Ruby {
         let is_embedded =
             if self.layout.version >= (4, 0) { flags & IS_ON_HEAP_FROM_4 == 0 } else { flags & USER1 != 0 };
         if self.is_too_complex(flags, heap)? {
-            return heap.table(memory.pointer(object, 16)?);
+            // 3.2 has a table of another kind.
+            return heap.table(memory.pointer(object, 16).filter(|_| self.layout.version > (3, 2))?);
         }
         self.shaped(flags, if is_embedded { object + 16 } else { memory.word(object, 16)? }, heap)
     }
