@@ -13,7 +13,7 @@ from probes import probed
 from recipes import SAMPLE_SIZE, Case, Library
 from sites import Site
 
-MOST_MUTANTS = 10
+MOST_MUTANTS = 12
 # More would be much the same hang again.
 MOST_PER_LOOP = 4
 MOST_TRIES = 120
