@@ -42,6 +42,24 @@ fn a_reader_sees_everything_and_changes_nothing() {
 }
 
 #[test]
+fn captured_values_reach_neither_a_reader_nor_the_log() {
+    const SECRET: &str = "invoice-7731";
+    let host = Host::shared();
+    let mut agent = host.agent(READERS);
+    let mut python = std::process::Command::new("python3");
+    let target = Process::start(python.arg(fixtures::source("python/poison_task.py")).arg(SECRET));
+    host.attach(&target, "--capture --action ask --patience 0s");
+    agent.event("question");
+
+    for arguments in ["status --json", "incidents --json", "incidents 1 --json"] {
+        assert!(host.run(arguments).assert_code(0).stdout.contains(SECRET), "{arguments}");
+        let read = run_as_nobody(&host, "--groups=4242", arguments).assert_code(0).stdout.clone();
+        assert!(read.contains("poison_task.py") && !read.contains(SECRET), "{read}");
+    }
+    assert!(!agent.stop().stdout.contains(SECRET));
+}
+
+#[test]
 fn a_stranger_is_refused_by_his_credentials_whatever_the_files_mode() {
     let host = Host::shared();
     let mut agent = host.agent(READERS);

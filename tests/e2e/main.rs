@@ -41,6 +41,7 @@ mod packaging;
 mod pausing;
 mod policy;
 mod redeploying;
+mod runtimes;
 mod seccomp;
 mod services;
 mod stalled_output;

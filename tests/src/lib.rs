@@ -28,6 +28,7 @@ mod ongoing;
 mod process;
 pub mod procfs;
 mod prometheus;
+pub mod runtimes;
 mod service;
 mod wait;
 mod watch;

@@ -4,6 +4,7 @@ mod bench;
 mod ebpf;
 mod guards;
 mod package;
+mod runtimes;
 mod shell;
 mod test;
 mod vm;
@@ -23,6 +24,8 @@ enum Task {
     Guards,
     /// Run the core end-to-end tests on Debian's 6.1 and 6.12 kernels, under QEMU
     Vm(vm::Options),
+    /// Install many versions of each runtime with micromamba, and print what `check` makes of each
+    Runtimes(runtimes::Options),
     /// Measure a release build, through sudo unless you are root
     Bench(bench::Options),
     /// Make the Debian package and the static binary, in target/package
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Guards => guards::run(),
         Task::Vm(options) => vm::run(&options),
+        Task::Runtimes(options) => runtimes::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Package(options) => package::run(&options),
     };

@@ -82,6 +82,20 @@ pub fn as_root() -> Result<Vec<String>> {
     Ok(words)
 }
 
+/// The harness finds the binary through the environment, and needs root. The build must not have it.
+pub fn must_run_again() -> bool {
+    env::var_os("LOOPMON_BIN").is_none() || !geteuid().is_root()
+}
+
+pub fn run_again_as_root(binary: &Path) -> Result<()> {
+    let prefix = as_root()?;
+    run(Command::new(&prefix[0])
+        .args(&prefix[1..])
+        .arg(env::current_exe()?)
+        .args(env::args_os().skip(1))
+        .env("LOOPMON_BIN", binary))
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run {}", describe(command)))?;
     ensure!(status.success(), "{} failed ({status})", describe(command));

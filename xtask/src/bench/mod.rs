@@ -17,14 +17,11 @@ mod scale;
 mod throughput;
 mod verdict_latency;
 
-use std::path::Path;
-use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::Result;
 use clap::Subcommand;
 use loopmon_tests::Host;
-use nix::unistd::geteuid;
 
 use crate::shell::{self, Build};
 
@@ -76,8 +73,8 @@ const QUICK: &[Benchmark] =
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = shell::loopmon(Build::Release)?;
-    if env::var_os("LOOPMON_BIN").is_none() || !geteuid().is_root() {
-        return run_again_as_root(&binary);
+    if shell::must_run_again() {
+        return shell::run_again_as_root(&binary);
     }
 
     println!("{} on {}", binary.display(), machine()?);
@@ -104,18 +101,6 @@ pub fn run(options: &Options) -> Result<()> {
         }?;
     }
     Ok(())
-}
-
-/// The harness finds the binary through the environment, and needs root. The build must not have it.
-fn run_again_as_root(binary: &Path) -> Result<()> {
-    let prefix = shell::as_root()?;
-    shell::run(
-        Command::new(&prefix[0])
-            .args(&prefix[1..])
-            .arg(env::current_exe()?)
-            .args(env::args_os().skip(1))
-            .env("LOOPMON_BIN", binary),
-    )
 }
 
 fn machine() -> Result<String> {
