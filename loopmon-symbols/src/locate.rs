@@ -37,13 +37,16 @@ fn function_start(binary: &Binary, address: u64) -> Option<u64> {
 }
 
 pub(crate) fn symbol_offsets(binary: &Binary, wanted: &[String]) -> Vec<Option<u64>> {
-    let mut found: HashMap<&str, Option<u64>> = wanted.iter().map(|name| (name.as_str(), None)).collect();
-    search(binary.elf.object.dynamic_symbols(), &mut found);
-    if found.values().any(Option::is_none)
-        && let Some(file) = binary.symbol_file()
-    {
-        search(file.object.symbols(), &mut found);
-    }
+    let [exported, defined] = &binary.addresses;
+    let exported = exported.get_or_init(|| by_name(binary.elf.object.dynamic_symbols()));
+    let defined = || {
+        defined.get_or_init(|| {
+            binary.symbol_file().map(|file| by_name(file.object.symbols())).unwrap_or_default()
+        })
+    };
+    let address = |name: &str| exported.get(name).or_else(|| defined().get(name)).copied();
+    let mut found: HashMap<&str, Option<u64>> =
+        wanted.iter().map(|name| (name.as_str(), address(name))).collect();
     // A stripped Go program still names its functions, in its own table.
     if wanted.iter().any(|name| name.starts_with("runtime."))
         && binary.elf.object.section_by_name(".gopclntab").is_some()
@@ -56,13 +59,15 @@ pub(crate) fn symbol_offsets(binary: &Binary, wanted: &[String]) -> Vec<Option<u
     wanted.iter().map(|name| found[name.as_str()]?.checked_sub(base)).collect()
 }
 
-fn search(symbols: object::SymbolIterator<'static, '_>, found: &mut HashMap<&str, Option<u64>>) {
+/// Each runtime that a process may be is asked for, so a large table is gone through only once.
+fn by_name(symbols: object::SymbolIterator<'static, '_>) -> HashMap<&'static str, u64> {
+    let mut addresses = HashMap::new();
     for symbol in
         symbols.filter(|symbol| symbol.section_index().is_some() && symbol.kind() != SymbolKind::Tls)
     {
-        if let Some(address) = symbol.name().ok().and_then(|name| found.get_mut(names::without_version(name)))
-        {
-            address.get_or_insert(symbol.address());
+        if let Ok(name) = symbol.name() {
+            addresses.entry(names::without_version(name)).or_insert(symbol.address());
         }
     }
+    addresses
 }

@@ -180,6 +180,25 @@ pub struct Frame {
     pub locals: Vec<Local>,
 }
 
+impl Frame {
+    /// Whether its source is the language's own.
+    pub fn is_standard_library(&self) -> bool {
+        const FILES: [&str; 7] =
+            ["/lib/python3", "/lib/ruby/", "/rustc/", "/usr/include/", "node:", "<frozen ", "<internal:"];
+        const FUNCTIONS: [&str; 7] = ["java.", "javax.", "jdk.", "sun.", "com.sun.", "System.", "Microsoft."];
+        let is_installed = |file: &str| {
+            file.contains("-packages/") || file.contains("/gems/") || file.contains("/vendor_ruby/")
+        };
+        self.file
+            .as_deref()
+            .is_some_and(|file| FILES.iter().any(|part| file.contains(part)) && !is_installed(file))
+            || self
+                .function
+                .as_deref()
+                .is_some_and(|name| FUNCTIONS.iter().any(|start| name.starts_with(start)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Local {
     pub name: String,

@@ -43,6 +43,8 @@ pub struct LiveEvidence {
     /// By `read`, `write` and their kin.
     pub bytes_read: u64,
     pub bytes_written: u64,
+    /// Between how many pairs of samples it read anything.
+    pub intakes: u32,
     /// What the process's resident memory grew by.
     pub bytes_grown: i64,
     /// Seconds until the nearest moment that a variable of the holder names on one of the clocks.

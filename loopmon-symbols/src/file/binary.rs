@@ -23,6 +23,8 @@ pub(crate) struct Binary {
     module: Cell<usize>,
     debug_file: OnceCell<Option<Elf>>,
     symbols: OnceCell<SymbolTable>,
+    /// The addresses of what it exports, and of all that it defines, by name.
+    pub addresses: [OnceCell<HashMap<&'static str, u64>>; 2],
     go: OnceCell<Option<GoTable>>,
     eh_frame: OnceCell<Option<FrameTable>>,
     debug_frame: OnceCell<Option<FrameTable>>,
@@ -43,6 +45,7 @@ impl Binary {
             module: Cell::new(0),
             debug_file: OnceCell::new(),
             symbols: OnceCell::new(),
+            addresses: Default::default(),
             go: OnceCell::new(),
             eh_frame: OnceCell::new(),
             debug_frame: OnceCell::new(),

@@ -11,17 +11,19 @@ use crate::inspect::{
     Stack, StackError, Subject, ThreadReader, VariableNamer,
 };
 use crate::model::{
-    Activity, Effort, Evidence, Position, ReplicaEvidence, Rule, RunTimes, Surroundings, Task, Verdict,
+    Activity, Effort, Evidence, Position, ReplicaEvidence, Rule, RunTimes, Surroundings, Task, Tid, Verdict,
 };
 use crate::process::{Modules, Process, Thread};
 use crate::verdict;
 use crate::verdict::replica::{Purpose, next_run};
 
-/// Kept back from the deadline, for naming what was found.
-const NAMING_TIME: Duration = Duration::from_millis(300);
+/// Kept back from the deadline, for the last samples and for naming what was found.
+const NAMING_TIME: Duration = Duration::from_millis(800);
 
 /// A shorter run would not pay for its replica's start.
 const SHORTEST_RUN: Duration = Duration::from_millis(20);
+/// A first run or two only teach the next which pages to copy.
+const MOST_RUNS_UNSAMPLED: usize = 3;
 /// For catching a napper's system calls as they return.
 const CATCHING_TIME: Duration = Duration::from_millis(300);
 const LONGEST_STRETCH: f64 = 5.0;
@@ -41,7 +43,11 @@ pub struct Examiner<'a> {
     limits: Option<(Effort, &'a MemoryPool)>,
     /// It records the locals.
     captures: bool,
+    interim: Option<Interim<'a>>,
 }
+
+/// Takes what is known of a thread so far, in case its look does not end in time.
+pub type Interim<'a> = &'a (dyn Fn(Tid, &Evidence) + Sync);
 
 pub struct Examined {
     pub evidence: Evidence,
@@ -79,6 +85,7 @@ impl<'a> Examiner<'a> {
             stretches_from: None,
             limits: None,
             captures: false,
+            interim: None,
         })
     }
 
@@ -89,6 +96,14 @@ impl<'a> Examiner<'a> {
 
     pub fn capturing(self, captures: bool) -> Self {
         Self { captures, ..self }
+    }
+
+    pub fn posting_to(self, interim: Interim<'a>) -> Self {
+        Self { interim: Some(interim), ..self }
+    }
+
+    fn post(&self, thread: Thread, evidence: &Evidence) {
+        self.interim.inspect(|interim| interim(thread.tid, evidence));
     }
 
     pub fn within(self, effort: Effort, memory: &'a MemoryPool) -> Self {
@@ -173,12 +188,14 @@ impl<'a> Examiner<'a> {
             examined.evidence.activity = Activity::Helping;
             return examined;
         }
+        self.post(thread, &examined.evidence);
         let (modules, symbols, runtime) = (&self.modules, self.symbols, self.runtime());
         let subject = Subject { thread, goroutine, calls: calls.as_ref(), runtime, modules, symbols };
         let mut profile = Profile::begin(subject);
         self.follow_in_replicas(subject, stack, &mut profile, &mut examined, purpose, deadline);
 
         let evidence = &mut examined.evidence;
+        self.post(thread, evidence);
         if let Some(stretch) = verdict::live::last_stretch(evidence, calls.is_some(), profile.age()) {
             let runs = evidence.activity == Activity::Running;
             profile.take(stretch, runs, deadline);
@@ -214,7 +231,10 @@ impl<'a> Examiner<'a> {
                         return true;
                     }
                     profile.take(verdict::live::FIRST_STRETCH, runs, deadline);
-                    !verdict::live::is_clearly_advancing(&profile.evidence().0)
+                    let is_clear =
+                        verdict::live::is_clearly_advancing(evidence.live.insert(profile.evidence().0));
+                    self.post(subject.thread, evidence);
+                    !is_clear
                 };
                 let replicated =
                     self.replicate(subject, &mut replicator, &mut replica, purpose, is_worth_tracing);
@@ -255,7 +275,7 @@ impl<'a> Examiner<'a> {
         goroutine: Option<u64>,
         deadline: Instant,
     ) -> Result<Replicator<'b>, ReplicaError> {
-        let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 8);
+        let deadline = deadline - NAMING_TIME.min(deadline.saturating_duration_since(Instant::now()) / 5);
         Replicator::new(thread, goroutine, &self.modules, self.runtime(), deadline)
     }
 
@@ -278,7 +298,9 @@ impl<'a> Examiner<'a> {
             let left = allowed.saturating_sub(began.elapsed().div_f64(slowdown));
             let Some(mut plan) = next_run(evidence, purpose, left) else { break };
             let has_found_loop = evidence.runs.iter().any(|run| run.shape().is_some());
-            if plan.task != Task::Recur && !has_found_loop && !is_worth_tracing(replicator.deadline) {
+            let is_searching =
+                !has_found_loop && (plan.task != Task::Recur || evidence.runs.len() >= MOST_RUNS_UNSAMPLED);
+            if is_searching && !is_worth_tracing(replicator.deadline) {
                 break;
             }
             if let Some((effort, memory)) = self.limits {

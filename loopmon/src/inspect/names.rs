@@ -47,7 +47,8 @@ fn holder(decisions: &[u64], body: &[u64], modules: &Modules, symbols: &Symbols)
     };
     let own = || chains.iter().filter(|chain| same(0, chain));
     let shared = (0..head.len()).take_while(|&depth| own().all(|chain| same(depth, chain)));
-    let depth = shared.filter(|&depth| !is_standard_library(&head[depth])).last().unwrap_or(0);
+    // An iterator's `fold` may be where a loop is, but not where its author would look.
+    let depth = shared.filter(|&depth| !head[depth].is_standard_library()).last().unwrap_or(0);
     let lines = chains[..decisions.len()]
         .iter()
         .filter(|chain| same(0, chain) && same(depth, chain))
@@ -57,9 +58,4 @@ fn holder(decisions: &[u64], body: &[u64], modules: &Modules, symbols: &Symbols)
         .filter_map(|frame| frame.line.filter(|&line| line > 0))
         .min();
     Some(Frame { line, ..head[depth].clone() })
-}
-
-/// An iterator's `fold` may be where a loop is, but not where its author would look.
-pub(super) fn is_standard_library(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(|file| file.starts_with("/rustc/") || file.starts_with("/usr/include/"))
 }

@@ -4,6 +4,7 @@ pub mod holder;
 mod plan;
 mod progress;
 pub mod series;
+mod unnamed;
 mod variables;
 mod words;
 
@@ -39,14 +40,19 @@ fn name_holder(judgement: &mut Judgement, live: &LiveEvidence) {
     let is_named = |place: &Frame| {
         place.function.is_some() && (place.module.is_none() || place.module != live.runtime_module)
     };
+    // The fault lies with whoever asked for the match.
+    let asker = judgement.stack.iter().find(|frame| frame.module.is_none() && !frame.is_standard_library());
+    let place = asker
+        .filter(|_| live.regex.is_some())
+        .map_or(holder.place.clone(), |asker| Frame { locals: Vec::new(), ..asker.clone() });
     let is_better = match &judgement.place {
         None => true,
+        Some(_) if live.regex.is_some() && !judgement.verdict.is_loop() => true,
         Some(_) if !holder.is_managed => false,
         Some(place) => !holder.is_still || place.module.is_none(),
     };
     if is_better {
-        let former =
-            judgement.place.replace(holder.place.clone()).or_else(|| judgement.stack.first().cloned());
+        let former = judgement.place.replace(place).or_else(|| judgement.stack.first().cloned());
         judgement.former_place = former.map(|place| FormerPlace { is_named: is_named(&place), place });
     }
 }

@@ -3,7 +3,7 @@
 
 use loopmon_replica::CallResult;
 
-use super::words;
+use super::{unnamed, words};
 use crate::model::{
     Activity, CaughtCall, Evidence, Finding, Judgement, LiveEvidence, Measure, Progress, Series, Trend,
     Verdict, tenths,
@@ -12,35 +12,39 @@ use crate::model::{
 /// An exit that is further away than this is none to whoever waits for it.
 const FARTHEST_EXIT: f64 = 7.0 * 86_400.0;
 /// Some number in reach lies ahead of any counter, so a mere number must be nearer than a length.
-const FARTHEST_NUMBER: f64 = 86_400.0;
+pub(super) const FARTHEST_NUMBER: f64 = 86_400.0;
+/// What ends sooner than this is an inner loop, or else it no longer matters.
+const NEAREST_EXIT: f64 = 0.5;
 const FEWEST_SAMPLES: u32 = 8;
 /// Fewer changes may all go one way by chance.
 const FEWEST_CHANGES: u32 = 4;
 const FEWEST_FAILURES: u32 = 3;
-/// Of resident memory, in bytes a second.
-const FAST_GROWTH: f64 = 1e6;
+/// A runtime reads a little now and then on its own account.
+const FEWEST_INTAKES: u32 = 3;
+const LARGE_INTAKE: u64 = 64 << 10;
 
-struct Assessment {
+pub(super) struct Assessment {
     progress: Progress,
     reason: String,
     percent_done: Option<f64>,
     eta_seconds: Option<f64>,
 }
 
-fn found(progress: Progress, reason: impl Into<String>) -> Assessment {
+pub(super) fn found(progress: Progress, reason: impl Into<String>) -> Assessment {
     Assessment { progress, reason: reason.into(), percent_done: None, eta_seconds: None }
 }
 
 pub fn judge(judgement: &mut Judgement, evidence: &Evidence) {
-    let live = evidence.live.as_ref().filter(|live| live.samples >= FEWEST_SAMPLES);
-    let found = match live {
-        _ if judgement.verdict.is_loop() => {
-            Some(found(Progress::Stalled, live.and_then(runaway).unwrap_or_else(|| judgement.reason.clone())))
-        }
-        _ if evidence.activity == Activity::Napping => of_napping(judgement, evidence),
-        Some(live) => Some(of_running(judgement, evidence, live)),
-        // Evidence from before there were samples says nothing of progress.
-        None => evidence.live.as_ref().map(|_| found(Progress::Unknown, "too few samples could be taken")),
+    let found = match &evidence.live {
+        live if judgement.verdict.is_loop() => Some(found(
+            Progress::Stalled,
+            live.as_ref().and_then(runaway).unwrap_or_else(|| judgement.reason.clone()),
+        )),
+        None => None,
+        Some(live) if evidence.activity == Activity::Napping => of_napping(judgement, evidence, live),
+        Some(live) => Some(
+            advance(judgement, evidence, live).unwrap_or_else(|| without_advance(judgement, evidence, live)),
+        ),
     };
     let Some(found) = found else { return };
     if found.progress == Progress::Advancing {
@@ -52,40 +56,100 @@ pub fn judge(judgement: &mut Judgement, evidence: &Evidence) {
 
 /// Whether the samples leave so little doubt that a replica is not worth its cost.
 pub fn is_clearly_advancing(live: &LiveEvidence) -> bool {
-    let is_clear =
-        |series: &Series| closes(series) && series.bound.as_ref().is_some_and(|bound| bound.is_length);
+    let is_clear = |series: &Series| {
+        closes(series)
+            && series.bound.as_ref().is_some_and(|bound| bound.is_length)
+            && (is_lasting(series) || series.measure == Measure::FileOffset)
+    };
     live.samples >= FEWEST_SAMPLES
-        && live.series.iter().any(|series| series.changes >= FEWEST_CHANGES && is_clear(series))
+        && (live.series.iter().any(is_clear) || takes_in(live) && unnamed::is_varied(live))
 }
 
-/// Whether it heads for a bound that it will reach in a time worth waiting.
+/// Whether it has kept moving one way.
+pub(super) fn is_lasting(series: &Series) -> bool {
+    series.is_steady() && series.changes >= FEWEST_CHANGES
+}
+
+/// Whether a quantity of the program's heads for a bound that it will reach in a time worth waiting.
 pub(super) fn closes(series: &Series) -> bool {
     let (Some(bound), Some(seconds)) = (&series.bound, series.seconds_to_bound()) else { return false };
-    let is_cursor = matches!(series.measure, Measure::Position | Measure::FileOffset);
-    series.measure != Measure::Word
-        && (is_cursor || series.changes >= FEWEST_CHANGES)
-        && seconds <= if bound.is_length { FARTHEST_EXIT } else { FARTHEST_NUMBER }
+    let has_moved = match series.measure {
+        Measure::Position | Measure::FileOffset => series.trend == Trend::Rising,
+        Measure::Value | Measure::Length => is_lasting(series),
+        _ => false,
+    };
+    has_moved
+        && (NEAREST_EXIT..if bound.is_length { FARTHEST_EXIT } else { FARTHEST_NUMBER }).contains(&seconds)
+}
+
+fn takes_in(live: &LiveEvidence) -> bool {
+    live.intakes >= FEWEST_INTAKES || live.bytes_read >= LARGE_INTAKE
 }
 
 /// A thread that mostly sleeps has `progress` only if it retries something or gets something done.
-fn of_napping(judgement: &Judgement, evidence: &Evidence) -> Option<Assessment> {
-    let live = evidence.live.as_ref()?;
-    let retries = evidence.replica.iter().filter_map(|replica| replica.telling_run()).any(|run| {
-        judgement.verdict == Verdict::Polling
-            && run.report.outside.calls.iter().any(|call| call.result != CallResult::NothingReady)
-    });
+fn of_napping(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> Option<Assessment> {
+    let is_polling = judgement.verdict == Verdict::Polling;
+    let mut calls = evidence
+        .replica
+        .iter()
+        .filter_map(|replica| replica.telling_run())
+        .flat_map(|run| &run.report.outside.calls);
+    let retries = is_polling && calls.any(|call| call.result != CallResult::NothingReady);
     let retry =
         || retries.then(|| judgement.reason.clone()).or_else(|| failing_call(live).map(words::failing));
-    advance(judgement, evidence, live).or_else(|| Some(found(Progress::Stalled, retry()?))).or_else(|| {
-        (judgement.verdict != Verdict::Blocked)
-            .then(|| found(Progress::Unknown, "it mostly sleeps, and no call of its was seen to fail"))
-    })
+    let unknown = || found(Progress::Unknown, "it mostly sleeps, and no call of its was seen to fail");
+    advance(judgement, evidence, live)
+        .or_else(|| Some(found(Progress::Stalled, retry()?)))
+        .or_else(|| (judgement.verdict != Verdict::Blocked).then(unknown))
 }
 
-fn of_running(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> Assessment {
-    if let Some(advance) = advance(judgement, evidence, live) {
-        return advance;
+fn advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> Option<Assessment> {
+    if let Some(series) = most_telling_closer(live) {
+        let bound = series.bound.as_ref().filter(|_| series.trend == Trend::Rising && series.last() >= 0.0);
+        let percent_done = bound.map(|bound| tenths(100.0 * series.last() / bound.value));
+        let eta_seconds = series.seconds_to_bound().map(tenths);
+        return Some(Assessment {
+            percent_done,
+            eta_seconds,
+            ..found(Progress::Advancing, words::closing(series, percent_done))
+        });
     }
+    if let Some(seconds) = live.deadline_seconds {
+        let reason = "it holds a deadline that is yet to pass";
+        return Some(Assessment { eta_seconds: Some(tenths(seconds)), ..found(Progress::Advancing, reason) });
+    }
+    if judgement.verdict == Verdict::Polling {
+        return None;
+    }
+    // The replica's and the markers' times are measured on the live thread.
+    if judgement.eta_seconds.is_some_and(|seconds| seconds <= FARTHEST_EXIT) {
+        return Some(found(Progress::Advancing, &judgement.reason));
+    }
+    if evidence.replica.as_ref().is_some_and(|replica| replica.surroundings.moves_data)
+        && live.bytes_written == 0
+    {
+        return Some(found(Progress::Advancing, "it sends or receives data"));
+    }
+    let intake = || format!("it takes in {} a second", words::bytes(live.bytes_read as f64 / live.seconds));
+    takes_in(live).then(|| found(Progress::Advancing, intake()))
+}
+
+/// Of cursors, the end waits for the slowest. Any counter lies short of a long text's length, and of those the one
+/// that will get there first is the position in it.
+fn most_telling_closer(live: &LiveEvidence) -> Option<&Series> {
+    let rank = |series: &Series| {
+        let (is_cursor, seconds) =
+            (matches!(series.measure, Measure::Position | Measure::FileOffset), series.seconds_to_bound());
+        let is_length = series.bound.as_ref().is_some_and(|bound| bound.is_length);
+        (is_cursor, is_length, seconds.map(|seconds| if is_cursor { seconds } else { -seconds }))
+    };
+    live.series
+        .iter()
+        .filter(|series| closes(series))
+        .max_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("the times are finite"))
+}
+
+fn without_advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> Assessment {
     let stalled = |why: String| {
         let output = if live.bytes_written > 0 { ", and only writes" } else { "" };
         let input =
@@ -101,77 +165,39 @@ fn of_running(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -
     if judgement.verdict == Verdict::Polling {
         return stalled(runaway(live).unwrap_or_else(|| judgement.reason.clone()));
     }
-    let Some(holder) = &live.holder else {
+    let Some(holder) = live.holder.as_ref().filter(|_| live.samples >= FEWEST_SAMPLES) else {
         return found(Progress::Unknown, "no one call was seen to hold it");
     };
+    if judgement.eta_seconds.is_some() {
+        return stalled("its exit is over a week away".into());
+    }
     if let Some(why) = runaway(live) {
         return stalled(why);
     }
-    if holder.recurses && !holder.is_in_loop {
+    if holder.recurses && !holder.is_in_loop && holder.is_managed {
         return found(Progress::Unknown, "it recurses, and nothing shows how far it has come");
     }
-    if live.series.iter().any(|series| series.is_steady() && series.changes >= FEWEST_CHANGES) {
-        return found(Progress::Unknown, "a number in its memory keeps moving, and its bound is not known");
-    }
-    stalled("nothing in its reach moves toward an end".into())
+    let runs = evidence.replica.iter().flat_map(|replica| &replica.runs);
+    let reads_new_data = runs.clone().any(|run| run.report.finding == Finding::NewData)
+        && runs.clone().all(|run| run.shape().is_none());
+    unnamed::assess(live, reads_new_data).unwrap_or_else(stalled)
 }
 
-fn advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> Option<Assessment> {
-    // The slowest is the one that the end waits for.
-    let closing = live.series.iter().filter(|series| closes(series)).max_by(|a, b| {
-        let rank = |series: &Series| {
-            (series.bound.as_ref().is_some_and(|bound| bound.is_length), series.seconds_to_bound())
-        };
-        rank(a).partial_cmp(&rank(b)).expect("the times are finite")
-    });
-    if let Some(series) = closing {
-        let bound = series.bound.as_ref().filter(|_| series.trend == Trend::Rising && series.last() >= 0.0);
-        let percent_done = bound.map(|bound| tenths(100.0 * series.last() / bound.value));
-        let eta_seconds = series.seconds_to_bound().map(tenths);
-        return Some(Assessment {
-            percent_done,
-            eta_seconds,
-            ..found(Progress::Advancing, words::closing(series, percent_done))
-        });
-    }
-    if let Some(seconds) = live.deadline_seconds {
-        return Some(Assessment {
-            eta_seconds: Some(tenths(seconds)),
-            ..found(Progress::Advancing, "it holds a deadline that is yet to pass")
-        });
-    }
-    if judgement.verdict == Verdict::Polling {
-        return None;
-    }
-    let replica = evidence.replica.as_ref().and_then(|replica| replica.telling_run());
-    let is_closing = replica
-        .is_some_and(|run| matches!(&run.report.finding, Finding::Closing(closing) if !closing.is_inner));
-    if is_closing && judgement.eta_seconds.is_some_and(|seconds| seconds <= FARTHEST_EXIT) {
-        return Some(found(Progress::Advancing, &judgement.reason));
-    }
-    (live.bytes_read > 0).then(|| {
-        found(
-            Progress::Advancing,
-            format!("it takes in {} a second", words::bytes(live.bytes_read as f64 / live.seconds)),
-        )
-    })
-}
-
-/// A named quantity that keeps moving one way, or else the process's memory.
+/// A named quantity that keeps moving one way.
 fn runaway(live: &LiveEvidence) -> Option<String> {
-    let moving = live.series.iter().filter(|series| series.is_steady() && series.changes >= FEWEST_CHANGES);
     let named =
-        moving.filter(|series| !series.name.is_empty() && !closes(series)).min_by_key(|series| series.depth);
-    let growth = live.bytes_grown as f64 / live.seconds;
-    named.map(|series| format!("{}, toward nothing in reach", words::motion(series))).or_else(|| {
-        (growth >= FAST_GROWTH).then(|| format!("its process grows by {} a second", words::bytes(growth)))
-    })
+        live.series.iter().filter(|series| is_lasting(series) && !series.name.is_empty() && !closes(series));
+    named
+        .min_by_key(|series| series.depth)
+        .map(|series| format!("{}, toward nothing in reach", words::motion(series)))
 }
 
 /// The call that was caught most often, of those that never gave anything.
 fn failing_call(live: &LiveEvidence) -> Option<&CaughtCall> {
-    let is_fruitless =
-        |call: &CaughtCall| call.error.is_some() || call.is_empty && call.name.starts_with("re");
+    let is_fruitless = |call: &CaughtCall| {
+        call.error.is_some()
+            || call.is_empty && ["read", "recv"].iter().any(|start| call.name.starts_with(start))
+    };
     let never_works =
         |call: &&CaughtCall| live.calls.iter().all(|other| other.name != call.name || is_fruitless(other));
     // A lock that is contended makes `futex` fail in any program.

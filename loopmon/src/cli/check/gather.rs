@@ -5,7 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -90,6 +90,19 @@ fn work(
     let jobs = plan(observe(&threads, deadline, &findings));
 
     let symbols = Symbols::default();
+    let interims = Mutex::new(Some(findings.clone()));
+    let post_interim = |tid: Tid, evidence: &Evidence| {
+        let (job, interims) = (jobs.iter().find(|job| job.thread.tid == tid), interims.lock().ok());
+        if let Some((job, findings)) = job.zip(interims.as_ref().and_then(|interims| interims.as_ref())) {
+            let (evidence, cpu_percent) = (evidence.clone(), job.cpu_percent());
+            let _ = findings.send(ExaminedThread {
+                place: job.place,
+                evidence,
+                cpu_percent,
+                longest_pause: Some(Duration::ZERO),
+            });
+        }
+    };
     let examiners: Vec<_> = subjects.iter().map(|_| OnceLock::new()).collect();
     let workers = thread::available_parallelism().map_or(0, usize::from).clamp(2, MOST_LOOKS_AT_ONCE);
     let (next, callees) = (AtomicUsize::new(0), Callees::new(&symbols, &threads));
@@ -99,7 +112,7 @@ fn work(
             let Some(job) = jobs.get(index) else { break };
             let examiner = examiners[job.place.0].get_or_init(|| {
                 Examiner::new(job.thread.process, &symbols)
-                    .map(|examiner| examiner.capturing(captures))
+                    .map(|examiner| examiner.capturing(captures).posting_to(&post_interim))
                     .map_err(Activity::from)
             });
             let finding = job.run(examiner, share_of_time(&jobs[index..], workers, deadline));
@@ -123,9 +136,10 @@ fn work(
             let findings = findings.clone();
             let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || take_jobs(findings));
         }
-        // The channel closes with the last job, so the answer does not wait for the clearing up.
         take_jobs(findings);
     });
+    // The channel closes here, so the answer does not wait for the clearing up.
+    drop(interims.lock().map(|mut interims| interims.take()));
 }
 
 /// Posts what each thread is doing, and returns the threads that can be examined, by process.

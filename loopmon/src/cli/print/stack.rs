@@ -16,21 +16,7 @@ const PACKAGE_FOLDERS: [&str; 7] = [
     "/pkg/mod/",
     "/usr/share/php/",
 ];
-const STANDARD_FILES: [&str; 7] =
-    ["/lib/python3", "/lib/ruby/", "/rustc/", "/usr/include/", "node:", "<frozen ", "<internal:"];
-const STANDARD_FUNCTIONS: [&str; 11] = [
-    "java.",
-    "javax.",
-    "jdk.",
-    "sun.",
-    "com.sun.",
-    "org.apache.",
-    "org.springframework.",
-    "org.eclipse.",
-    "io.netty.",
-    "System.",
-    "Microsoft.",
-];
+const FRAMEWORKS: [&str; 4] = ["org.apache.", "org.springframework.", "org.eclipse.", "io.netty."];
 
 /// Innermost first. The frame of `holder`, and each with locals, is always shown.
 pub fn lines(stack: &[Frame], holder: Option<&Frame>) -> Vec<String> {
@@ -88,12 +74,9 @@ fn library(frame: &Frame, is_managed: bool) -> Option<String> {
     let (file, function) =
         (frame.file.as_deref().unwrap_or_default(), frame.function.as_deref().unwrap_or_default());
     let package = PACKAGE_FOLDERS.iter().find_map(|folder| file.rsplit_once(folder)?.1.split('/').next());
-    let standard = || STANDARD_FILES.iter().any(|part| file.contains(part)).then_some("the standard library");
+    let standard = || frame.is_standard_library().then_some("the standard library");
     let namespace = || {
-        STANDARD_FUNCTIONS
-            .iter()
-            .find(|start| function.starts_with(**start))
-            .map(|start| start.trim_end_matches('.'))
+        FRAMEWORKS.iter().find(|start| function.starts_with(**start)).map(|start| start.trim_end_matches('.'))
     };
     package.or_else(standard).or_else(namespace).map(String::from)
 }

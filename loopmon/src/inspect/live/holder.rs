@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::{Sample, Subject};
 use crate::inspect::name_addresses;
-use crate::inspect::names::is_standard_library;
 use crate::model::{Frame, HoldingCall};
 use crate::verdict::live::holder::{Aligned, Step};
 
@@ -125,10 +124,9 @@ pub fn native(samples: &[Sample], subject: &Subject) -> Option<Found> {
     let places = |depth| places(depth).map(|(index, at)| all[index][at].1);
     let deepest = aligned.holder();
     let is_programs =
-        |&depth: &usize| places(depth).all(|place| !is_standard_library(place) && !is_system(place));
+        |&depth: &usize| places(depth).all(|place| !place.is_standard_library() && !is_system(place));
     let depth = (0..=deepest).rfind(is_programs).unwrap_or(deepest);
     let place = places(depth).min_by_key(|place| (place.line.unwrap_or(u32::MAX), &place.offset))?.clone();
-    is_named.then_some(()).or(subject.calls.map(drop))?;
     Some(found(&aligned, depth, HoldingCall { place, ..HoldingCall::default() }))
 }
 

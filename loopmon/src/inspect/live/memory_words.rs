@@ -19,6 +19,8 @@ const STATIC_BYTES: u64 = 16 << 10;
 /// An array or a string has its length this near its start.
 const HEADER_BYTES: usize = 24;
 const FEWEST_READINGS: usize = 8;
+/// Anything may go one way this often.
+const FEWEST_CHANGES: u32 = 4;
 const MOST_MOVERS: usize = 16;
 
 /// Copies of one piece of memory, each with its time.

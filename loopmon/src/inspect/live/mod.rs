@@ -97,6 +97,7 @@ impl<'a> Profile<'a> {
             }
             let Some(sample) = self.sample() else { return };
             self.neighbourhood.read(sample.seconds, &self.subject);
+            self.traffic.note_intake(&self.subject);
             self.samples.push(sample);
             if self.samples.len() == FIRST_SAMPLES {
                 self.aim();

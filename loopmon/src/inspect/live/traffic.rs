@@ -23,6 +23,8 @@ const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 pub struct Traffic {
     before: Transfers,
     resident_pages: u64,
+    /// How often it was found to have read more, and how much it had read by then.
+    intakes: (u32, u64),
     /// By descriptor, its position in a file that it only reads.
     positions: Vec<(i32, u64)>,
     /// Each call's number and result.
@@ -40,12 +42,19 @@ impl Traffic {
         };
         let positions =
             thread.descriptors().into_iter().flatten().take(MOST_DESCRIPTORS).filter_map(input).collect();
+        let before = transfers(subject);
         Self {
-            before: transfers(subject),
+            before,
+            intakes: (0, before.bytes_read),
             resident_pages: resident_pages(subject),
             positions,
             caught: Vec::new(),
         }
+    }
+
+    pub fn note_intake(&mut self, subject: &Subject) {
+        let so_far = transfers(subject).bytes_read;
+        self.intakes = (self.intakes.0 + u32::from(so_far > self.intakes.1), so_far);
     }
 
     /// A pause can cut a long write short, so there are no more of them once the thread is seen to make such writes.
@@ -76,6 +85,7 @@ impl Traffic {
 
     pub fn add_to(&self, evidence: &mut LiveEvidence, samples: &[Sample], subject: &Subject) {
         let (now, thread) = (transfers(subject), subject.thread);
+        evidence.intakes = self.intakes.0;
         evidence.bytes_read = now.bytes_read.saturating_sub(self.before.bytes_read);
         evidence.bytes_written = now.bytes_written.saturating_sub(self.before.bytes_written);
         evidence.bytes_grown =
