@@ -186,7 +186,8 @@ impl Region {
     /// A word holds one number or two. A tagged integer and a double move in its upper half.
     fn mover(&self, at: usize, memory: &Memory, subject: &Subject) -> Option<Series> {
         let steady = |values: Vec<(f64, Number)>| {
-            summarise(String::new(), Measure::Word, self.depth, &values).filter(Series::is_steady)
+            summarise(String::new(), Measure::Word, self.depth, &values)
+                .filter(|series| series.is_steady() && series.changes >= FEWEST_CHANGES)
         };
         let half = |at| {
             steady(
