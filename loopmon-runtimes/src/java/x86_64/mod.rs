@@ -155,11 +155,17 @@ impl Walk<'_> {
     fn interpreted(&self, fp: u64) -> Option<Scope> {
         let (method, place) = (self.below(fp, METHOD)?, self.below(fp, self.unwinder.position_slot)?);
         let code = self.jvm.methods.bytecode(method, self.memory)?;
-        if code.is_empty() && [0, code.start].contains(&place) {
-            let _name = self.jvm.methods.name(method, &self.jvm.classes, self.memory)?;
-            return Some(Scope { method, position: None });
+        let length = code.end - code.start;
+        if code.contains(&place) {
+            return Some(Scope { method, position: Some(place - code.start) });
         }
-        code.contains(&place).then(|| Scope { method, position: Some(place - code.start) })
+        // A small number shows little, so the method must have a name too.
+        self.jvm.methods.name(method, &self.jvm.classes, self.memory)?;
+        match length {
+            0 => [0, code.start].contains(&place).then_some(Scope { method, position: None }),
+            // JDK 8 keeps an index there during a collection.
+            _ => (self.jvm.release == 8 && place < length).then_some(Scope { method, position: Some(place) }),
+        }
     }
 
     /// Only operands and monitors lie between an interpreted frame's stack pointer and its fixed part.
