@@ -3,9 +3,9 @@
 use loopmon_process::PAGE;
 
 use super::bytecode::{Bytecode, DATA};
-use super::deopt;
 use super::heap::{Heap, Object, untag};
 use super::positions::{Position, Positions, varint};
+use super::{deopt, maglev};
 use crate::MOST_CALLS;
 
 /// Instructions begin at a multiple of this.
@@ -103,16 +103,22 @@ impl<'a> Compiled<'a> {
         {
             return None;
         }
-        let positions = Positions::new(&self.table()?, self.heap.layout);
-        let position = match deopt::exit_for(self, pc, positions.0.is_empty()) {
-            Some(exit) => deopt::position_of(self, exit),
-            None => positions.at(offset as i64),
+        let is_maglev = self.heap.layout.since(10, 8) && self.kind == self.heap.published().baseline_kind + 1;
+        let places = if is_maglev {
+            maglev::places(self, pc).filter(|places| places.last().is_some_and(|place| place.0 == shared))
+        } else {
+            self.position(pc).and_then(|position| self.unfold(position, shared))
         };
-        position.map_or(Some(vec![(shared, None)]), |position| self.unfold(position, shared))
+        Some(places.unwrap_or_else(|| vec![(shared, None)]))
     }
 
-    pub fn is_maglev(self) -> bool {
-        self.heap.layout.since(10, 8) && self.kind == self.heap.published().baseline_kind + 1
+    /// In TurboFan's code.
+    fn position(self, pc: Pc) -> Option<Position> {
+        let offset = pc.address - self.start;
+        if deopt::first_exit(self).is_some_and(|first| offset >= first) {
+            return deopt::position_of(self, offset);
+        }
+        Positions::new(&self.table()?, self.heap.layout).at((pc.instruction() - self.start) as i64)
     }
 
     pub fn is_regexp(self) -> bool {
@@ -149,10 +155,7 @@ impl<'a> Compiled<'a> {
             let entry = Some(inlinings.start + 16 * inlining).filter(|entry| entry + 16 <= inlinings.end)?;
             // The function is not among the literals where it was inlined into itself.
             let function = match u64::try_from(heap.memory.get::<i32>(entry, 8)?) {
-                Ok(index) => {
-                    let literals = untag(self.datum(heap.published().deopt_literals)?)?;
-                    self.function(heap.element(literals, index)?)?
-                }
+                Ok(index) => self.literal(index)?,
                 Err(_) => outermost,
             };
             places.push((function, position.offset()));
@@ -160,6 +163,12 @@ impl<'a> Compiled<'a> {
         }
         places.push((outermost, position.offset()));
         Some(places)
+    }
+
+    /// A function among the literals of its deoptimisation data.
+    pub fn literal(self, index: u64) -> Option<u64> {
+        let literals = untag(self.datum(self.heap.published().deopt_literals)?)?;
+        self.function(self.heap.element(literals, index)?)
     }
 
     fn function(self, reference: u64) -> Option<u64> {

@@ -11,6 +11,7 @@ mod frames;
 mod function;
 mod heap;
 mod layout;
+mod maglev;
 mod positions;
 mod regex;
 mod source;

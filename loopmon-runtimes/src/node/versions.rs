@@ -13,6 +13,8 @@ pub(super) struct Version {
     pub jump_loop: u8,
     /// `RelocInfo::DEOPT_SCRIPT_OFFSET`.
     pub deopt_script_offset: u8,
+    /// A digit for each `TranslationOpcode`: the number of its operands. It is empty where there is no Maglev.
+    pub translation_operands: &'static [u8],
     /// Constants that earlier and later versions publish.
     pub unpublished: &'static [(&'static str, u64)],
 }
@@ -34,6 +36,7 @@ pub(super) const VERSIONS: &[Version] = &[
             31224100001001343301100000000000000000",
         jump_loop: 0x89,
         deopt_script_offset: 15,
+        translation_operands: b"",
         unpublished: &[],
     },
     Version {
@@ -49,6 +52,7 @@ pub(super) const VERSIONS: &[Version] = &[
             31224100001001343301100000000000000000",
         jump_loop: 0x89,
         deopt_script_offset: 14,
+        translation_operands: b"",
         unpublished: &[],
     },
     Version {
@@ -64,6 +68,7 @@ pub(super) const VERSIONS: &[Version] = &[
             31224100001001343301100000000000000000",
         jump_loop: 0x89,
         deopt_script_offset: 14,
+        translation_operands: b"",
         unpublished: &[(CODE_FLAGS, 48), (CODE_SIZE, 56)],
     },
     Version {
@@ -79,6 +84,7 @@ pub(super) const VERSIONS: &[Version] = &[
             131224100001001343301100000000000000000",
         jump_loop: 0x8a,
         deopt_script_offset: 15,
+        translation_operands: b"5333213432103311111111111111111101111121",
         unpublished: &[(CODE_FLAGS, 40), (CODE_SIZE, 44)],
     },
     Version {
@@ -94,6 +100,7 @@ pub(super) const VERSIONS: &[Version] = &[
             1111131224100001001343301100000000000000000",
         jump_loop: 0x8e,
         deopt_script_offset: 15,
+        translation_operands: b"5333213432103311111111111111111101111121",
         unpublished: &[],
     },
     Version {
@@ -109,6 +116,7 @@ pub(super) const VERSIONS: &[Version] = &[
             11111133124100001001343301100000000000000000",
         jump_loop: 0x8e,
         deopt_script_offset: 16,
+        translation_operands: b"53332134332100331111111111111111111101111121",
         unpublished: &[],
     },
     Version {
@@ -124,6 +132,7 @@ pub(super) const VERSIONS: &[Version] = &[
             111111111133124100001001343301100000000000000000",
         jump_loop: 0x92,
         deopt_script_offset: 17,
+        translation_operands: b"643321343331003311101111111111111111101111121",
         unpublished: &[],
     },
     Version {
@@ -139,6 +148,7 @@ pub(super) const VERSIONS: &[Version] = &[
             3111111111111331241300001001343301100000000000000000",
         jump_loop: 0x95,
         deopt_script_offset: 17,
+        translation_operands: b"643321343331003311101111111111111111101111121",
         unpublished: &[],
     },
     Version {
@@ -154,6 +164,7 @@ pub(super) const VERSIONS: &[Version] = &[
             3111111111111331241400001001343301000000000000000000",
         jump_loop: 0x95,
         deopt_script_offset: 17,
+        translation_operands: b"643321343331003311101111111111111111101111121",
         unpublished: &[],
     },
 ];
