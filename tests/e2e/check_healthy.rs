@@ -115,6 +115,18 @@ fn a_search_for_a_minimum_in_java_is_spared() {
 }
 
 #[test]
+fn a_jvms_own_threads_are_known_whatever_their_names() {
+    let alone = script("java", "java/Company.java", &[]);
+    assert_awaits("alone", &alone, "SIGTERM");
+    assert!(!alone.gravest()["unless"].to_string().contains("another thread"), "{:#}", alone.gravest());
+    assert_awaits(
+        "in company",
+        &script("java", "java/Company.java", &["G1 of the program"]),
+        "another thread",
+    );
+}
+
+#[test]
 fn a_stop_flag_counts_whatever_its_type_and_wherever_it_is_tested() {
     for kind in ["until_state_changes", "until_callee_refuses", "drain_until_terminated"] {
         assert_awaits(kind, &native(kind, "-O2"), "SIGTERM");
