@@ -24,6 +24,7 @@ mod command;
 mod composite;
 mod demo;
 mod doctor;
+mod dotnet;
 mod drill_gunicorn;
 mod drill_runtimes;
 mod exercise;

@@ -7,12 +7,18 @@ use loopmon_symbols::Symbols;
 
 use super::calls::ThreadReader;
 use super::generator::Generator;
-use super::{Linker, java, node, php, python, ruby};
+use super::{Linker, dotnet, java, node, php, python, ruby};
 use crate::model::{Frame, Pid};
 use crate::process::{Modules, Process, Thread};
 
-const GENERATORS: &[Generator] =
-    &[java::GENERATOR, node::GENERATOR, php::GENERATOR, python::GENERATOR, ruby::GENERATOR];
+const GENERATORS: &[Generator] = &[
+    dotnet::GENERATOR,
+    java::GENERATOR,
+    node::GENERATOR,
+    php::GENERATOR,
+    python::GENERATOR,
+    ruby::GENERATOR,
+];
 
 /// Without a runtime that is known, every name stays native.
 #[derive(Default)]

@@ -5,6 +5,7 @@
 //! none of them gets the general method, and native names.
 
 mod calls;
+mod dotnet;
 mod generator;
 mod glibc;
 pub(super) mod go;
@@ -48,6 +49,8 @@ enum Helpers {
     None,
     /// By what the JVM says of them.
     Jvm(java::Helpers),
+    /// By how their names begin.
+    Named(&'static [&'static str]),
     /// By one of these functions on their stacks.
     Running(&'static [&'static str]),
     /// The program runs only on the main thread, and on those with this function on their stacks.
@@ -58,9 +61,17 @@ impl Runtime {
     pub fn of(process: &Process, modules: &Modules, symbols: &Symbols) -> Self {
         let mut runtime = Self::default();
         if let Ok(linker) = process.live_thread().and_then(|thread| Linker::new(thread, modules, symbols)) {
-            for add in
-                [glibc::add, python::add, php::add, perl::add, ruby::add, node::add, java::add, go::add]
-            {
+            for add in [
+                glibc::add,
+                python::add,
+                php::add,
+                perl::add,
+                ruby::add,
+                node::add,
+                java::add,
+                dotnet::add,
+                go::add,
+            ] {
                 add(&linker, &mut runtime);
             }
         }
@@ -103,6 +114,9 @@ impl Runtime {
         match self.helpers {
             Helpers::None => false,
             Helpers::Jvm(ref helpers) => helpers.include(thread, modules, symbols),
+            Helpers::Named(names) => {
+                thread.name().is_ok_and(|name| names.iter().any(|start| name.starts_with(start)))
+            }
             Helpers::Running(functions) => runs(functions) == Some(true),
             Helpers::AllButMainAndRunning(function) => !is_main && runs(&[function]) == Some(false),
         }
