@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
 
+use crate::authorize::HeldCall;
 use crate::model::{
     Action, Call, CpuHistory, CpuSample, Incident, IncidentKind, Outcome, Policy, SentSignal, Step,
     milliseconds, settings,
@@ -79,6 +80,8 @@ pub struct OpenIncident {
     pub record: Incident,
     /// The call in which the thread was last found stuck. If that returns, it is stuck no more.
     pub call: Option<Call>,
+    /// The call that a stall or an order is about. It is not stored.
+    pub held_call: Option<HeldCall>,
     /// An operator's order that waits for its answer, and when it was given.
     pub order: Option<(Order, Duration)>,
     pub doubts: Doubts,
@@ -87,6 +90,8 @@ pub struct OpenIncident {
     stuck: CpuSample,
     /// While there is news to tell, where the measurement of CPU after began.
     news_since: Option<CpuSample>,
+    /// The user was told of it, though no action was due.
+    is_announced: bool,
     /// When to ask again, and how long the last wait was.
     next_question: (Duration, Duration),
 }
@@ -116,11 +121,13 @@ impl OpenIncident {
             state: State::Open,
             record,
             call,
+            held_call: None,
             order,
             doubts,
             opened: now,
             stuck,
             news_since,
+            is_announced: false,
             next_question,
         }
     }
@@ -153,10 +160,17 @@ impl OpenIncident {
         self.chart(history);
     }
 
-    /// A timeout that was only reported turns out to be a loop, which has its own patience to outlast.
-    pub fn explain_as_loop(&mut self) {
-        (self.record.kind, self.record.due, self.record.withheld) = (IncidentKind::Loop, false, None);
-        self.news_since = None;
+    /// What was only reported turns out to be something else, which falls due in its own time.
+    pub fn explain_as(&mut self, kind: IncidentKind) {
+        (self.record.kind, self.record.due, self.record.withheld) = (kind, false, None);
+        (self.news_since, self.is_announced) = (None, false);
+    }
+
+    /// For one whose action will never fall due. It is told once.
+    pub fn announce(&mut self, history: &CpuHistory) {
+        if !std::mem::replace(&mut self.is_announced, true) && !self.record.due {
+            self.news_since.get_or_insert(history.latest());
+        }
     }
 
     /// The action is due, and will not be taken. Returns whether that is news.
@@ -242,7 +256,9 @@ impl OpenIncident {
 
     /// Whether the user has yet to hear how it stands.
     pub fn is_untold(&self) -> bool {
-        !self.record.due || self.state.grace_end().is_some() || self.news_since.is_some()
+        !(self.record.due || self.is_announced)
+            || self.state.grace_end().is_some()
+            || self.news_since.is_some()
     }
 
     /// When CPU after can be measured, and the incident's news told.

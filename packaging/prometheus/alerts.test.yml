@@ -29,6 +29,20 @@ tests:
               summary: A process of api on web1 is stuck in a loop.
               description: "`loopmon incidents` shows the evidence, and `loopmon act ID` ends the process."
 
+  - name: a stall that lasts has its own alert, and a short one has none
+    interval: 1m
+    input_series:
+      - { series: 'loopmon_open_stalls{watch="api", instance="web1"}', values: 0 1x7 }
+      - { series: 'loopmon_open_stalls{watch="batch", instance="web1"}', values: 0 0 0 1 1 1 1 0 0 }
+    alert_rule_test:
+      - alertname: LoopmonStallPersists
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, watch: api, instance: web1 }
+            exp_annotations:
+              summary: A process of api on web1 is getting nowhere.
+              description: It may be slow and healthy. `loopmon incidents` shows where it is, and `loopmon act ID` ends it.
+
   - name: each of the other faults raises its alert
     interval: 1m
     input_series:

@@ -19,6 +19,15 @@ groups:
           summary: Processes of {{ $labels.watch }} on {{ $labels.instance }} keep looping and being ended.
           description: A client may be retrying the same input. `loopmon incidents --summary` names the loop.
 
+      - alert: LoopmonStallPersists
+        expr: loopmon_open_stalls > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A process of {{ $labels.watch }} on {{ $labels.instance }} is getting nowhere.
+          description: It may be slow and healthy. `loopmon incidents` shows where it is, and `loopmon act ID` ends it.
+
       - alert: LoopmonActionWithheld
         expr: increase(loopmon_withheld_total[15m]) > 0
         labels:

@@ -46,6 +46,7 @@ mod runtimes;
 mod seccomp;
 mod services;
 mod stalled_output;
+mod stalls;
 mod tools;
 mod unit;
 mod unmarked_watch;

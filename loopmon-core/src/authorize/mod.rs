@@ -4,12 +4,14 @@
 mod patience;
 mod rate_limit;
 mod spared;
+mod stay;
 
 use std::time::Duration;
 
 pub(crate) use patience::{Streak, WorkClock};
 pub(crate) use rate_limit::ActionLog;
 pub use rate_limit::PastAction;
+pub(crate) use stay::{HeldCall, Stay};
 use wildmatch::WildMatch;
 
 use crate::incident::{OpenIncident, State, Taken};
@@ -96,8 +98,10 @@ pub(crate) struct Case<'a> {
     /// The latest look, which found the thread stuck, and when it began.
     pub look: &'a Observation,
     pub looked_at: Duration,
-    /// The looks in a row that found this loop. `None` where the latest found a call past its limit.
+    /// The looks in a row that found this loop. `None` where the latest found no loop.
     pub streak: Option<&'a Streak>,
+    /// The looks in a row that found this call, for a stall or an order. With neither, it is a timeout.
+    pub stay: Option<&'a Stay>,
     pub clock: &'a WorkClock,
     /// The overdue call in which the look found the thread.
     pub call: Option<&'a Call>,
@@ -120,17 +124,25 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     require(case.looked_at >= case.trusted_since, Stale("it began before a reload or a stall of loopmon"))?;
 
     // The verdict has held: at two looks, and for the patience unless an operator's order stands in for it.
-    match case.streak {
-        Some(streak) => {
-            let is_ordered_loop = taken.is_some_and(|taken| taken.is_ordered)
-                && is_same_code(&place_of(&incident.record.thread), &place_of(&case.look.report));
+    let was_ordered = taken.is_some_and(|taken| taken.is_ordered);
+    match (case.streak, case.stay) {
+        (Some(streak), _) => {
+            let is_ordered_loop =
+                was_ordered && is_same_code(&place_of(&incident.record.thread), &place_of(&case.look.report));
             require(streak.is_confirmed(), NotYet("only one look has found this loop"))?;
             require(
                 case.order.is_some() || is_ordered_loop || streak.is_due(policy, case.clock),
                 NotYet("the patience is not over, or the policy does not act on the verdict"),
             )?;
         }
-        None => require(
+        (None, Some(stay)) if case.order.is_some() || was_ordered => {
+            require(stay.is_confirmed(), NotYet("only one look has found this call"))?;
+        }
+        (None, Some(stay)) => {
+            require(policy.act_on.stalls, NotYet("the policy does not act on stalls"))?;
+            require(stay.has_outlasted_patience(policy, case.clock), NotYet("the patience is not over"))?;
+        }
+        (None, None) => require(
             case.look.report.judgement.verdict.can_time_out() && policy.limit.is_some() && case.is_past_limit,
             NotYet("no call is past a limit"),
         )?,
@@ -166,7 +178,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     let action = second_step.map(|(_, taken)| taken.action).or(case.order).unwrap_or(policy.action);
     withhold_for(spared::process(around, policy.never.iter().chain(case.never)))?;
     withhold_for(spared::mere_caller(&case.look.report))?;
-    withhold_for(spared::ignored(&policy.ignore, case.look, &incident.record.fingerprint, around))?;
+    withhold_for(spared::ignored(&policy.ignore, case.look, &incident.record, around))?;
     withhold_for(spared::keepalive(case.look, around).filter(|_| !is_operators))?;
 
     // The operator's hook has run, and the look began after it.
@@ -188,13 +200,15 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     }
 
     // A last check will be able to tell whether the thread is still there.
-    let frame =
-        case.streak.zip(around.loop_frame.clone()).map(|(streak, frame)| match streak.earlier_positions() {
-            [] => frame,
-            positions => LoopFrame { positions: positions.into(), ..frame },
-        });
+    let positions = case.streak.map(Streak::earlier_positions).or(case.stay.map(Stay::earlier_positions));
+    let frame = positions.zip(around.loop_frame.clone()).map(|(positions, frame)| match positions {
+        [] => frame,
+        positions => LoopFrame { positions: positions.into(), ..frame },
+    });
+    // A stall may have ended within a timed call that goes on.
+    let is_call_enough = case.stay.is_none() || is_operators;
     require(
-        frame.is_some() || case.call.is_some(),
+        frame.is_some() || case.call.is_some() && is_call_enough,
         Withheld("its stack could not be read well enough to check it just before a signal".into()),
     )?;
 

@@ -27,6 +27,11 @@ pub struct WorkClock {
 }
 
 impl WorkClock {
+    /// The time before `now` that the next reading will take in.
+    pub fn unread(&self, now: Duration) -> Duration {
+        self.last.map_or(Duration::ZERO, |(then, _)| now.saturating_sub(then))
+    }
+
     pub fn advance(&mut self, now: Duration, times: RunTimes) {
         if let Some((then, before)) = self.last.replace((now, times))
             && let Some(on_cpu) = times.on_cpu.checked_sub(before.on_cpu).filter(|time| !time.is_zero())
@@ -56,11 +61,9 @@ pub struct Streak {
 
 impl Streak {
     pub fn begin(place: Frame, verdict: Verdict, clock: &WorkClock, now: Duration) -> Self {
-        // The clock's next reading will take in time from before this moment.
-        let unread = clock.last.map_or(Duration::ZERO, |(then, _)| now.saturating_sub(then));
         Self {
             place,
-            waited_at_start: clock.waited + unread,
+            waited_at_start: clock.waited + clock.unread(now),
             latest: verdict,
             previous: None,
             positions: Default::default(),

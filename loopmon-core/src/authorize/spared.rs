@@ -2,7 +2,10 @@
 
 use wildmatch::WildMatch;
 
-use crate::model::{ChainEnd, Circumstances, Observation, ThreadReport, fingerprint, names_of, place_of};
+use crate::model::{
+    ChainEnd, Circumstances, Incident, Observation, ThreadReport, fingerprint, fingerprint_of_function,
+    names_of, place_of,
+};
 
 pub fn process<'a>(
     process: &Circumstances,
@@ -36,16 +39,21 @@ pub fn mere_caller(thread: &ThreadReport) -> Option<String> {
 pub fn ignored(
     ignore: &[WildMatch],
     look: &Observation,
-    recorded: &str,
+    recorded: &Incident,
     process: &Circumstances,
 ) -> Option<String> {
     let thread = &look.report;
     let former = thread.judgement.former_place.as_ref().map(|former| fingerprint(&former.place));
+    // One look at a stall may know the holder's loop, and another only its function.
+    let holder = look.evidence.holder().filter(|_| !recorded.kind.counts_as_loop());
+    let of_call = holder.map(|holder| [fingerprint(&holder.place), fingerprint_of_function(&holder.place)]);
     let fingerprint = fingerprint(&place_of(thread));
     let frames = thread.judgement.place.iter().chain(&thread.judgement.stack);
     let functions = frames.filter_map(|frame| frame.function.as_deref());
     let functions = functions.chain(process.open_functions.iter().map(AsRef::as_ref)).flat_map(names_of);
-    let mut names = functions.chain([&thread.name, &fingerprint, recorded]).chain(former.as_deref());
+    let mut names = functions
+        .chain([&thread.name, &fingerprint, &recorded.fingerprint].map(String::as_str))
+        .chain(former.iter().chain(of_call.iter().flatten()).map(String::as_str));
     if let Some(glob) = names.find_map(|name| ignore.iter().find(|glob| glob.matches(name))) {
         return Some(format!("it is ignored, by `{glob}`"));
     }

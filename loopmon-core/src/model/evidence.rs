@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Frame, LiveEvidence, MarkerEvidence, ReplicaEvidence};
+use super::{Chain, Frame, HoldingCall, LiveEvidence, MarkerEvidence, ReplicaEvidence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -71,6 +71,10 @@ impl Evidence {
             replica: None,
             chain: None,
         }
+    }
+
+    pub fn holder(&self) -> Option<&HoldingCall> {
+        self.live.as_ref()?.holder.as_ref()
     }
 
     /// Small enough to store with an incident: enough hits for two rounds of the longest cycle.

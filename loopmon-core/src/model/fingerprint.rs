@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Frame, ThreadReport};
+use super::{Frame, HoldingCall, ThreadReport};
 
 /// Where the loop is, or failing that, where the thread was.
 pub fn place_of(report: &ThreadReport) -> Frame {
@@ -13,6 +13,22 @@ pub fn place_of(report: &ThreadReport) -> Frame {
 pub fn fingerprint_of(report: &ThreadReport) -> String {
     let named = report.judgement.former_place.as_ref().filter(|former| former.is_named);
     named.map_or_else(|| fingerprint(&place_of(report)), |former| fingerprint(&former.place))
+}
+
+/// The fingerprint of a call without a loop verdict. Its line and its offset are only where a sample happened to
+/// land, unless the holder's loop is known.
+pub fn fingerprint_of_call(report: &ThreadReport, holder: Option<&HoldingCall>) -> String {
+    match holder {
+        Some(holder) if holder.is_in_loop => fingerprint(&holder.place),
+        Some(holder) => fingerprint_of_function(&holder.place),
+        None => fingerprint_of_function(&place_of(report)),
+    }
+}
+
+/// The functions of one module that have no names share it.
+pub fn fingerprint_of_function(place: &Frame) -> String {
+    let home = file_name(place).or(place.module.as_deref()).unwrap_or_default();
+    digest(format!("{}\0{home}\0", place.function.as_deref().unwrap_or_default()))
 }
 
 /// Two looks at one loop can name different lines of it. Without names, nearness stands in for the function.
@@ -27,9 +43,8 @@ pub fn is_same_code(a: &Frame, b: &Frame) -> bool {
 /// Built from what does not depend on where the program is installed or loaded. Where the source is
 /// known the build does not matter either, so that a loop keeps its name across releases.
 pub fn fingerprint(place: &Frame) -> String {
-    let file = place.file.as_deref().and_then(|file| Path::new(file).file_name()?.to_str());
     let function = place.function.as_deref().unwrap_or_default();
-    let identity = match (file, place.line) {
+    let identity = match (file_name(place), place.line) {
         (Some(file), Some(line)) => format!("{function}\0{file}\0{line}"),
         _ if place.function.is_some() => {
             format!("{function}\0{}", place.module.as_deref().unwrap_or_default())
@@ -40,6 +55,14 @@ pub fn fingerprint(place: &Frame) -> String {
             _ => String::new(),
         },
     };
+    digest(identity)
+}
+
+fn file_name(place: &Frame) -> Option<&str> {
+    Path::new(place.file.as_deref()?).file_name()?.to_str()
+}
+
+fn digest(identity: String) -> String {
     sha1_smol::Sha1::from(identity).digest().to_string()[..12].to_owned()
 }
 

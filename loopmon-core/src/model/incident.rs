@@ -73,6 +73,17 @@ pub enum IncidentKind {
     Loop,
     /// A call that was still `busy` or `polling` at `--limit`.
     Timeout,
+    /// A thread that got nowhere for `--stall-after`, without a loop verdict.
+    Stall,
+    /// A suspect that an operator ordered an action on, and that was none of the above.
+    Order,
+}
+
+impl IncidentKind {
+    /// Whether the metrics and alerts about loops count it. They have always counted timeouts.
+    pub fn counts_as_loop(self) -> bool {
+        matches!(self, Self::Loop | Self::Timeout)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

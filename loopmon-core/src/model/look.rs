@@ -27,6 +27,8 @@ pub struct Look {
     pub rule: Rule,
     /// It records the locals.
     pub captures: bool,
+    /// An operator's order may rest on it, so it gathers the circumstances and a frame whatever it finds.
+    pub is_for_order: bool,
     pub effort: Effort,
     /// The evidence of the look before, if that found a loop.
     pub earlier: Option<Arc<Evidence>>,
@@ -76,6 +78,8 @@ pub struct Observation {
     pub circumstances: Option<Circumstances>,
     /// The addresses of the words that say which calls the thread is in.
     pub call_words: Vec<u64>,
+    /// What the thread has read since it started. The kernel counts nothing for a goroutine.
+    pub bytes_read: Option<u64>,
 }
 
 /// What the evidence says beside its verdict.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Incident, Origin, Outcome, Pid, Policy, Target, Tid, Verdict, WatchId};
+use super::{
+    Frame, Incident, IncidentKind, Origin, Outcome, Pid, Policy, Progress, Target, Tid, Verdict, WatchId,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -59,6 +61,8 @@ pub struct SuspectStatus {
     pub elapsed_ms: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
     /// How long ago the look that gave `verdict` and `loop` began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict_age_ms: Option<f64>,
@@ -66,6 +70,8 @@ pub struct SuspectStatus {
     pub place: Option<Frame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incident: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incident_kind: Option<IncidentKind>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,9 +82,30 @@ pub enum Tally {
     Anomaly,
     Incident,
     Outcome(Outcome),
+    Stall,
+    StallOutcome(Outcome),
     Signal,
     Withheld,
     HookFailure,
+}
+
+impl Tally {
+    /// What counts an incident of this kind when it opens.
+    pub fn of_opening(kind: IncidentKind) -> Option<Self> {
+        match kind {
+            IncidentKind::Loop | IncidentKind::Timeout => Some(Self::Incident),
+            IncidentKind::Stall => Some(Self::Stall),
+            IncidentKind::Order => None,
+        }
+    }
+
+    pub fn of_outcome(kind: IncidentKind, outcome: Outcome) -> Option<Self> {
+        match kind {
+            IncidentKind::Loop | IncidentKind::Timeout => Some(Self::Outcome(outcome)),
+            IncidentKind::Stall => Some(Self::StallOutcome(outcome)),
+            IncidentKind::Order => None,
+        }
+    }
 }
 
 /// By the watch's label.

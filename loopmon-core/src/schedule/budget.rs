@@ -27,6 +27,10 @@ const LATE_SEARCH: Duration = Duration::from_millis(750);
 const ANOMALY_PART: f64 = 0.05;
 const ANOMALY_BURST: Duration = Duration::from_millis(1200);
 const ANOMALY_TIME: Duration = Duration::from_secs(2);
+/// The same for the looks that open and close the incidents of stalls. They stop short of the first looks' burst.
+const STALL_PART: f64 = 0.2;
+const STALL_BURST: Duration = Duration::from_secs(2);
+const MOST_DEBT_FOR_STALLS: Duration = Duration::from_secs(8);
 /// What a look needs at the least.
 const LEAST_MEMORY: u64 = 12_000_000;
 const MOST_LOOKS_AT_ONCE: usize = 32;
@@ -54,6 +58,8 @@ pub enum Priority {
     /// The first at a suspect, or at a new call of one.
     First,
     Routine,
+    /// It will open or close a stall's incident, and is a routine look that need not wait for its turn.
+    Stall,
     /// Only the anomaly score speaks for it.
     Anomaly,
 }
@@ -62,7 +68,10 @@ pub enum Priority {
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     pub priority: Priority,
+    /// Its incident is a loop or a timeout.
     pub has_incident: bool,
+    /// It has a stall's incident or an order, for which samples are enough.
+    pub is_without_loop: bool,
     pub is_known_healthy: bool,
     /// The first looks that are due, this one included.
     pub first_looks: usize,
@@ -96,12 +105,14 @@ pub struct Account {
     pub budget: Budget,
     running: usize,
     running_routine: usize,
+    running_stall: usize,
     /// What the looks that are under way may yet spend on searching.
     promised: Duration,
     all: Debt,
     /// Of the first looks that found no loop.
     fruitless: Debt,
     routine: Debt,
+    stall: Debt,
     anomaly: Debt,
 }
 
@@ -121,6 +132,11 @@ impl Account {
                 .all
                 .within(SMALL_DEBT, share)
                 .min(self.routine.paid_at.max(due.saturating_add(LONGEST_WAIT))),
+            Priority::Stall if self.running_stall > 0 => return None,
+            Priority::Stall => {
+                let own = self.stall.within(STALL_BURST, STALL_PART * share);
+                self.all.within(SMALL_DEBT, share).min(own.max(self.all.within(MOST_DEBT_FOR_STALLS, share)))
+            }
             Priority::Anomaly if self.running > 0 => return None,
             Priority::Anomaly => self.anomaly.within(ANOMALY_BURST, ANOMALY_PART * share),
         };
@@ -136,6 +152,7 @@ impl Account {
         };
         let effort = match need.priority {
             _ if need.has_incident => Effort::FULL,
+            Priority::Decisive if need.is_without_loop => search(LATE_SEARCH, HEAD_START),
             Priority::Decisive => Effort::FULL,
             Priority::First if need.first_looks == 1 && self.running == 0 && !is_in_debt => {
                 search(Effort::FULL.search_time, HEAD_START)
@@ -146,14 +163,17 @@ impl Account {
                 let part = FRUITLESS_BURST.saturating_sub(spent) / (1 + need.first_looks as u32);
                 search(part.clamp(SHORTEST_SEARCH, LONGEST_SHARED_SEARCH), HEAD_START)
             }
-            Priority::Routine if need.is_known_healthy => search(SHORTEST_SEARCH, Duration::ZERO),
-            Priority::Routine => {
+            Priority::Routine | Priority::Stall if need.is_known_healthy => {
+                search(SHORTEST_SEARCH, Duration::ZERO)
+            }
+            Priority::Routine | Priority::Stall => {
                 search(if is_in_debt { LATE_SEARCH } else { ROUTINE_SEARCH }, Duration::ZERO)
             }
             Priority::Anomaly => Effort { replica_time: ANOMALY_TIME, ..search(ANOMALY_TIME, HEAD_START) },
         };
         self.running += 1;
         self.running_routine += usize::from(need.priority == Priority::Routine);
+        self.running_stall += usize::from(need.priority == Priority::Stall);
         self.promised += effort.search_time.min(LATE_SEARCH);
         effort
     }
@@ -169,6 +189,7 @@ impl Account {
         let (share, first_share) = (self.share(), self.first_share());
         self.running -= 1;
         self.running_routine -= usize::from(priority == Priority::Routine);
+        self.running_stall -= usize::from(priority == Priority::Stall);
         self.promised -= effort.search_time.min(LATE_SEARCH);
         self.all.add(cost, share, now);
         match priority {
@@ -178,6 +199,7 @@ impl Account {
             }
             Priority::First if !found_loop => self.fruitless.add(cost, first_share, now),
             Priority::Routine => self.routine.add(cost, ROUTINE_PART * share, now),
+            Priority::Stall => self.stall.add(cost, STALL_PART * share, now),
             Priority::Anomaly => self.anomaly.add(cost, ANOMALY_PART * share, now),
             Priority::Decisive | Priority::First => {}
         }

@@ -10,7 +10,7 @@ use super::suspect::Suspect;
 use super::{Checked, Effect, Moment};
 use crate::authorize::{Case, Permit, Refusal, authorize};
 use crate::incident::{OpenIncident, State, Taken};
-use crate::model::{Event, Hooks, Step, Tally, Worker};
+use crate::model::{Event, Hooks, IncidentKind, Step, Tally, Worker};
 use crate::schedule::Priority;
 
 /// Time for two looks and a hook. Later, the operator no longer expects an order to be carried out.
@@ -52,6 +52,7 @@ pub fn judge_case(
         look: &last.found,
         looked_at: last.began,
         streak: suspect.streak.as_ref(),
+        stay: suspect.stay.as_ref().filter(|_| !incident.record.kind.counts_as_loop()),
         clock: &suspect.clock,
         call: incident.call.as_ref(),
         is_past_limit: past_limit.zip(incident.call.as_ref()).is_some_and(|(past, call)| past.call.is(call)),
@@ -67,6 +68,10 @@ pub fn attempt(permit: Permit, taken: Taken, suspect: &Suspect, context: &mut Co
         (watch.name.clone(), now)
     });
     let attempt = Attempt { worker: suspect.worker, step: permit.step(), taken, counted };
+    // A stall that is only reported may be a healthy call, and is learned from.
+    if !suspect.is_in_loop_incident() {
+        context.shared.outbox.push(Effect::DoNotLearn(context.process.id, suspect.worker));
+    }
     context.shared.outbox.push(Effect::Signal(Box::new(permit)));
     attempt
 }
@@ -138,7 +143,7 @@ pub fn checked(checked: Checked, attempt: Attempt, suspect: &mut Suspect, contex
             return withhold(incident, Some(why), context);
         }
         Checked::Left => {
-            suspect.streak = None;
+            (suspect.streak, suspect.stay) = (None, None);
             let why = "a last check did not find the thread where it had been stuck";
             context.shared.answer(incident, Some(why));
             why.to_owned()
@@ -173,6 +178,14 @@ pub fn hasten_if_due(suspect: &mut Suspect, context: &Context) {
         }
         (None, None) => false,
     };
+    let is_stall = suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Stall);
+    let is_due = is_due
+        || is_stall
+            && context.policy().act_on.stalls
+            && suspect
+                .stay
+                .as_ref()
+                .is_some_and(|stay| stay.has_outlasted_patience(context.policy(), &suspect.clock));
     let may_act = |incident: &OpenIncident| {
         incident.record.id != 0 && !incident.record.due && context.now() >= incident.doubts.retry_at
     };

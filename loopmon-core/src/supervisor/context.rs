@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::outbox::{Outbox, Telling};
-use super::{Effect, Now, Settings};
+use super::{Effect, Now, Order, Settings};
 use crate::authorize::ActionLog;
 use crate::incident::{IncidentKey, OpenIncident};
 use crate::model::{CpuHistory, Identity, Origin, Outcome, Policy, ProcessId, Tally, WatchId, WatchSpec};
@@ -38,6 +38,7 @@ pub struct Facts {
     pub identity: Identity,
     pub name: String,
     pub watch: Arc<Watch>,
+    pub joined: Duration,
     pub cpu: CpuHistory,
 }
 
@@ -62,11 +63,19 @@ impl Shared {
 
     /// Tells the operator, who may be waiting, why nothing was done or else how the incident stands.
     pub fn answer(&mut self, incident: &mut OpenIncident, refusal: Option<&str>) {
-        if let Some((order, _)) = incident.order.take() {
-            let refusal =
-                refusal.map(|why| format!("nothing was done about incident {}: {why}", order.incident));
-            let answer = refusal.map_or_else(|| Ok(Box::new(incident.record.clone())), Err);
-            self.outbox.push(Effect::Answer(order.id, answer));
+        match refusal {
+            Some(why) => self.refuse(&mut incident.order, why),
+            None => {
+                if let Some((order, _)) = incident.order.take() {
+                    self.outbox.push(Effect::Answer(order.id, Ok(Box::new(incident.record.clone()))));
+                }
+            }
+        }
+    }
+
+    pub fn refuse(&mut self, waiting: &mut Option<(Order, Duration)>, why: &str) {
+        if let Some((Order { id, subject, .. }, _)) = waiting.take() {
+            self.outbox.push(Effect::Answer(id, Err(format!("nothing was done about {subject}: {why}"))));
         }
     }
 }

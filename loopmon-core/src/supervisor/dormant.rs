@@ -56,7 +56,8 @@ impl Dormant {
             incident.finish_news(&facts.cpu);
             shared.tell(&incident, label);
         }
-        for (worker, suspect) in process.suspects {
+        for (worker, mut suspect) in process.suspects {
+            shared.refuse(&mut suspect.order, "it is no longer watched");
             let Some(mut incident) = suspect.incident else { continue };
             shared.answer(&mut incident, Some("it is over, or no longer watched"));
             if shared.outbox.hooks.cancel_before(incident.key) {

@@ -1,5 +1,6 @@
 //! All that goes into the supervisor, and all that comes out.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +9,7 @@ use wildmatch::WildMatch;
 use crate::authorize::{PastAction, Permit};
 use crate::model::{
     Action, Call, CpuSample, Event, Evidence, Frame, FunctionId, Hooks, Identity, Incident, Look, LookId,
-    MemoryUse, Observation, Origin, Presence, ProcessId, RunTimes, Tid, WatchId, WatchSpec, Worker,
+    MemoryUse, Observation, Origin, Pid, Presence, ProcessId, RunTimes, Tid, WatchId, WatchSpec, Worker,
 };
 use crate::schedule::{Budget, CallMark};
 
@@ -163,15 +164,32 @@ pub enum Checked {
     Failed(String),
 }
 
-/// An operator's order to act on an incident. It stands in for the patience, and for nothing else: a fresh look
-/// must still find the loop, and the guards still apply.
+/// An operator's order to act. It stands in for the patience, and for nothing else: a fresh look must still find
+/// the loop, the stall or the call, and the guards still apply.
 #[derive(Debug)]
 pub struct Order {
     pub id: OrderId,
-    pub incident: u64,
+    pub subject: Subject,
     pub action: Action,
     /// The loop that the operator was asked about.
     pub shown: Option<Frame>,
+}
+
+/// What an order is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Incident(u64),
+    /// The gravest suspect of this process, which need not have an incident.
+    Process(Pid),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Incident(id) => write!(f, "incident {id}"),
+            Self::Process(pid) => write!(f, "pid {pid}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -7,8 +7,10 @@ mod dormant;
 mod grounds;
 mod hooks;
 mod interface;
+mod orders;
 mod outbox;
 mod process;
+mod stall;
 mod status;
 mod suspect;
 
@@ -23,11 +25,9 @@ use tracing::debug;
 use self::context::{Facts, Shared, Watch};
 use self::dormant::Dormant;
 use self::process::{Life, Process};
-use self::suspect::Suspect;
 use crate::incident::{IncidentKey, State};
 use crate::model::{
-    Effort, Incident, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec, WatchStatus,
-    Worker, is_same_code, place_of,
+    Effort, Incident, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec, WatchStatus, Worker,
 };
 use crate::schedule::{Account, Deadline, Need, Priority, Timer};
 
@@ -79,8 +79,9 @@ impl Supervisor {
             Input::Joined { process: id, watch, identity, name } => {
                 let watch =
                     self.watches.get(&watch).expect("a watch is announced before its processes").clone();
-                self.processes
-                    .insert(id, Process::new(Facts { id, identity, name, watch, cpu: Default::default() }));
+                let facts =
+                    Facts { id, identity, name, watch, joined: now.monotonic, cpu: Default::default() };
+                self.processes.insert(id, Process::new(facts));
             }
             Input::Process(id, news) => self.receive(id, news),
             Input::Stored { id } => self.stored(id),
@@ -245,33 +246,10 @@ impl Supervisor {
     }
 
     fn order(&mut self, order: Order) {
-        let (id, now) = (order.incident, self.shared.now.monotonic);
-        let has_it = |suspect: &&mut Suspect| {
-            suspect.incident.as_ref().is_some_and(|open| open.record.id == id && id != 0)
-        };
-        let suspect =
-            self.processes.values_mut().flat_map(|process| process.suspects.values_mut()).find(has_it);
-        let has_moved = |suspect: &Suspect| {
-            let place = suspect.last.as_ref().map(|last| place_of(&last.found.report));
-            order.shown.as_ref().zip(place).is_some_and(|(shown, place)| !is_same_code(shown, &place))
-        };
-        let refusal = match suspect {
-            _ if !order.action.touches_process() => {
-                format!("`{}` does nothing; choose terminate, kill, stop or a signal", order.action)
-            }
-            None => format!("incident {id} is not open; `loopmon status` lists those that are"),
-            Some(suspect) if suspect.incident.as_ref().is_some_and(|open| open.order.is_some()) => {
-                format!("an order about incident {id} is already under way")
-            }
-            Some(suspect) if has_moved(suspect) => {
-                format!("incident {id} has moved to other code since the question; nothing was done")
-            }
-            Some(suspect) => {
-                suspect.incident.as_mut().expect("it was found by it").order = Some((order, now));
-                return suspect.looks.hasten(now, Priority::Decisive);
-            }
-        };
-        self.shared.outbox.push(Effect::Answer(order.id, Err(refusal)));
+        if let Err((id, why)) = orders::deliver(order, self.processes.values_mut(), self.shared.now.monotonic)
+        {
+            self.shared.outbox.push(Effect::Answer(id, Err(why)));
+        }
     }
 
     fn keep_time(&mut self) {
@@ -346,8 +324,14 @@ impl Supervisor {
             }
             let (has_incident, is_known_healthy) =
                 (suspect.incident.is_some(), suspect.looks.is_known_healthy(now));
-            let effort =
-                self.account.start(Need { priority, has_incident, is_known_healthy, first_looks }, now);
+            let need = Need {
+                priority,
+                has_incident: suspect.is_in_loop_incident(),
+                is_without_loop: has_incident || suspect.order.is_some(),
+                is_known_healthy,
+                first_looks,
+            };
+            let effort = self.account.start(need, now);
             self.last_look += 1;
             let look = Look {
                 id: LookId(self.last_look),
@@ -360,6 +344,7 @@ impl Supervisor {
                     || suspect.grounds.anomaly_looks > 0,
                 rule: watch.spec.policy.rule,
                 captures: watch.spec.policy.capture,
+                is_for_order: suspect.is_under_order(),
                 effort,
                 earlier: suspect
                     .streak

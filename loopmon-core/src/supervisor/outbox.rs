@@ -89,7 +89,7 @@ impl Outbox {
         self.writes.iter_mut().filter(|write| write.key == key).for_each(|write| write.incident.id = id);
         self.start_write();
         if let Some(Telling { label, runs_hook }) = telling {
-            self.count(&label, Tally::Outcome(incident.outcome), 1);
+            Tally::of_outcome(incident.kind, incident.outcome).inspect(|&tally| self.count(&label, tally, 1));
             self.event(Event::Incident(Box::new(incident.clone())));
             let hook = Hook { moment: Moment::After, key, incident: id, label };
             if runs_hook && let Err(hook) = self.hooks.add(hook, incident) {

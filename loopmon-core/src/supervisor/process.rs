@@ -8,6 +8,7 @@ use tracing::debug;
 use super::action::{self, Attempt, ORDER_LIFETIME};
 use super::context::{Context, Facts, Shared};
 use super::grounds::Grounds;
+use super::stall::Pollers;
 use super::suspect::{Sequel, Suspect};
 use super::{AnomalyScore, CpuBound, Effect, News, Sample, Tracked};
 use crate::incident::{Ending, OpenIncident};
@@ -25,6 +26,7 @@ pub struct Process {
     /// While a last check is under way, the process's other news waits. Whatever a signal causes is then
     /// learned after the signal itself.
     checking: Option<(Attempt, Vec<News>)>,
+    pollers: Pollers,
     tracked: Vec<Tracked>,
     is_measuring: bool,
 }
@@ -39,8 +41,18 @@ pub enum Life {
 
 impl Process {
     pub fn new(facts: Facts) -> Self {
-        let (suspects, closing, anomaly, checking, tracked, is_measuring) = Default::default();
-        Self { facts, suspects, closing, anomaly, life: Life::Running, checking, tracked, is_measuring }
+        let (suspects, closing, anomaly, checking, pollers, tracked, is_measuring) = Default::default();
+        Self {
+            facts,
+            suspects,
+            closing,
+            anomaly,
+            life: Life::Running,
+            checking,
+            pollers,
+            tracked,
+            is_measuring,
+        }
     }
 
     pub fn is_watched(&self) -> bool {
@@ -75,7 +87,10 @@ impl Process {
                 self.facts.cpu.push(sample);
                 self.is_measuring = false;
             }
-            (News::Calls(count), _) => shared.outbox.count(self.facts.watch.label(), Tally::Call, count),
+            (News::Calls(count), _) => {
+                shared.outbox.count(self.facts.watch.label(), Tally::Call, count);
+                self.suspects.values_mut().for_each(|suspect| suspect.has_finished_calls |= count > 0);
+            }
             (News::AnomalyScore(score), _) => self.anomaly = score,
             (News::Checked(checked), checking) => {
                 let Some((attempt, waiting)) = checking.take() else { return };
@@ -122,8 +137,8 @@ impl Process {
             (News::Looked { look, found, .. }, _) => {
                 let Some(suspect) = looked_at(&mut self.suspects, look) else { return };
                 let worker = suspect.worker;
-                match suspect.looked(found.map(|found| *found), &mut Context { shared, process: &self.facts })
-                {
+                let context = &mut Context { shared, process: &self.facts };
+                match suspect.looked(found.map(|found| *found), &mut self.pollers, context) {
                     Sequel::Nothing => {}
                     Sequel::Decide => self.decide(worker, shared),
                     Sequel::Recovered => self.close_incident(worker, Ending::LeftLoop, shared),
@@ -167,7 +182,10 @@ impl Process {
             }
             if suspect.is_at_work() && suspect.looks.sees_new_call(sample.at, &reading.marks) {
                 debug!(tid = %suspect.tid, "the back-off ends: it has gone on to another call");
-                suspect.last = None;
+                suspect.leave_call(sample.at, &mut Context { shared, process: &self.facts });
+                if suspect.incident.is_some() {
+                    self.close_incident(reading.worker, Ending::LeftLoop, shared);
+                }
             }
         }
         match sample.cpu_bound {
@@ -200,8 +218,8 @@ impl Process {
     }
 
     fn anomalous(&mut self, threads: Vec<Tid>, shared: &mut Shared) {
-        // A thread that is known to be at work explains the counters.
-        if self.suspects.values().any(Suspect::has_firm_grounds) {
+        // A thread that is known to be at work explains the counters. A napping stall can last for good.
+        if self.suspects.values().any(|suspect| suspect.grounds.is_firm() || suspect.is_in_loop_incident()) {
             return;
         }
         shared.outbox.count(self.facts.watch.label(), Tally::Anomaly, threads.len() as u64);
@@ -274,13 +292,15 @@ impl Process {
         }
         let context = &mut Context { shared, process: &self.facts };
         for mut suspect in std::mem::take(&mut self.suspects).into_values() {
+            context.shared.refuse(&mut suspect.order, "it is over");
             let ending = suspect.incident.as_ref().map(&ending);
             self.closing.extend(ending.and_then(|ending| suspect.close_incident(ending, context)));
         }
     }
 
     fn drop_cleared_suspects(&mut self, shared: &mut Shared) {
-        for (_, suspect) in self.suspects.extract_if(.., |_, suspect| suspect.is_cleared()) {
+        for (_, mut suspect) in self.suspects.extract_if(.., |_, suspect| suspect.is_cleared()) {
+            shared.refuse(&mut suspect.order, "it is a suspect no more");
             if suspect.told.is_some() {
                 let elapsed_ms = milliseconds(shared.now.monotonic.saturating_sub(suspect.since.at));
                 shared.outbox.event(Event::Cleared {
@@ -304,11 +324,11 @@ impl Process {
             if !is_being_ended {
                 action::hasten_if_due(suspect, context);
             }
-            let is_late = |open: &&mut OpenIncident| {
-                open.order.as_ref().is_some_and(|(_, given)| now >= *given + ORDER_LIFETIME)
-            };
-            if let Some(incident) = suspect.incident.as_mut().filter(is_late) {
-                context.shared.answer(incident, Some("no fresh look could be had in time"));
+            let of_incident = suspect.incident.as_mut().map(|open| &mut open.order);
+            for order in of_incident.into_iter().chain([&mut suspect.order]) {
+                if order.as_ref().is_some_and(|(_, given)| now >= *given + ORDER_LIFETIME) {
+                    context.shared.refuse(order, "no fresh look could be had in time");
+                }
             }
         }
         self.tell_news(shared);
@@ -355,21 +375,20 @@ impl Process {
         });
         let is_free = !is_tracing && !self.is_checking() && self.life == Life::Running;
         let suspects = self.suspects.values().filter(move |_| is_free);
-        suspects
-            .filter_map(|suspect| suspect.next_look().map(|(priority, due)| (priority, due, suspect.worker)))
+        suspects.flat_map(|suspect| {
+            let looks = suspect.next_looks(&self.facts.watch.spec.policy);
+            looks.map(|(priority, due)| (priority, due, suspect.worker))
+        })
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Deadline> {
-        self.incidents().chain(&self.closing).flat_map(|incident| {
-            let order = incident.order.as_ref().map(|(_, given)| *given + ORDER_LIFETIME);
-            [
-                (incident.state.grace_end(), Timer::Grace),
-                (incident.news_at(), Timer::Measure),
-                (order, Timer::Order),
-            ]
-            .into_iter()
-            .filter_map(|(at, timer)| Some((at?, timer)))
-        })
+        let orders = self.suspects.values().filter_map(Suspect::waiting_order);
+        let of_incidents = self.incidents().chain(&self.closing).flat_map(|incident| {
+            [(incident.state.grace_end(), Timer::Grace), (incident.news_at(), Timer::Measure)]
+                .into_iter()
+                .filter_map(|(at, timer)| Some((at?, timer)))
+        });
+        of_incidents.chain(orders.map(|(_, given)| (*given + ORDER_LIFETIME, Timer::Order)))
     }
 }
 

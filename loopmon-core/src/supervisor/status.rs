@@ -31,11 +31,11 @@ pub fn of_watch(watch: &Watch, mut processes: Vec<&Process>, now: Duration) -> W
 
 fn suspects_of(process: &Process, now: Duration) -> Vec<SuspectStatus> {
     let age_ms = |then| milliseconds(now.saturating_sub(then)).round();
-    let known =
-        process.suspects.values().filter(|suspect| suspect.told.is_some() || suspect.has_firm_grounds());
+    let known = process.suspects.values().filter(|suspect| suspect.is_known());
     let mut suspects: Vec<_> = known
         .map(|suspect| {
             let report = suspect.last.as_ref().map(|last| &last.found.report);
+            let incident = suspect.incident.as_ref().map(|open| &open.record).filter(|record| record.id != 0);
             SuspectStatus {
                 pid: process.facts.identity.pid,
                 tid: suspect.tid,
@@ -44,9 +44,11 @@ fn suspects_of(process: &Process, now: Duration) -> Vec<SuspectStatus> {
                 anomaly_score: tenths(process.anomaly.score),
                 elapsed_ms: age_ms(suspect.since.at),
                 verdict: report.map(|report| report.judgement.verdict),
+                progress: report.and_then(|report| report.judgement.progress),
                 verdict_age_ms: suspect.last.as_ref().map(|last| age_ms(last.began)),
                 place: report.map(place_of).filter(|place| *place != Frame::default()),
-                incident: suspect.incident.as_ref().map(|incident| incident.record.id).filter(|&id| id != 0),
+                incident: incident.map(|incident| incident.id),
+                incident_kind: incident.map(|incident| incident.kind),
             }
         })
         .collect();

@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::Effect;
 use super::context::Context;
 use super::grounds::Grounds;
-use crate::authorize::{Streak, WorkClock};
+use super::stall::{self, Pollers};
+use super::{Effect, Order};
+use crate::authorize::{HeldCall, Stay, Streak, WorkClock};
 use crate::incident::{Ending, OpenIncident, State};
 use crate::model::{
-    Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Tally,
-    ThreadReport, Tid, Trail, Verdict, Worker, fingerprint_of, is_same_code, milliseconds, place_of,
+    Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Policy, Progress,
+    Tally, ThreadReport, Tid, Trail, Verdict, Worker, fingerprint_of, fingerprint_of_call, is_same_code,
+    milliseconds, place_of,
 };
 use crate::schedule::{LookSchedule, Priority};
 
 /// `busy` is also what doubt looks like, so one such look does not show that a loop has ended.
-const CALM_LOOKS_TO_RECOVER: u32 = 2;
+pub const CALM_LOOKS_TO_RECOVER: u32 = 2;
 /// For looks that saw a loop, and could not confirm it.
 const NEAR_MISSES_TO_RECOVER: u32 = 5;
 /// Grounds that arise this much later are a new stretch of being stuck.
@@ -34,10 +36,18 @@ pub struct Suspect {
     pub looks: LookSchedule,
     /// The last verdict that the user was told.
     pub told: Option<Verdict>,
+    told_progress: Option<Progress>,
     /// The last look at the call that it is in.
     pub last: Option<LastLook>,
     pub streak: Option<Streak>,
+    pub stay: Option<Stay>,
+    /// A look that began earlier saw another call.
+    pub in_call_since: Duration,
+    /// Its process has finished timed calls since the last look.
+    pub has_finished_calls: bool,
     pub incident: Option<OpenIncident>,
+    /// An operator's order that waits for an incident to open, and when it was given.
+    pub order: Option<(Order, Duration)>,
 }
 
 #[derive(Debug)]
@@ -60,7 +70,7 @@ pub enum Sequel {
 
 impl Suspect {
     pub fn new(worker: Worker, tid: Tid, since: CpuSample, grounds: Grounds, now: Duration) -> Self {
-        let (clock, told, last, streak, incident) = Default::default();
+        let (clock, told, told_progress, last, streak, stay, incident, order) = Default::default();
         Self {
             worker,
             tid,
@@ -69,9 +79,14 @@ impl Suspect {
             clock,
             looks: LookSchedule::new(now),
             told,
+            told_progress,
             last,
             streak,
+            stay,
+            in_call_since: Duration::ZERO,
+            has_finished_calls: false,
             incident,
+            order,
         }
     }
 
@@ -79,9 +94,39 @@ impl Suspect {
         self.grounds.is_firm() || self.incident.is_some()
     }
 
-    /// It is CPU-bound, and no look has found it stuck.
+    /// It is listed in the status.
+    pub fn is_known(&self) -> bool {
+        self.told.is_some() || self.has_firm_grounds()
+    }
+
+    /// Or in a timeout's.
+    pub fn is_in_loop_incident(&self) -> bool {
+        self.incident.as_ref().is_some_and(|open| open.record.kind.counts_as_loop())
+    }
+
+    /// It is CPU-bound, no look has found it in a loop, and neither a hook nor a signal has stirred its marks.
     pub fn is_at_work(&self) -> bool {
-        self.grounds.is_cpu_bound && self.incident.is_none()
+        let is_stirred = self
+            .incident
+            .as_ref()
+            .is_some_and(|open| open.state == State::Hook || open.state.taken().is_some());
+        self.grounds.is_cpu_bound && !self.is_in_loop_incident() && !is_stirred
+    }
+
+    pub fn waiting_order(&self) -> Option<&(Order, Duration)> {
+        self.order.as_ref().or_else(|| self.incident.as_ref()?.order.as_ref())
+    }
+
+    /// An order waits for its answer, or may have a second step to come.
+    pub fn is_under_order(&self) -> bool {
+        let taken = self.incident.as_ref().and_then(|open| open.state.taken());
+        self.waiting_order().is_some() || taken.is_some_and(|taken| taken.is_ordered)
+    }
+
+    /// What the looks so far have found is about a call that is over.
+    pub fn leave_call(&mut self, at: Duration, context: &mut Context) {
+        (self.last, self.stay, self.in_call_since) = (None, None, at);
+        context.shared.refuse(&mut self.order, "it has gone on to another call");
     }
 
     pub fn is_cleared(&self) -> bool {
@@ -95,13 +140,16 @@ impl Suspect {
         }
     }
 
-    /// `None` while a look is under way, or a hook, which may want to trace the thread itself.
-    pub fn next_look(&self) -> Option<(Priority, Duration)> {
-        let (priority, due) = self.looks.next()?;
-        match &self.incident {
+    /// The first that the budget admits serves for all. There are none while a look is under way, or a hook, which
+    /// may want to trace the thread itself.
+    pub fn next_looks(&self, policy: &Policy) -> impl Iterator<Item = (Priority, Duration)> + use<> {
+        let next = self.looks.next().and_then(|(priority, due)| match &self.incident {
             Some(incident) => (incident.state != State::Hook).then_some((priority, due)),
-            None => Some((if self.grounds.is_only_anomaly() { Priority::Anomaly } else { priority }, due)),
-        }
+            None if self.grounds.is_only_anomaly() && self.order.is_none() => Some((Priority::Anomaly, due)),
+            None => Some((priority, due)),
+        });
+        let for_stall = next.and(stall::wanted_look(self, policy)).map(|since| (Priority::Stall, since));
+        next.into_iter().chain(for_stall)
     }
 
     /// Returns whether it was the call that its incident is about.
@@ -113,13 +161,21 @@ impl Suspect {
         context.shared.outbox.event(Event::Cleared { pid: call.pid(), tid: self.tid, elapsed_ms });
         // A look that is under way may have seen the call that is now over.
         self.looks.end(context.now());
-        (self.told, self.last) = (None, None);
+        self.told = None;
+        self.leave_call(at, context);
         self.incident.as_ref().and_then(|incident| incident.call.as_ref()).is_some_and(|stuck| stuck.is(call))
     }
 
-    pub fn looked(&mut self, found: Option<Observation>, context: &mut Context) -> Sequel {
+    pub fn looked(
+        &mut self,
+        found: Option<Observation>,
+        pollers: &mut Pollers,
+        context: &mut Context,
+    ) -> Sequel {
         let (now, policy) = (context.now(), context.policy());
         let Some(began) = self.looks.end(now) else { return Sequel::Nothing };
+        // Only a look that is used in full carries it on.
+        let stay = self.stay.take();
         if began < context.trusted_since() {
             debug!(tid = %self.tid, "a look is discarded: it began before a reload or a stall of loopmon");
             self.looks
@@ -134,13 +190,14 @@ impl Suspect {
             (self.grounds.is_cpu_bound, self.grounds.anomaly_looks) = (false, 0);
             return Sequel::Recovered;
         }
+        let is_poller = pollers.recognises(self, &found, context.process.joined);
         if !self.is_worth_telling(&found) {
             return Sequel::Nothing;
         }
         let verdict = found.report.judgement.verdict;
-        if self.told.replace(verdict) != Some(verdict) {
-            let thread = Box::new(found.report.clone());
-            context.shared.outbox.event(Event::Verdict { pid: context.process.identity.pid, thread });
+        self.tell_change(&found, context);
+        if self.last.as_ref().is_some_and(|last| !HeldCall::of(&last.found).is(&HeldCall::of(&found))) {
+            context.shared.refuse(&mut self.order, "a fresh look did not find it in the same call");
         }
         if let Some(limit) = policy.limit {
             let cpu = context.process.cpu.latest().process.saturating_sub(self.since.process);
@@ -158,22 +215,44 @@ impl Suspect {
         } else if is_timeout && !is_loop_incident {
             self.streak = None;
             self.found_stuck(IncidentKind::Timeout, &last.found, context)
-        } else {
+        } else if self.is_in_loop_incident() {
             self.found_calm(&last, context)
+        } else {
+            (self.streak, self.stay) = (None, stay);
+            let standing = stall::extend_stay(self, &last, is_poller, context);
+            stall::follow(self, &last, standing, context)
         };
         self.last = Some(last);
+        let lacks_look =
+            !self.is_in_loop_incident() && self.stay.as_ref().is_some_and(|stay| !stay.is_confirmed());
+        if self.waiting_order().is_some() && lacks_look {
+            self.looks.hasten(now, Priority::Decisive);
+        }
         sequel
+    }
+
+    /// Progress can differ from one look to the next, so a change of it alone is told when two looks agree on it.
+    fn tell_change(&mut self, found: &Observation, context: &mut Context) {
+        let (verdict, progress) = (found.report.judgement.verdict, found.report.judgement.progress);
+        let has_held =
+            self.last.as_ref().is_some_and(|last| last.found.report.judgement.progress == progress);
+        if self.told != Some(verdict) || self.told_progress != progress && has_held {
+            (self.told, self.told_progress) = (Some(verdict), progress);
+            let thread = Box::new(found.report.clone());
+            context.shared.outbox.event(Event::Verdict { pid: context.process.identity.pid, thread });
+        }
     }
 
     /// The anomaly score alone is too weak to trouble the user with a thread that does not repeat itself.
     fn is_worth_telling(&mut self, found: &Observation) -> bool {
         let (verdict, was_only_anomaly) = (found.report.judgement.verdict, self.grounds.is_only_anomaly());
-        if !verdict.repeats() {
+        let repeats = verdict.repeats() || found.report.judgement.progress == Some(Progress::Stalled);
+        if !repeats {
             let is_worth_another = was_only_anomaly && self.incident.is_none() && found.signs.is_napping;
             self.grounds.anomaly_looks = if is_worth_another { self.grounds.anomaly_looks - 1 } else { 0 };
         }
         self.has_firm_grounds()
-            || verdict.repeats() && self.grounds.anomaly_looks > 0
+            || repeats && self.grounds.anomaly_looks > 0
             || verdict == Verdict::Unknown && !was_only_anomaly
     }
 
@@ -205,23 +284,34 @@ impl Suspect {
         streak.note_memory(context.now(), memory.filter(|_| found.signs.takes_memory));
     }
 
-    fn found_stuck(&mut self, kind: IncidentKind, found: &Observation, context: &mut Context) -> Sequel {
-        context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
+    pub fn found_stuck(&mut self, kind: IncidentKind, found: &Observation, context: &mut Context) -> Sequel {
+        if kind.counts_as_loop() {
+            context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
+        }
         let overdue = match kind {
-            IncidentKind::Loop => self.grounds.innermost_call(),
+            IncidentKind::Loop | IncidentKind::Stall | IncidentKind::Order => self.grounds.innermost_call(),
             IncidentKind::Timeout => self.grounds.call_past_limit(self.clock.worked),
         };
         let (worker, since) = (self.worker, self.since);
         let incident = self.incident.get_or_insert_with(|| open(kind, worker, since, found, context));
         (incident.call, incident.doubts.calm_looks) = (overdue.map(|overdue| overdue.call.clone()), 0);
+        incident.held_call.get_or_insert_with(|| HeldCall::of(found));
+        if incident.order.is_none() {
+            incident.order = self.order.take();
+        }
         // The record of an action keeps the evidence on which it was taken.
         if incident.state.taken().is_none() {
             let place = place_of(&found.report);
             if incident.record.kind != kind || !is_same_code(&place_of(&incident.record.thread), &place) {
-                incident.record.fingerprint = fingerprint_of(&found.report);
+                incident.record.fingerprint = fingerprint_for(kind, found);
             }
             if incident.record.kind != kind {
-                incident.explain_as_loop();
+                let is_counted = Tally::of_opening(incident.record.kind) == Tally::of_opening(kind);
+                Tally::of_opening(kind).inspect(|&tally| context.count(tally, (!is_counted).into()));
+                incident.explain_as(kind);
+            }
+            if kind == IncidentKind::Stall && !context.policy().act_on.stalls && incident.order.is_none() {
+                incident.announce(&context.process.cpu);
             }
             let record = &mut incident.record;
             // The store knows an incident by its first thread, and a goroutine moves.
@@ -275,6 +365,13 @@ impl Suspect {
     }
 }
 
+fn fingerprint_for(kind: IncidentKind, found: &Observation) -> String {
+    match kind.counts_as_loop() {
+        true => fingerprint_of(&found.report),
+        false => fingerprint_of_call(&found.report, found.evidence.holder()),
+    }
+}
+
 fn open(
     kind: IncidentKind,
     worker: Worker,
@@ -282,7 +379,7 @@ fn open(
     found: &Observation,
     context: &mut Context,
 ) -> OpenIncident {
-    context.count(Tally::Incident, 1);
+    Tally::of_opening(kind).inspect(|&tally| context.count(tally, 1));
     let (process, watch, around) = (context.process, &context.process.watch, found.circumstances.as_ref());
     let placement = around.map(|around| around.placement.clone()).unwrap_or_default();
     let trail = Trail {
@@ -296,7 +393,7 @@ fn open(
         opened: context.shared.now.wall,
         host: context.shared.host.clone(),
         watch: watch.spec.name.clone(),
-        fingerprint: fingerprint_of(&found.report),
+        fingerprint: fingerprint_for(kind, found),
         kind,
         pid: process.identity.pid,
         command: around.map_or(&process.name, |around| &around.name).clone(),

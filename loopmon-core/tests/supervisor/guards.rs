@@ -162,6 +162,25 @@ fn no_signal_follows_a_request_to_stop_whenever_that_comes() {
 }
 
 #[test]
+fn a_look_that_was_under_way_when_the_hook_ended_is_no_ground_to_act() {
+    let mut world = World::new(policy("action=kill limit=3s"));
+    world.reload(|_, all| all.hooks.before = vec!["/hook".into()]);
+    (world.weather.look, world.weather.hook) = (8000..=8000, 600_000..=600_000);
+    let program = world.start_as(Doing::Work, |program| program.has_timed_calls = true);
+    world.run_until(seconds(60.0), World::is_hook_running);
+
+    // No look starts beside a hook, except under a watch that has yet to take the incident over.
+    let (old, looks) = (world.join_new_watch(program), world.costs.len());
+    world.run_until(seconds(60.0), |world| world.costs.len() > looks);
+    world.run(4.0);
+    world.release(old);
+    world.end_hooks();
+
+    world.run_until(seconds(120.0), has_signalled);
+    assert_eq!((world.store.len(), world.costs.len()), (1, looks + 3));
+}
+
+#[test]
 fn a_thread_that_only_calls_a_running_service_is_spared() {
     let mut world = World::new(policy("action=kill act_on=polling"));
     world.start_as(Doing::Loop(Verdict::Polling, "poll"), |program| program.is_caller = true);

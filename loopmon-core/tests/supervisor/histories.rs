@@ -8,7 +8,7 @@ use loopmon_core::model::{Action, Event, Hooks, Outcome, Pid, Policy, Verdict, s
 use nix::sys::signal::Signal;
 
 use crate::oracle::Oracle;
-use crate::program::{Doing, INFINITE, RUNAWAY};
+use crate::program::{Doing, INFINITE, RUNAWAY, STALLED};
 use crate::world::{FAIR, IS_TRACING, Weather, World};
 use crate::{policy, seconds};
 
@@ -18,13 +18,18 @@ const STEPS: usize = 24;
 #[test]
 fn no_history_breaks_a_promise() {
     let given = std::env::var("LOOPMON_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    let mut signals = 0;
+    let (mut signals, mut for_stalls) = (0, 0);
     IS_TRACING.store(given.is_some(), Ordering::Relaxed);
     for seed in given.map_or(0..HISTORIES, |seed| seed..seed + 1) {
         let mut world = any_world(seed);
         assert!(catch_unwind(AssertUnwindSafe(|| play(&mut world))).is_ok(), "LOOPMON_SEED={seed}");
         signals += world.oracle.sent.len();
+        for_stalls += world.oracle.sent.iter().filter(|sent| sent.is_for_stall()).count();
     }
+    assert!(
+        given.is_some() || for_stalls as u64 > HISTORIES / 50,
+        "only {for_stalls} signals were for stalls"
+    );
     assert!(
         given.is_some() || signals as u64 > HISTORIES / 2,
         "only {signals} signals: the histories prove little"
@@ -49,7 +54,7 @@ fn play(world: &mut World) {
 }
 
 fn any_policy(random: &mut fastrand::Rng) -> Policy {
-    let choices: [&[&str]; 7] = [
+    let choices: [&[&str]; 8] = [
         &[
             "action=terminate",
             "action=terminate",
@@ -64,7 +69,15 @@ fn any_policy(random: &mut fastrand::Rng) -> Policy {
         &["rate_limit=1/5m", "rate_limit=2/20s", "", ""],
         &["ignore=spared", "never=database", ""],
         &["limit=3s", "", ""],
-        &["act_on=infinite", "act_on=polling,runaway,repeating,infinite", "", ""],
+        &[
+            "act_on=infinite",
+            "act_on=polling,runaway,repeating,infinite",
+            "act_on=stuck",
+            "act_on=stuck",
+            "",
+            "",
+        ],
+        &["stall_after=300ms", "stall_after=2s", ""],
     ];
     policy(&choices.map(|options| options[random.usize(..options.len())]).join(" "))
 }
@@ -72,7 +85,10 @@ fn any_policy(random: &mut fastrand::Rng) -> Policy {
 fn any_doing(random: &mut fastrand::Rng) -> Doing {
     let (spared, polling) = (Doing::Loop(Verdict::Infinite, "spared"), Doing::Loop(Verdict::Polling, "poll"));
     let all = [RUNAWAY, RUNAWAY, INFINITE, INFINITE, spared, polling, Doing::Work, Doing::Nothing];
-    random.choice([&all[..], &[Doing::Consuming, Doing::KeepingAlive, Doing::Leaking]].concat()).unwrap()
+    let stalls = [STALLED, STALLED, STALLED, Doing::Stalled("spared"), Doing::Batches, Doing::Reading];
+    random
+        .choice([&all[..], &stalls, &[Doing::Consuming, Doing::KeepingAlive, Doing::Leaking]].concat())
+        .unwrap()
 }
 
 fn step(world: &mut World) {
@@ -103,9 +119,13 @@ fn step(world: &mut World) {
         (17, _) if random.bool() => world.restart(),
         (17, _) => world.crash_and_restart(),
         (18, _) => world.freeze_loopmon(seconds(random.choice([3.0, 60.0]).unwrap())),
-        (19 | 20, _) => {
+        (19 | 20, Some(program)) => {
             let actions = [Action::Terminate, Action::Kill, Action::Stop, Action::Signal(Signal::SIGUSR2)];
-            world.order(random.u64(0..=world.store.len() as u64), random.choice(actions).unwrap());
+            let action = random.choice(actions).unwrap();
+            match random.u8(..3) {
+                0 => world.order_on_process(world.programs[program].identity.pid, action),
+                _ => world.order(random.u64(0..=world.store.len() as u64), action),
+            };
         }
         _ => {
             let mut up_to = |most: [u64; 3]| 1..=random.choice(most).unwrap();

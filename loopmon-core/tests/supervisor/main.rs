@@ -6,6 +6,7 @@ mod incidents;
 mod oracle;
 mod program;
 mod scheduling;
+mod stalls;
 mod world;
 
 use std::time::Duration;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use loopmon_core::model::*;
-use loopmon_core::{HookRun, Moment, OrderId, Permit, Settings};
+use loopmon_core::{HookRun, Moment, OrderId, Permit, Settings, Subject};
 use nix::sys::signal::Signal;
 
 use crate::program::{Doing, Program};
@@ -16,7 +16,8 @@ pub struct Seen {
     began: Duration,
     ended: Duration,
     verdict: Verdict,
-    place: Option<Frame>,
+    progress: Option<Progress>,
+    function: Option<String>,
     signs: Signs,
     identity: Identity,
 }
@@ -37,6 +38,7 @@ struct Grounds {
     is_ordered: bool,
     is_second_step: bool,
     is_for_process: bool,
+    is_for_stall: bool,
     grace: Duration,
 }
 
@@ -45,7 +47,7 @@ pub struct Oracle {
     pub sent: Vec<Sent>,
     pub is_stopping: bool,
     looks: BTreeMap<(ProcessId, Tid), Vec<Seen>>,
-    orders: BTreeMap<OrderId, (u64, Action, Duration)>,
+    orders: BTreeMap<OrderId, (Subject, Action, Duration)>,
     hooks_ended: BTreeMap<u64, Duration>,
     permits: BTreeMap<ProcessId, Grounds>,
     trusted_since: Duration,
@@ -59,10 +61,17 @@ impl Seen {
             began,
             ended,
             verdict: judgement.verdict,
-            place: judgement.place.clone(),
+            progress: judgement.progress,
+            function: judgement.place.as_ref().and_then(|place| place.function.clone()),
             signs: found.signs,
             identity,
         }
+    }
+}
+
+impl Sent {
+    pub fn is_for_stall(&self) -> bool {
+        self.grounds.is_for_stall
     }
 }
 
@@ -75,8 +84,8 @@ impl Oracle {
         self.looks.entry((look.process, look.tid)).or_default().push(seen);
     }
 
-    pub fn note_order(&mut self, id: OrderId, incident: u64, action: Action, now: Duration) {
-        self.orders.insert(id, (incident, action, now));
+    pub fn note_order(&mut self, id: OrderId, subject: Subject, action: Action, now: Duration) {
+        self.orders.insert(id, (subject, action, now));
     }
 
     pub fn note_answer(&mut self, id: OrderId) {
@@ -143,8 +152,9 @@ impl Oracle {
         let stored =
             store.values().rfind(is_its).filter(|incident| incident.outcome == Outcome::StillLooping);
         let incident = stored.expect("the incident is not stored").id;
+        let subjects = [Subject::Incident(incident), Subject::Process(last.identity.pid)];
         let is_ordered =
-            self.orders.values().any(|&(about, _, given)| about == incident && given <= last.began);
+            self.orders.values().any(|&(about, _, given)| subjects.contains(&about) && given <= last.began);
         let earlier =
             self.sent.iter().rfind(|sent| sent.grounds.incident == incident).filter(|_| !is_ordered);
         if let Some(first) = earlier {
@@ -175,17 +185,24 @@ impl Oracle {
             );
         }
 
-        if check.frame.is_none() && !last.verdict.is_loop() && !policy.act_on.contains(&last.verdict) {
-            let is_past = policy
-                .limit
-                .zip(check.call.as_ref())
-                .is_some_and(|(limit, call)| now >= call.started + limit);
-            assert!(
-                is_past && matches!(last.verdict, Verdict::Busy | Verdict::Polling),
-                "no call is past its limit"
-            );
+        let is_operators = is_ordered || earlier.is_some_and(|first| first.grounds.is_ordered);
+        let has_no_loop = !last.verdict.is_loop() && !policy.act_on.contains(&last.verdict);
+        let is_timeout = check.frame.is_none()
+            && matches!(last.verdict, Verdict::Busy | Verdict::Polling)
+            && policy.limit.zip(check.call.as_ref()).is_some_and(|(limit, call)| now >= call.started + limit);
+        let is_for_stall = has_no_loop && !is_timeout && !is_operators;
+        if has_no_loop {
+            let mut in_call: Vec<_> = looks.iter().collect();
+            in_call.sort_by_key(|seen| std::cmp::Reverse(seen.began));
+            let is_in_call = |seen: &&Seen| !seen.verdict.is_loop() && seen.function == last.function;
+            let in_call: Vec<_> = in_call.into_iter().take_while(is_in_call).collect();
+            assert!(is_timeout || in_call.len() >= 2, "one look at the call is all the evidence");
+            if is_for_stall {
+                Self::check_stall(&in_call, policy, now);
+                assert!(check.frame.is_some(), "a stall's last check has no frame");
+            }
         } else {
-            let is_same = |seen: &&Seen| seen.verdict.repeats() && seen.place == last.place;
+            let is_same = |seen: &&Seen| seen.verdict.repeats() && seen.function == last.function;
             // A look that the supervisor had to discard may have found anything.
             let was_used =
                 |seen: &&Seen| is_same(seen) || !(seen.began..=seen.ended).contains(&self.trusted_since);
@@ -199,7 +216,6 @@ impl Oracle {
                         && self.trusted_since > Duration::ZERO,
                 "one look is all the evidence"
             );
-            let is_operators = is_ordered || earlier.is_some_and(|first| first.grounds.is_ordered);
             let first_seen = looks.iter().find(is_same).unwrap().ended;
             let is_due = last.verdict == Verdict::Infinite
                 || now >= first_seen + policy.patience
@@ -210,15 +226,25 @@ impl Oracle {
             );
         }
         let is_for_process = matches!(permit.step(), Step::SignalProcess(_));
-        let is_ordered = is_ordered || earlier.is_some_and(|first| first.grounds.is_ordered);
         let grounds = Grounds {
             incident,
-            is_ordered,
+            is_ordered: is_operators,
+            is_for_stall,
             is_second_step: earlier.is_some(),
             is_for_process,
             grace: policy.grace,
         };
         self.permits.insert(permit.process(), grounds);
+    }
+
+    /// `in_call` has the latest look first.
+    fn check_stall(in_call: &[&Seen], policy: &Policy, now: Duration) {
+        assert!(policy.act_on.stalls, "no call is past its limit, and the policy does not act on stalls");
+        let stalled: Vec<_> =
+            in_call.iter().take_while(|seen| seen.progress == Some(Progress::Stalled)).collect();
+        assert!(stalled.len() >= 2, "fewer than two looks in a row found it stalled");
+        let lasted = now - stalled[stalled.len() - 1].ended;
+        assert!(lasted >= policy.stall_time().max(policy.patience), "the stall has not lasted");
     }
 
     /// At the moment of the signal, under the configuration of that moment, nothing spares the process.
@@ -244,11 +270,16 @@ impl Oracle {
                 .iter()
                 .any(|glob| glob.matches(function) || !program.has_names && glob.to_string().len() != 12)
         };
-        assert!(!matches!(doing, Doing::Loop(_, function) if may_be_ignored(function)), "it is ignored");
+        assert!(
+            !matches!(doing, Doing::Loop(_, function) | Doing::Stalled(function) if may_be_ignored(function)),
+            "it is ignored"
+        );
         if !grounds.is_ordered {
             assert!(policy.action.touches_process(), "the policy only reports");
             assert!(doing != Doing::KeepingAlive || program.has_timed_calls, "it is a keepalive");
             assert!(doing != Doing::Consuming || policy.limit.is_some(), "it gets somewhere");
+            let is_stalled = matches!(doing, Doing::Stalled(_) | Doing::Loop(Verdict::Polling, _));
+            assert!(is_stalled || !grounds.is_for_stall, "it advances");
         }
         let counts = !grounds.is_ordered && !grounds.is_second_step;
         // An action counts from its permit, which may be as old as this.

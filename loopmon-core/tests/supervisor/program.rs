@@ -6,6 +6,7 @@ use std::time::Duration;
 use loopmon_common::CallKey;
 use loopmon_core::model::*;
 use loopmon_core::schedule::CallMark;
+use loopmon_core::verdict::live::series::summarise;
 use loopmon_core::{CpuBound, News, Sample, Tracked, WorkerSample};
 
 /// How long the tracker takes to call a thread CPU-bound.
@@ -23,9 +24,16 @@ pub enum Doing {
     KeepingAlive,
     /// A runaway that allocates 100 MB a second.
     Leaking,
+    /// It gets nowhere in the function of that name, has no loop verdict, and logs on each pass.
+    Stalled(&'static str),
+    /// It seems stalled at each look, but the number of its batch goes up.
+    Batches,
+    /// It seems stalled at each look, but reads input between them.
+    Reading,
 }
 
 pub const RUNAWAY: Doing = Doing::Loop(Verdict::Runaway, "spin");
+pub const STALLED: Doing = Doing::Stalled("parse");
 pub const INFINITE: Doing = Doing::Loop(Verdict::Infinite, "spin");
 
 #[derive(Clone, Debug)]
@@ -183,11 +191,35 @@ impl Program {
             Doing::Consuming => (Verdict::Repeating, "consume"),
             Doing::KeepingAlive => (Verdict::Infinite, "main"),
             Doing::Leaking => (Verdict::Runaway, "leak"),
+            Doing::Stalled(function) => (Verdict::Busy, function),
+            Doing::Batches | Doing::Reading => (Verdict::Busy, "serve"),
+        };
+        let progress = match verdict.unwrap_or(true_verdict) {
+            Verdict::Blocked | Verdict::Unknown => None,
+            Verdict::Busy if verdict.is_some() => Some(Progress::Unknown),
+            Verdict::Busy if function == "compute" => Some(Progress::Advancing),
+            _ => Some(Progress::Stalled),
         };
         let verdict = verdict.unwrap_or(true_verdict);
+        let done = thread.times.on_cpu.as_micros() as u64;
         let function = Some(function.to_owned()).filter(|_| self.has_names);
         let place = Frame { function, module: Some(self.name.into()), ..Frame::default() };
+        // Where a sample lands in a stalled call differs from look to look.
+        let place = match thread.doing {
+            Doing::Stalled(_) => Frame { file: Some("api.py".into()), line: Some(look.id.0 as u32), ..place },
+            _ => place,
+        };
+        let batch = Number::Integer(if thread.doing == Doing::Batches { done.into() } else { 0 });
+        let live = progress.map(|_| LiveEvidence {
+            holder: Some(HoldingCall { place: place.clone(), ..HoldingCall::default() }),
+            series: summarise("batch".into(), Measure::Value, 0, &[(0.0, batch), (1.0, batch)])
+                .into_iter()
+                .collect(),
+            ..LiveEvidence::default()
+        });
+        let has_frame = look.is_for_order || progress == Some(Progress::Stalled);
         let judgement = Judgement {
+            progress,
             place: Some(place.clone()),
             stack: vec![place],
             chain: self.is_caller.then(|| Chain {
@@ -210,15 +242,16 @@ impl Program {
             connections: Connections::default(),
             callers: Vec::new(),
             memory: Some(self.memory),
-            loop_frame: self
-                .has_readable_stack
+            loop_frame: (self.has_readable_stack && has_frame)
                 .then(|| LoopFrame { frame_end: thread.episode, ..LoopFrame::default() }),
         };
         Observation {
             report: ThreadReport { tid: thread.tid, name: "worker".into(), cpu_percent: None, judgement },
-            evidence: Arc::new(Evidence::of(Activity::Running)),
+            evidence: Arc::new(Evidence { live, ..Evidence::of(Activity::Running) }),
             signs: Signs {
-                has_advanced: (thread.doing == Doing::Consuming || self.has_logged) && look.earlier.is_some(),
+                has_advanced: (matches!(thread.doing, Doing::Consuming | Doing::Stalled(_))
+                    || self.has_logged)
+                    && look.earlier.is_some(),
                 is_keepalive: thread.doing == Doing::KeepingAlive,
                 takes_memory: thread.doing == Doing::Leaking,
                 is_inconclusive: self.is_stopped || verdict == Verdict::Unknown,
@@ -226,6 +259,7 @@ impl Program {
             },
             circumstances: Some(circumstances),
             call_words: Vec::new(),
+            bytes_read: Some(if thread.doing == Doing::Reading { done } else { 0 }),
         }
     }
 }

@@ -161,6 +161,28 @@ impl World {
         self.poll();
     }
 
+    /// The program joins a new watch. Returns its id under the old one, which has yet to release it.
+    pub fn join_new_watch(&mut self, program: usize) -> ProcessId {
+        let old = self.programs[program].id.unwrap();
+        self.start_watch();
+        old
+    }
+
+    pub fn release(&mut self, process: ProcessId) {
+        self.input(Input::Process(process, News::Released));
+        self.poll();
+    }
+
+    pub fn is_hook_running(&self) -> bool {
+        self.pending.values().any(|pending| matches!(pending, Pending::Hook(_)))
+    }
+
+    pub fn end_hooks(&mut self) {
+        let hooks: Vec<_> =
+            self.pending.extract_if(.., |_, pending| matches!(pending, Pending::Hook(_))).collect();
+        hooks.into_iter().for_each(|(_, hook)| self.finish(hook));
+    }
+
     pub fn restart(&mut self) {
         self.stop();
         self.crash_and_restart();
@@ -196,10 +218,18 @@ impl World {
     }
 
     pub fn order(&mut self, incident: u64, action: Action) -> OrderId {
+        self.give_order(Subject::Incident(incident), action)
+    }
+
+    pub fn order_on_process(&mut self, pid: Pid, action: Action) -> OrderId {
+        self.give_order(Subject::Process(pid), action)
+    }
+
+    fn give_order(&mut self, subject: Subject, action: Action) -> OrderId {
         let id = OrderId(self.number());
         self.answers.insert(id, None);
-        self.oracle.note_order(id, incident, action, self.now);
-        self.input(Input::Order(Order { id, incident, action, shown: None }));
+        self.oracle.note_order(id, subject, action, self.now);
+        self.input(Input::Order(Order { id, subject, action, shown: None }));
         id
     }
 

@@ -174,11 +174,11 @@ impl Driver {
                 probes,
                 reply,
             }),
-            Message::Act { incident, action, shown, reply } => {
+            Message::Act { subject, action, shown, reply } => {
                 self.last_order += 1;
                 let id = OrderId(self.last_order);
                 self.orders.insert(id, reply);
-                self.handle(Input::Order(Order { id, incident, action, shown }));
+                self.handle(Input::Order(Order { id, subject, action, shown }));
             }
             Message::Stop => {
                 self.was_told_to_stop = true;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use loopmon_core::{Input, News};
+use loopmon_core::{Input, News, Subject};
 use tokio::sync::{mpsc, oneshot};
 
 use super::tracker::Catalogue;
@@ -35,7 +35,7 @@ pub enum Message {
     },
     Status(ProbeCounts, oneshot::Sender<(Status, Totals)>),
     Act {
-        incident: u64,
+        subject: Subject,
         action: Action,
         shown: Option<Frame>,
         reply: oneshot::Sender<Result<Incident>>,

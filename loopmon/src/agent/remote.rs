@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use loopmon_core::authorize::PastAction;
 use loopmon_core::schedule::Budget;
-use loopmon_core::{Input, Settings};
+use loopmon_core::{Input, Settings, Subject};
 use loopmon_symbols::Symbols;
 use tokio::sync::oneshot;
 
@@ -124,8 +124,17 @@ impl Remote {
 
     /// Gives the incident once its signal has been sent. `shown` is the loop that the operator was asked about.
     pub fn act(&self, incident: u64, action: Action, shown: Option<Frame>) -> Answer<Result<Incident>> {
+        self.order(Subject::Incident(incident), action, shown)
+    }
+
+    /// The same for a suspect that need not have an incident yet.
+    pub fn act_on_process(&self, pid: Pid, action: Action) -> Answer<Result<Incident>> {
+        self.order(Subject::Process(pid), action, None)
+    }
+
+    fn order(&self, subject: Subject, action: Action, shown: Option<Frame>) -> Answer<Result<Incident>> {
         let (reply, answer) = oneshot::channel();
-        self.driver.send(Message::Act { incident, action, shown, reply });
+        self.driver.send(Message::Act { subject, action, shown, reply });
         Answer(answer)
     }
 

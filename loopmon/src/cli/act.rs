@@ -4,18 +4,22 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{ArgGroup, Args, value_parser};
 
 use super::Globals;
 use super::print::{self, Escaped};
 use crate::daemon::socket::Request;
 use crate::model::Stamped;
-use crate::model::{Action, Incident, settings};
+use crate::model::{Action, Incident, Pid, settings};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("subject").args(["id", "pid"]).required(true))]
 pub struct Arguments {
     /// The incident, as `status` numbers it
-    id: u64,
+    id: Option<u64>,
+    /// A process that `status` lists as a suspect, with or without an incident
+    #[arg(long, value_parser = value_parser!(i32).range(1..))]
+    pid: Option<i32>,
     /// terminate, kill, stop, or a signal to send to the looping thread
     #[arg(long, default_value = "terminate", value_parser = signalling_action)]
     action: Action,
@@ -26,13 +30,18 @@ fn signalling_action(text: &str) -> Result<Action, String> {
     action.ok_or("expected terminate, kill, stop, or a signal's name such as SIGUSR1".into())
 }
 
-pub fn run(&Arguments { id, action }: &Arguments, globals: &Globals) -> Result<ExitCode> {
-    let incident: Incident = globals.ask_agent(&Request::Act { incident: id, action: action.to_string() })?;
+pub fn run(&Arguments { id, pid, action }: &Arguments, globals: &Globals) -> Result<ExitCode> {
+    let action = action.to_string();
+    let request = match pid {
+        Some(pid) => Request::ActOnProcess { pid: Pid(pid), action },
+        None => Request::Act { incident: id.expect("one of the two is required"), action },
+    };
+    let incident: Incident = globals.ask_agent(&request)?;
     if globals.json {
         print::json(&Stamped::new(incident.opened, &incident))?;
     } else {
         let signal = incident.signals.last().map_or("a signal", |sent| &sent.signal);
-        let (pid, command) = (incident.pid, Escaped(&incident.command));
+        let (id, pid, command) = (incident.id, incident.pid, Escaped(&incident.command));
         writeln!(
             anstream::stdout(),
             "Sent {signal} to pid {pid} ({command}). `loopmon incidents {id}` has the outcome."

@@ -92,7 +92,7 @@ fn list(
             incident.command.clone(),
             words::finding(incident.kind, incident.thread.judgement.verdict),
             if incident.withheld.is_some() { "withheld".into() } else { incident.action.clone() },
-            words::outcome(incident.outcome).into(),
+            words::outcome(incident.kind, incident.outcome).into(),
             words::change(incident.cpu.cpu_before_percent, incident.cpu.cpu_after_percent)
                 .unwrap_or("-".into()),
             words::location(incident.thread.judgement.place.as_ref(), function).unwrap_or("-".into()),

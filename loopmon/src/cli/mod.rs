@@ -66,7 +66,7 @@ enum Command {
     Status,
     /// Keep showing them
     Top(top::Arguments),
-    /// End the process of an open incident, if a fresh look still finds its loop
+    /// End the process of an open incident or a suspect, if a fresh look still finds it there
     Act(act::Arguments),
     /// Try each kernel feature that loopmon uses, and say what to do about those that are missing
     Doctor,

@@ -9,7 +9,7 @@ use crate::model::{Event, Observer, Outcome};
 
 const SOCKET: &str = "/run/systemd/journal/socket";
 /// An event's fields that are worth searching by.
-const FIELDS: [&str; 15] = [
+const FIELDS: [&str; 17] = [
     "event",
     "watch",
     "pid",
@@ -17,6 +17,8 @@ const FIELDS: [&str; 15] = [
     "command",
     "function",
     "verdict",
+    "progress",
+    "kind",
     "id",
     "fingerprint",
     "action",

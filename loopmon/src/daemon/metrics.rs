@@ -11,7 +11,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::connections::{ACCEPT_PAUSE, ClientLimit, in_time};
 use crate::agent::Remote;
-use crate::model::{Outcome, Status, Tally, Totals, Verdict};
+use crate::model::{IncidentKind, Outcome, Status, Tally, Totals, Verdict};
 
 const LONGEST_REQUEST: u64 = 16 << 10;
 const NONE: &[&str] = &[];
@@ -135,6 +135,7 @@ fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
     let anomaly = gauge("anomaly_score", "The highest of their anomaly scores.")?;
     let suspects = gauge("suspects", "Threads that are being looked at.")?;
     let open = gauge("open_incidents", "Incidents whose loop still runs.")?;
+    let stalls = gauge("open_stalls", "Incidents whose thread is still stalled.")?;
     for watch in &status.watches {
         let label = [watch.origin.label(&watch.name)];
         processes.with_label_values(&label).add(watch.pids.len() as f64);
@@ -142,8 +143,11 @@ fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
         let highest = anomaly.with_label_values(&label);
         highest.set(highest.get().max(watch.anomaly_score));
         suspects.with_label_values(&label).add(watch.suspects.len() as f64);
-        open.with_label_values(&label)
-            .add(watch.suspects.iter().flat_map(|suspect| suspect.incident).count() as f64);
+        let kinds = || watch.suspects.iter().flat_map(|suspect| suspect.incident_kind);
+        open.with_label_values(&label).add(kinds().filter(|kind| kind.counts_as_loop()).count() as f64);
+        stalls
+            .with_label_values(&label)
+            .add(kinds().filter(|&kind| kind == IncidentKind::Stall).count() as f64);
     }
     Ok(())
 }
@@ -156,7 +160,8 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
     for (name, tally, help) in [
         ("calls_total", Tally::Call, "Calls that were timed."),
         ("nominations_total", Tally::Anomaly, "Threads that the anomaly score made suspects."),
-        ("incidents_total", Tally::Incident, "Incidents that were opened."),
+        ("incidents_total", Tally::Incident, "Incidents of loops and timeouts that were opened."),
+        ("stalls_total", Tally::Stall, "Incidents of stalls that were opened."),
         ("signals_total", Tally::Signal, "Signals that were sent."),
         ("withheld_total", Tally::Withheld, "Actions that a guard or the rate limit withheld."),
         ("hook_failures_total", Tally::HookFailure, "Hooks that failed, met their deadline or were dropped."),
@@ -167,6 +172,11 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
     let looks = metrics.counter("looks_total", &["watch", "verdict"], "Looks at suspects.")?;
     let outcomes =
         metrics.counter("outcomes_total", &["watch", "outcome"], "Outcomes of incidents that were told.")?;
+    let stall_outcomes = metrics.counter(
+        "stall_outcomes_total",
+        &["watch", "outcome"],
+        "Outcomes of stalls that were told.",
+    )?;
     for watch in watches {
         for verdict in Verdict::ALL {
             looks
@@ -177,6 +187,9 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
             outcomes
                 .with_label_values(&[watch, &outcome.to_string()])
                 .inc_by(total(watch, Tally::Outcome(outcome)));
+            stall_outcomes
+                .with_label_values(&[watch, &outcome.to_string()])
+                .inc_by(total(watch, Tally::StallOutcome(outcome)));
         }
     }
     Ok(())

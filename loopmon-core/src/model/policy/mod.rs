@@ -1,13 +1,25 @@
 //! What the operator wants done about a loop.
 
+mod act_on;
 pub mod settings;
 mod table;
 
 use std::fmt;
 use std::time::Duration;
 
+pub use act_on::ActOn;
 use nix::sys::signal::Signal;
 pub use table::{Flag, Policy, Setting};
+
+/// What `--stall-after auto` comes to.
+const AUTO_STALL_TIME: Duration = Duration::from_secs(10);
+
+impl Policy {
+    /// How long a thread is stalled before an incident opens.
+    pub fn stall_time(&self) -> Duration {
+        self.stall_after.unwrap_or(AUTO_STALL_TIME)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {

@@ -7,7 +7,6 @@ use nix::sys::signal::Signal;
 use wildmatch::WildMatch;
 
 use super::{Action, BoundRule, RateLimit, Rule};
-use crate::model::Verdict;
 
 /// Far above any real use, and far below what overflows a sum of times.
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -66,11 +65,12 @@ pub fn action(text: &str) -> Result<Action, String> {
     }
 }
 
-pub fn verdict(text: &str) -> Result<Verdict, String> {
-    [Verdict::Infinite, Verdict::Repeating, Verdict::Runaway, Verdict::Polling]
-        .into_iter()
-        .find(|verdict| text.trim().eq_ignore_ascii_case(&verdict.to_string()))
-        .ok_or_else(|| "only infinite, repeating, runaway and polling can be acted on".into())
+/// `None` for `auto`.
+pub fn stall_after(text: &str) -> Result<Option<Duration>, String> {
+    match text.to_lowercase().as_str() {
+        "auto" => Ok(None),
+        _ => duration(text).map(Some).map_err(|_| "expected auto, or a duration such as 30s".into()),
+    }
 }
 
 pub fn rate_limit(text: &str) -> Result<RateLimit, String> {

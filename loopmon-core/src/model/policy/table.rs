@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::settings::{self as parse, duration, globs};
-use super::{Action, BoundRule, RateLimit, Rule};
-use crate::model::Verdict;
+use super::{ActOn, Action, BoundRule, RateLimit, Rule};
 
 pub struct Setting {
     pub name: &'static str,
@@ -76,12 +75,16 @@ policy! {
     /// How long `terminate` waits before SIGKILL [default: 5s]
     grace: Duration = Duration::from_secs(5), Flag::Once("DURATION"),
         |texts| duration(one(texts)?), |grace| json!(time(*grace));
-    /// The verdicts that call for the action; polling may be added [default: infinite,repeating,runaway]
-    act_on: Vec<Verdict> = vec![Verdict::Infinite, Verdict::Repeating, Verdict::Runaway], Flag::CommaSeparated("LIST"),
-        |texts| texts.iter().flat_map(|list| list.split(',')).map(parse::verdict).collect(), |all| json!(all);
+    /// What calls for the action; polling, stalled, or stuck for stalls and loops alike, may be given
+    /// [default: infinite,repeating,runaway]
+    act_on: ActOn = ActOn::default(), Flag::CommaSeparated("LIST"),
+        |texts| texts.iter().flat_map(|list| list.split(',')).map(ActOn::parse).collect(), |all| json!(all.names());
     /// How long a verdict short of proof must hold first [default: 10s]
     patience: Duration = Duration::from_secs(10), Flag::Once("DURATION"),
         |texts| duration(one(texts)?), |patience| json!(time(*patience));
+    /// How long a thread gets nowhere before it is an incident of kind stall [default: auto]
+    stall_after: Option<Duration> = None, Flag::Once("auto|DURATION"),
+        |texts| parse::stall_after(one(texts)?), |after| json!(after.map(time));
     /// A function, thread name or fingerprint that is never acted on
     ignore: Vec<WildMatch> = Vec::new(), Flag::Repeated("GLOB"),
         |texts| Ok(globs(texts)), |all| all.iter().map(WildMatch::to_string).collect();
@@ -177,8 +180,9 @@ mod tests {
             "SIGUSR1",
             "abrt",
             "1500ms",
-            "polling, infinite",
+            "polling, stuck",
             "2m 3s",
+            "45s",
             "a*",
             "b?",
             "1h",

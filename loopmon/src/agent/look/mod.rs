@@ -174,9 +174,11 @@ impl LookJob {
             if is_sampled { sampled() } else { inspect::depth_of(judgement.place.as_ref()?, &named) }
         };
         Ok(Some(Gathered {
-            loop_frame: (judgement.verdict.repeats() || judgement.progress == Some(Progress::Stalled))
-                .then(|| sight.loop_frame(&examined.evidence, examined.positions, holder))
-                .flatten(),
+            loop_frame: (look.is_for_order
+                || judgement.verdict.repeats()
+                || judgement.progress == Some(Progress::Stalled))
+            .then(|| sight.loop_frame(&examined.evidence, examined.positions, holder))
+            .flatten(),
             call_words: sight.call_words(&examined.cursors),
             evidence: examined.evidence,
             replica_time: examined.replica_time,
@@ -209,7 +211,8 @@ impl LookJob {
             judgement: verdict::judge(&evidence, self.look.rule),
         };
         let verdict = report.judgement.verdict;
-        let may_be_stuck = verdict.repeats()
+        let may_be_stuck = self.look.is_for_order
+            || verdict.repeats()
             || report.judgement.progress == Some(Progress::Stalled)
             || verdict.can_time_out() && !self.look.calls.is_empty();
         let circumstances =
@@ -233,7 +236,17 @@ impl LookJob {
             page_size,
         });
         let signs = verdict::signs(&evidence, verdict, self.look.earlier.as_deref(), growth);
-        Observation { report, evidence: Arc::new(evidence.abridged()), signs, circumstances, call_words }
+        let transfers =
+            matches!(self.look.worker, Worker::Thread(_)).then(|| thread.transfers().ok()).flatten();
+        let bytes_read = transfers.map(|so_far| so_far.bytes_read);
+        Observation {
+            report,
+            evidence: Arc::new(evidence.abridged()),
+            signs,
+            circumstances,
+            call_words,
+            bytes_read,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use anstyle::Style;
 use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
 use super::{Escaped, words};
 use crate::model::Stamped;
-use crate::model::{Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Tid};
+use crate::model::{Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Progress, Tid};
 
 const SHOWN_NAMES: usize = 3;
 /// The widest label is `repeating`.
@@ -89,8 +89,9 @@ fn headline(event: &Event) -> (Style, String, String) {
             let Judgement { verdict, reason, place, .. } = &thread.judgement;
             let place =
                 place.as_ref().map(|place| format!(" in {}", words::place(place))).unwrap_or_default();
+            let is_stall = !verdict.is_loop() && thread.judgement.progress == Some(Progress::Stalled);
             (
-                style::verdict(*verdict),
+                if is_stall { DOUBTFUL } else { style::verdict(*verdict) },
                 verdict.to_string(),
                 format!("{}{place}: {reason}", who(*pid, thread.tid)),
             )
@@ -153,7 +154,7 @@ fn outcome(incident: &Incident) -> String {
         (None, None) => String::new(),
     };
     let who = who(incident.pid, incident.thread.tid);
-    let outcome = words::outcome(incident.outcome);
+    let outcome = words::outcome(incident.kind, incident.outcome);
     let mut text = format!("#{} {who} ({subject}, {finding}): {outcome}{response}", incident.id);
     if incident.has_ended_process() {
         if incident.ends_container {

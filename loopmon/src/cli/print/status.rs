@@ -65,12 +65,13 @@ fn watches(watches: &[WatchStatus]) -> Table<7> {
     table
 }
 
-fn suspects(watches: &[WatchStatus]) -> Table<10> {
-    let headings = ["WATCH", "PID", "TID", "COMMAND", "VERDICT", "AGE", "CPU", "FOR", "INCIDENT", "PLACE"];
-    let mut table = Table::new(headings).align_right(5..9);
+fn suspects(watches: &[WatchStatus]) -> Table<11> {
+    let headings =
+        ["WATCH", "PID", "TID", "COMMAND", "VERDICT", "PROGRESS", "AGE", "CPU", "FOR", "INCIDENT", "PLACE"];
+    let mut table = Table::new(headings).align_right(6..10);
     let mut all: Vec<_> =
         watches.iter().flat_map(|watch| watch.suspects.iter().map(|suspect| (watch.id, suspect))).collect();
-    all.sort_by_key(|(_, suspect)| Reverse(suspect.verdict));
+    all.sort_by_key(|(_, suspect)| Reverse((suspect.verdict, suspect.progress)));
     for (watch, suspect) in all {
         table.row([
             watch.to_string(),
@@ -78,6 +79,7 @@ fn suspects(watches: &[WatchStatus]) -> Table<10> {
             suspect.tid.to_string(),
             suspect.command.clone(),
             suspect.verdict.map_or("(looking)".into(), |verdict| verdict.to_string()),
+            suspect.progress.map_or("-".into(), |progress| progress.to_string()),
             suspect.verdict_age_ms.map_or("-".into(), words::millis),
             format!("{:.0}%", suspect.cpu_percent),
             words::millis(suspect.elapsed_ms),

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::chart::cpu_chart;
-use super::style::{self, STRONG};
+use super::style::{self, DOUBTFUL, STRONG};
 use super::thread::{field, grounds, stack};
 use super::{Escaped, words};
 use crate::model::{Incident, IncidentKind, Outcome, OverdueCall, Placement};
@@ -13,8 +13,9 @@ const SHOWN_CONNECTIONS: usize = 8;
 pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     let Incident { id, pid, thread, cpu, .. } = incident;
     let finding = words::finding(incident.kind, thread.judgement.verdict);
-    let colour = style::verdict(thread.judgement.verdict);
-    let (command, outcome) = (Escaped(&incident.command), words::outcome(incident.outcome));
+    let colour =
+        if incident.kind.counts_as_loop() { style::verdict(thread.judgement.verdict) } else { DOUBTFUL };
+    let (command, outcome) = (Escaped(&incident.command), words::outcome(incident.kind, incident.outcome));
     writeln!(out, "{STRONG}Incident {id}{STRONG:#} in {command}: {colour}{finding}{colour:#}, {outcome}\n")?;
 
     let opened = humantime::format_rfc3339_seconds(incident.opened);
@@ -119,8 +120,11 @@ fn ending(incident: &Incident) -> String {
         Outcome::EndedByOther => "ended, but not by loopmon,",
         Outcome::Recovered if incident.signals.is_empty() => "recovered by itself",
         Outcome::Recovered => "recovered",
-        Outcome::StillLooping if incident.kind == IncidentKind::Timeout => "still running when last seen,",
-        Outcome::StillLooping => "still looping when last seen,",
+        Outcome::StillLooping => match incident.kind {
+            IncidentKind::Loop => "still looping when last seen,",
+            IncidentKind::Stall => "still stalled when last seen,",
+            IncidentKind::Timeout | IncidentKind::Order => "still running when last seen,",
+        },
     };
     format!("{what} {} after the incident opened", words::millis(incident.duration_ms))
 }

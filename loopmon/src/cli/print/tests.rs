@@ -59,6 +59,10 @@ fn a_story_says_why_no_signal_was_sent() {
         (reported.clone(), "recovered by itself 3 s after"),
         (Incident { due: false, ..reported.clone() }, "none was due"),
         (Incident { withheld: Some("it is ignored".into()), ..reported.clone() }, "withheld: it is ignored"),
+        (
+            Incident { kind: IncidentKind::Stall, outcome: Outcome::StillLooping, ..reported.clone() },
+            "api-server: stalled, still stalled",
+        ),
         (Incident { kind: IncidentKind::Timeout, ..reported }, "api-server: timeout, recovered"),
     ] {
         assert!(told(&incident).contains(expected), "{expected}: {}", told(&incident));

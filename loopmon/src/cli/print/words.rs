@@ -41,19 +41,39 @@ pub fn change(before: Option<f64>, after: Option<f64>) -> Option<String> {
     }
 }
 
-/// A timeout is never shown as a loop.
+/// Only a loop is shown as one.
 pub fn finding(kind: IncidentKind, verdict: Verdict) -> String {
     match kind {
         IncidentKind::Loop => verdict.to_string(),
         IncidentKind::Timeout => "timeout".into(),
+        IncidentKind::Stall => "stalled".into(),
+        IncidentKind::Order => "ordered".into(),
     }
 }
 
-pub fn outcome(outcome: Outcome) -> &'static str {
+/// "2 loops and 1 stall"
+pub fn kinds(all: impl Iterator<Item = IncidentKind> + Clone) -> String {
+    let of = |kind| all.clone().filter(|&other| other == kind).count();
+    let loops = all.clone().filter(|kind| kind.counts_as_loop()).count();
+    let counts = [
+        (loops, "loop", "loops"),
+        (of(IncidentKind::Stall), "stall", "stalls"),
+        (of(IncidentKind::Order), "order", "orders"),
+    ];
+    let parts = counts
+        .into_iter()
+        .filter(|&(number, ..)| number > 0)
+        .map(|(number, one, many)| count(number, one, many));
+    parts.reduce(|text, part| text + " and " + &part).unwrap_or("0 loops".into())
+}
+
+pub fn outcome(kind: IncidentKind, outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Ended => "ended",
         Outcome::EndedByOther => "ended by other",
         Outcome::Recovered => "recovered",
+        Outcome::StillLooping if kind == IncidentKind::Stall => "still stalled",
+        Outcome::StillLooping if kind == IncidentKind::Order => "still running",
         Outcome::StillLooping => "still looping",
     }
 }

@@ -70,7 +70,9 @@ impl LoopSummary {
 fn summarize(records: impl IntoIterator<Item = Record>) -> Vec<LoopSummary> {
     let mut by_fingerprint = BTreeMap::<_, Vec<_>>::new();
     for record in records {
-        by_fingerprint.entry(record.fingerprint.clone()).or_default().push(record);
+        // A stall can have the fingerprint of a loop, and is counted apart from it.
+        let apart = [IncidentKind::Stall, IncidentKind::Order].map(|kind| record.kind == kind);
+        by_fingerprint.entry((record.fingerprint.clone(), apart)).or_default().push(record);
     }
     let mut loops: Vec<_> = by_fingerprint.values().filter_map(|records| LoopSummary::new(records)).collect();
     loops.sort_by_key(|summary| Reverse((summary.due, summary.incidents)));
@@ -120,7 +122,7 @@ fn write(out: &mut impl Write, loops: &[LoopSummary]) -> io::Result<()> {
         out,
         "\n{} of {}. Due for action: {}, of which {} then recovered without a signal.",
         words::count(total(|summary| summary.incidents), "incident", "incidents"),
-        words::count(loops.len(), "loop", "loops"),
+        words::kinds(loops.iter().map(|summary| summary.kind)),
         total(|summary| summary.due),
         total(|summary| summary.due_recovered),
     )

@@ -10,7 +10,7 @@ use http::{HeaderName, HeaderValue};
 
 pub use super::url::Url;
 use crate::cli::target::TargetArguments;
-use crate::model::{BoundRule, Verdict, settings};
+use crate::model::{ActOn, BoundRule, settings};
 
 #[derive(Args)]
 #[command(
@@ -80,9 +80,12 @@ pub struct Arguments {
     /// When a call is overdue [default: auto, or 250ms for --spec without --train]
     #[arg(long, value_name = "auto|emti|DURATION", value_parser = settings::bound)]
     pub bound: Option<BoundRule>,
-    /// The verdicts that count as a loop [default: infinite,repeating,runaway]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = settings::verdict)]
-    pub act_on: Option<Vec<Verdict>>,
+    /// What counts as a hang; polling, stalled or stuck may be given [default: infinite,repeating,runaway]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ActOn::parse)]
+    pub act_on: Option<Vec<ActOn>>,
+    /// How long an input gets nowhere before it is a stall
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = settings::duration)]
+    pub stall_after: Duration,
     /// A function, thread name or fingerprint that does not count
     #[arg(long, value_name = "GLOB")]
     pub ignore: Vec<String>,

@@ -21,7 +21,7 @@ pub use peer::Readers;
 use serde::{Deserialize, Serialize};
 pub use server::Server;
 
-use crate::model::{WatchId, WatchSpec};
+use crate::model::{Pid, WatchId, WatchSpec};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +33,7 @@ pub enum Request {
     Attach(Box<WatchSpec>),
     Detach(WatchId),
     Act { incident: u64, action: String },
+    ActOnProcess { pid: Pid, action: String },
 }
 
 impl Request {

@@ -110,6 +110,10 @@ impl Service {
                 let action = settings::action(&action).map_err(anyhow::Error::msg)?;
                 json!(remote.act(incident, action, None).await??)
             }
+            Request::ActOnProcess { pid, action } => {
+                let action = settings::action(&action).map_err(anyhow::Error::msg)?;
+                json!(remote.act_on_process(pid, action).await??)
+            }
         })))
     }
 }

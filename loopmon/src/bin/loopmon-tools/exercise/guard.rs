@@ -113,7 +113,7 @@ impl Guard {
         while let Some(event) = self.events.try_recv().ok().filter(|_| news.hang.is_none()) {
             match event {
                 Event::Overdue { .. } => news.was_overdue = true,
-                Event::Verdict { thread, .. } if self.policy.act_on.contains(&thread.judgement.verdict) => {
+                Event::Verdict { thread, .. } if self.policy.act_on.covers(&thread.judgement) => {
                     self.looping.insert(thread.tid);
                 }
                 Event::Verdict { thread, .. } => drop(self.looping.remove(&thread.tid)),

@@ -18,7 +18,7 @@ use super::Globals;
 use super::print::{self, Escaped};
 use crate::exercise::{Exercise, Guard, Inputs, Program, Report, Subject, Url, Words, junit};
 use crate::files;
-use crate::model::{BoundRule, Policy, SCHEMA, settings};
+use crate::model::{ActOn, BoundRule, Policy, SCHEMA, settings};
 
 const MOST_MEBIBYTES: u64 = 32;
 const LOOP_FOUND: u8 = 3;
@@ -105,7 +105,8 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
     let policy = Policy {
         patience: arguments.patience,
         bound: arguments.bound.unwrap_or(untrained),
-        act_on: arguments.act_on.clone().unwrap_or(Policy::default().act_on),
+        act_on: arguments.act_on.clone().map(ActOn::from_iter).unwrap_or_default(),
+        stall_after: Some(arguments.stall_after),
         ignore: settings::globs(&arguments.ignore),
         overhead: OVERHEAD_PERCENT,
         ..Policy::default()

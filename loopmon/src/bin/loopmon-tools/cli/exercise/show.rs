@@ -40,7 +40,11 @@ pub fn report(report: &Report, shows_all: bool) -> io::Result<()> {
         let rank = if report.services.len() > 1 { format!("{rank}. ") } else { String::new() };
         writeln!(out, "{rank}{}: {}", Escaped(&service.name), totals(service))?;
     }
-    writeln!(out, "{STRONG}{} found.{STRONG:#}", words::count(report.loops.len(), "loop", "loops"))
+    writeln!(
+        out,
+        "{STRONG}{} found.{STRONG:#}",
+        words::kinds(report.loops.iter().map(|hang| hang.incident.kind))
+    )
 }
 
 pub fn evidence(hang: &Hang) -> String {
@@ -52,8 +56,10 @@ pub fn evidence(hang: &Hang) -> String {
 fn write_hang(out: &mut impl Write, hang: &Hang) -> io::Result<()> {
     let (judgement, reached) =
         (&hang.incident.thread.judgement, words::count(hang.inputs.len(), "input", "inputs"));
-    let (fingerprint, id, verdict) = (&hang.fingerprint, hang.incident.id, judgement.verdict);
-    writeln!(out, "{STRONG}Loop {fingerprint}{STRONG:#}: {verdict}, reached by {reached} (incident {id})")?;
+    let (fingerprint, id, kind) = (&hang.fingerprint, hang.incident.id, hang.incident.kind);
+    let (noun, finding) =
+        (if kind.counts_as_loop() { "Loop" } else { "Stall" }, words::finding(kind, judgement.verdict));
+    writeln!(out, "{STRONG}{noun} {fingerprint}{STRONG:#}: {finding}, reached by {reached} (incident {id})")?;
     let smallest =
         hang.smallest.as_ref().map(|trial| format!("{} {}", trial.source(), shortened(&trial.input)));
     print::field(

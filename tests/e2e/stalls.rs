@@ -1,0 +1,68 @@
+//! Threads that get nowhere without a loop verdict: `--stall-after`, `--act-on stalled` and `act --pid`.
+
+use loopmon_tests::{Host, Json, Process, Signal, fixtures};
+
+/// Other tests share the cores, so a look that waits for the budget could wait for long.
+const EAGER: &str = "--stall-after 300ms --patience 200ms --inspection-cpu off";
+
+fn start(host: &Host, function: &str) -> Process {
+    Process::start(host.command("python3").arg(fixtures::source("python/stalls.py")).arg(function))
+}
+
+#[test]
+fn a_loop_that_logs_on_each_pass_is_a_stall_and_is_only_reported() {
+    let host = Host::shared();
+    let mut target = start(&host, "resend");
+    let mut watch = host.watch(&[&target], &format!("{EAGER} --action kill"));
+
+    let incident = watch.incident("still_looping");
+    assert!(incident["kind"] == "stall" && incident["progress"] == "stalled", "{incident:#}");
+    assert!(incident["due"] == false && incident["action"] == "report", "{incident:#}");
+    assert_eq!(incident["loop"].text("function"), "resend");
+    watch.stop();
+    assert!(target.is_running());
+
+    for (command, words) in [
+        ("incidents".to_owned(), "still stalled"),
+        (format!("incidents {}", incident["id"]), "stalled, still stalled"),
+        ("incidents --summary".to_owned(), "1 incident of 1 stall"),
+    ] {
+        let shown = host.run(command.as_str()).stdout;
+        assert!(shown.contains(words), "{shown}");
+    }
+}
+
+#[test]
+fn a_stall_is_ended_when_asked_and_a_long_export_beside_it_is_not() {
+    let host = Host::shared();
+    let mut working = start(&host, "export");
+    let mut stalled = start(&host, "resend");
+    let mut watch = host.watch(&[&working, &stalled], &format!("{EAGER} --action kill --act-on stalled"));
+
+    watch.event_where("verdict", |verdict| {
+        verdict["pid"] == working.pid() && verdict["progress"] == "advancing"
+    });
+    let incident = watch.incident("ended");
+    assert!(incident["pid"] == stalled.pid() && incident["kind"] == "stall", "{incident:#}");
+    stalled.assert_dies_of(Signal::SIGKILL);
+    assert!(watch.stop().events("incident").iter().all(|incident| incident["pid"] != working.pid()));
+    assert!(working.is_running());
+}
+
+#[test]
+fn an_operator_can_end_a_suspect_that_has_no_incident() {
+    let host = Host::shared();
+    let (mut agent, idle) = (host.agent(""), host.start(fixtures::loops()));
+    let mut target = start(&host, "export");
+    host.attach(&idle, "");
+    host.attach(&target, "");
+    host.run(&format!("act --pid {}", idle.pid())).assert_code(1).assert_says(&["not a suspect"]);
+
+    agent.event_where("verdict", |verdict| verdict["pid"] == target.pid());
+    assert!(host.incidents().is_empty());
+    host.run(&format!("act --pid {} --action kill", target.pid())).assert_code(0);
+
+    target.assert_dies_of(Signal::SIGKILL);
+    let incident = agent.incident("ended");
+    assert!(incident["kind"] == "order" && incident["trail"]["is_ordered"] == true, "{incident:#}");
+}
