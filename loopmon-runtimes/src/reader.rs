@@ -98,7 +98,13 @@ pub trait Reader: Send + Sync {
         Vec::new()
     }
 
-    /// One of those values as a short text, with a container's first items, which are secrets of the program's.
+    /// What the loops around a call's position use besides its variables: globals, and the numbers that they
+    /// compare with, each named as it is written. It runs after the pause.
+    fn surroundings(&self, _call: &Call, _memory: &Memory) -> Vec<Variable> {
+        Vec::new()
+    }
+
+    /// A variable's value as a short text, with a container's first items, which are secrets of the program's.
     /// It runs after the pause. `None` if the reader can say no more than the value does.
     fn text(&self, _value: &Value, _memory: &Memory) -> Option<String> {
         None

@@ -79,6 +79,20 @@ pub(super) fn for_bodies(minor: u8, bytecode: &[u8]) -> impl Iterator<Item = Ran
         .map(move |found| found.at..found.next + distance(minor, found.argument))
 }
 
+/// The offset and the index of each constant that is the right side of a comparison.
+pub(super) fn compared_constants(minor: u8, bytecode: &[u8]) -> impl Iterator<Item = (u64, u32)> {
+    let loads: &[u8] = match minor {
+        ..=12 => &[100],
+        13 => &[83],
+        14 => &[82, 190, 191],
+        15.. => &[81],
+    };
+    let compares = move |at: u64| bytecode.get(at as usize).is_some_and(|&next| kind(minor, next) == b'c');
+    (jumps::instructions(minor, bytecode))
+        .filter(move |found| loads.contains(&found.opcode) && compares(found.next))
+        .map(|found| (found.at, found.argument))
+}
+
 fn distance(minor: u8, argument: u32) -> u64 {
     u64::from(argument) * if minor <= 9 { 1 } else { UNIT }
 }

@@ -89,13 +89,23 @@ impl<'a> Frame<'a> {
         self.heap.words(self.address + self.heap.layout.frame.slots + 8 * first as u64, count)
     }
 
-    fn in_code<T: bytemuck::Pod>(&self, offset: u64) -> Option<T> {
+    pub fn in_code<T: bytemuck::Pod>(&self, offset: u64) -> Option<T> {
         self.heap.memory.get(code_object(self.code), offset)
+    }
+
+    /// It runs a module or a class's body.
+    fn has_namespace(&self) -> bool {
+        const HAS_FAST_LOCALS: u32 = 1;
+        self.in_code::<u32>(self.heap.layout.code.flags).is_some_and(|flags| flags & HAS_FAST_LOCALS == 0)
+    }
+
+    /// `None` where they are among its variables.
+    pub fn globals(&self) -> Option<u64> {
+        self.heap.memory.word(self.address, self.heap.layout.frame.globals).filter(|_| !self.has_namespace())
     }
 
     /// Each variable that has a value, and the address of that.
     pub fn variables(&self) -> Vec<(String, u64)> {
-        const HAS_FAST_LOCALS: u32 = 1;
         let heap = self.heap;
         let variable = |(&name, slot): (&u64, u64)| {
             let object = object_in(slot)?;
@@ -105,7 +115,7 @@ impl<'a> Frame<'a> {
         };
         let slots = self.slots(0, self.names.len() as u64).unwrap_or_default();
         let mut variables: Vec<_> = self.names.iter().zip(slots).filter_map(variable).collect();
-        if self.in_code::<u32>(heap.layout.code.flags).is_some_and(|flags| flags & HAS_FAST_LOCALS == 0) {
+        if self.has_namespace() {
             // What a module imports comes first, and what it works on last.
             let namespace = heap.memory.word(self.address, heap.layout.frame.namespace);
             let entries =
@@ -115,7 +125,8 @@ impl<'a> Frame<'a> {
         variables
     }
 
-    fn loops(&self) -> Option<Vec<for_loops::ForLoop>> {
+    /// Its instructions, and the offset of the one that it stands at.
+    pub fn bytecode(&self) -> Option<(Vec<u8>, u64)> {
         let (heap, layout) = (self.heap, self.heap.layout);
         let (start, length) = instructions(heap, self.code)?;
         let cursor = heap.memory.word(self.address, layout.frame.cursor)?;
@@ -125,6 +136,11 @@ impl<'a> Frame<'a> {
             _ => cursor.checked_sub(start)?,
         };
         let bytecode = (length <= MOST_DECODED_BYTES as u64).then(|| heap.table(start, length))??;
+        Some((bytecode, offset))
+    }
+
+    fn loops(&self) -> Option<Vec<for_loops::ForLoop>> {
+        let (heap, layout, (bytecode, offset)) = (self.heap, self.heap.layout, self.bytecode()?);
         let handlers = layout.code.handlers.map_or(Some(Vec::new()), |at| heap.bytes(self.in_code(at)?))?;
         let mut loops = for_loops::around(layout.minor, &bytecode, &handlers, offset);
         // A generator expression has its first iterator before the handler that guards all of it is set up.

@@ -13,6 +13,7 @@ mod lines;
 mod objects;
 mod published;
 mod regex;
+mod surroundings;
 mod text;
 mod variables;
 
@@ -181,6 +182,12 @@ impl Reader for Python {
         let heap = self.heap(memory);
         let frame = frames::Frame::at(&heap, call.frame).filter(|_| self.is_known);
         frame.map(|frame| variables::of(&heap, &frame)).unwrap_or_default()
+    }
+
+    fn surroundings(&self, call: &Call, memory: &Memory) -> Vec<Variable> {
+        let heap = self.heap(memory);
+        let frame = frames::Frame::at(&heap, call.frame).filter(|_| self.is_known);
+        frame.and_then(|frame| surroundings::of(&heap, &frame)).unwrap_or_default()
     }
 
     fn text(&self, value: &Value, memory: &Memory) -> Option<String> {

@@ -28,7 +28,7 @@ pub(super) fn of(heap: &Heap, frame: &Frame) -> Vec<Variable> {
     variables
 }
 
-fn read(heap: &Heap, objects: impl IntoIterator<Item = (String, u64)>) -> Vec<Variable> {
+pub(super) fn read(heap: &Heap, objects: impl IntoIterator<Item = (String, u64)>) -> Vec<Variable> {
     let variable = |(name, object)| {
         let mut value = heap.value(object)?;
         if value.kind == Kind::Object {
@@ -40,7 +40,7 @@ fn read(heap: &Heap, objects: impl IntoIterator<Item = (String, u64)>) -> Vec<Va
 }
 
 /// An object's fields are given only at the first level that has it, which also ends a walk round a ring.
-fn add_fields(heap: &Heap, variables: &mut [Variable]) {
+pub(super) fn add_fields(heap: &Heap, variables: &mut [Variable]) {
     let mut level: Vec<&mut Value> = variables.iter_mut().map(|variable| &mut variable.value).collect();
     let (mut seen, mut room) = (HashSet::new(), MOST_FIELDS);
     for _ in 0..DEEPEST {

@@ -60,6 +60,7 @@ fn read_all(
     let sample =
         Held::take(reader, (tid, state), native, pages, Some(&<[Call]>::to_vec)).finish(reader, frames);
     reader.regex(&sample.calls, &sample.still, &subject.native_names(&sample), &sample.memory);
+    sample.calls.list.iter().for_each(|call| drop(reader.surroundings(call, &sample.memory)));
     for variable in sample.variables.iter().flat_map(|(_, variables)| variables) {
         reader.text(&variable.value, &sample.memory);
     }

@@ -180,6 +180,23 @@ fn a_modules_variables_are_its_globals_without_its_definitions() {
 }
 
 #[test]
+fn a_loops_globals_and_literal_bounds_are_its_surroundings() {
+    let running = start_values(&["bounded"]);
+    let seen = running.find_in("nap");
+    let call = &seen.sample.calls.list[seen.depth_of("bounded").unwrap()];
+    let found = running.reader.surroundings(call, &seen.sample.memory);
+    let mut found: Vec<_> = found.iter().map(|found| (&*found.name, found.value.kind.clone())).collect();
+    found.sort_by_key(|&(name, _)| name);
+    let expected = [
+        ("1000000000", integer(1_000_000_000)),
+        ("99999.5", Kind::Number(Number::Float(99_999.5))),
+        ("ROUNDS", integer(7)),
+        ("backlog", Kind::Collection { length: 3 }),
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn a_match_under_way_is_known_by_its_pattern() {
     for how in ["match", "search", "findall", "finditer", "sub"] {
         let running = start_values(&["backtrack", how]);
