@@ -277,10 +277,15 @@ fn a_java_loop_and_its_thread_are_named_with_no_flag() {
 }
 
 #[test]
-fn php_without_its_jit_gets_a_hint() {
+fn php_and_ruby_are_named_with_no_flag() {
     let host = Host::shared();
-    let target = Mapped::start(host.command("php").arg(fixtures::source(PHP_LOOPS)));
-    assert!(target.check(&host).text("hint").contains("request_slowlog_timeout"));
+    for (runtime, program) in [("php", "runtimes/php/loops.php"), ("ruby", "runtimes/ruby/loops.rb")] {
+        let target = Mapped::start(host.command(runtime).arg(fixtures::source(program)).arg("endless"));
+        let thread = target.check(&host);
+        assert_eq!(thread["loop"]["function"], "spin", "{thread:#}");
+        assert_eq!(thread["loop"]["line"], marked_line(program, "loop: endless"), "{thread:#}");
+        assert!(functions(&thread).contains(&"serve") && thread.get("hint").is_none(), "{thread:#}");
+    }
 }
 
 #[test]
