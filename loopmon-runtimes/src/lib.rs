@@ -6,6 +6,7 @@
 
 pub mod code;
 pub mod exits;
+pub mod go;
 mod linker;
 mod memory;
 mod reader;

@@ -12,11 +12,16 @@ pub(crate) fn locate(binary: &Binary, offset: FileOffset) -> Location {
     let go = binary.go_function(address);
     let mut places = binary.debug_info().map(|info| info.places(address, go.is_some())).unwrap_or_default();
     if let Some(go) = go.filter(|_| places.is_empty()) {
-        places.push(Place {
-            function: None,
-            file: go.file(address).map(str::to_owned),
-            line: go.line(address),
-        });
+        let place = |function: Option<&str>, at| Place {
+            function: function.map(str::to_owned),
+            file: go.file(at).map(str::to_owned),
+            line: go.line(at),
+        };
+        let mut at = address;
+        for (callee, call) in go.inlined_calls(address).unwrap_or_default() {
+            places.push(place(Some(callee), std::mem::replace(&mut at, call)));
+        }
+        places.push(place(None, at));
     }
     // The symbol is the name that patterns match, and unlike DWARF's it is always qualified.
     if let Some(symbol) = binary.symbols().covering(address) {
@@ -49,11 +54,14 @@ pub(crate) fn symbol_offsets(binary: &Binary, wanted: &[String]) -> Vec<Option<u
         wanted.iter().map(|name| (name.as_str(), address(name))).collect();
     // A stripped Go program still names its functions, in its own table.
     if wanted.iter().any(|name| name.starts_with("runtime."))
-        && binary.elf.object.section_by_name(".gopclntab").is_some()
+        && let Some(go) = binary.go()
     {
         for symbol in binary.symbols().all() {
             found.entry(symbol.name).and_modify(|address| *address = address.or(Some(symbol.address)));
         }
+        found
+            .iter_mut()
+            .for_each(|(name, address)| *address = address.or_else(|| go.variable(&binary.elf, name)));
     }
     let base = binary.elf.base_address();
     wanted.iter().map(|name| found[name.as_str()]?.checked_sub(base)).collect()

@@ -30,6 +30,7 @@ mod drill_runtimes;
 mod exercise;
 mod flow;
 mod functions;
+mod go;
 mod guards;
 mod incidents;
 mod instrument;

@@ -49,6 +49,8 @@ impl Kernel {
     /// Stands in for a collector's allocator.
     pub fn allocate(&mut self, bytes: u64, memory: &mut Memory) -> Result<u64, Stop> {
         const ARENA_BYTES: u64 = 1 << 32;
+        /// String functions test an address's low bits, which would give the loop a long period that is not its own.
+        const ALIGNMENT: u64 = 256;
         // No proof can rest on a run that left code out.
         self.outside.asks = true;
         if self.arena.end == 0 {
@@ -57,7 +59,7 @@ impl Kernel {
             memory.map(self.arena.clone(), PROT_READ | PROT_WRITE, Backing::Anonymous);
         }
         let start = self.arena.start;
-        self.arena.start += bytes.clamp(1, ARENA_BYTES).next_multiple_of(16);
+        self.arena.start += bytes.clamp(1, ARENA_BYTES).next_multiple_of(ALIGNMENT);
         // Brought in now, so that it counts as an address from the start.
         memory.bytes(start, 1)?;
         if self.arena.is_empty() { Err(Stop::OutOfMemory) } else { Ok(start) }

@@ -42,6 +42,19 @@ fn spoil(address: u64, bytes: &mut [u8], (seed, rarity): (u64, u32)) {
     }
 }
 
+/// The subject's memory as it was when first read, with the garbage of each of so many rounds in it.
+pub fn spoiled_rounds(subject: &Subject) -> impl Iterator<Item = Arc<dyn Pages>> {
+    let kept = Arc::<Mutex<HashMap<_, _>>>::default();
+    (0..rounds()).map(move |round| -> Arc<dyn Pages> {
+        let seed = Some((round, 3 + round as u32 % 9));
+        Arc::new(Spoiled { live: subject.pages.clone(), kept: kept.clone(), seed })
+    })
+}
+
+fn rounds() -> u64 {
+    std::env::var("LOOPMON_FUZZ_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap())
+}
+
 /// Returns how many calls were named.
 fn read_all(
     subject: &Subject,
@@ -70,7 +83,6 @@ fn read_all(
 /// A panic, an overflow or a walk without end fails the test. `LOOPMON_FUZZ_ROUNDS` sets the number of rounds.
 pub fn survives_garbage(running: &Running, function: &str) {
     let (subject, reader) = (&running.subject, &*running.reader);
-    let rounds = std::env::var("LOOPMON_FUZZ_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap());
     let (kept, mut recording) = (Arc::<Mutex<HashMap<_, _>>>::default(), None);
     let pages = |seed| -> Arc<dyn Pages> {
         Arc::new(Spoiled { live: subject.pages.clone(), kept: kept.clone(), seed })
@@ -91,7 +103,7 @@ pub fn survives_garbage(running: &Running, function: &str) {
     let frames = subject.unwind(&native);
 
     let mut named = Vec::new();
-    for round in 0..rounds {
+    for round in 0..rounds() {
         let seed = (round, 3 + round as u32 % 9);
         let mut native = native.clone();
         spoil(native.sp, &mut native.stack, seed);

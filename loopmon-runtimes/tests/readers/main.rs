@@ -7,6 +7,7 @@ mod subject;
 mod values;
 
 mod dotnet;
+mod go;
 mod java;
 mod node;
 mod php;

@@ -161,3 +161,24 @@ fn symbol_offsets_are_relative_to_the_first_mapping() {
         assert!(found[0].is_some());
     }
 }
+
+#[test]
+fn a_stripped_go_program_keeps_its_inlined_calls_and_its_runtimes_variables() {
+    const VARIABLES: [&str; 4] =
+        ["runtime.allglen", "runtime.allgptr", "runtime.writeBarrier", "runtime.waitReasonStrings"];
+    let program = Program::build("service.go", &[]);
+    let entry = program.function("runtime.newproc1").entry;
+    let offsets: Vec<_> = (0..512).map(|within| FileOffset(entry.0 + within)).collect();
+    let read = || {
+        let (symbols, module) = (Symbols::default(), program.module());
+        let calls = |location: Location| {
+            location.places.into_iter().map(|place| (place.function, place.line)).collect::<Vec<_>>()
+        };
+        let calls: Vec<_> = symbols.locate(&module, &offsets).unwrap().into_iter().map(calls).collect();
+        (calls, symbols.symbol_offsets(&module, &VARIABLES).unwrap())
+    };
+    let (calls, variables) = read();
+    assert!(calls.iter().any(|calls| calls.len() > 1) && variables.iter().all(Option::is_some));
+    program.objcopy(&["--strip-all", "program"]);
+    assert_eq!(read(), (calls, variables));
+}

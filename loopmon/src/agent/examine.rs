@@ -131,11 +131,13 @@ impl<'a> Examiner<'a> {
     /// Takes the thread's stack, and unless `activity` says that it waits, follows it in replicas.
     pub fn examine(&self, thread: Thread, activity: Activity, deadline: Instant) -> Examined {
         let only = |activity| Examined::of(Evidence::of(activity), Duration::ZERO);
-        let goroutine = (activity == Activity::Running).then(|| self.busiest_goroutine(thread)).flatten();
+        // On a crowded host, the threads that take turns at one goroutine may each seem to nap.
+        let wakes = matches!(activity, Activity::Running | Activity::Napping);
+        let goroutine = wakes.then(|| self.busiest_goroutine(thread)).flatten();
         if goroutine
             .is_some_and(|g| !self.examined_goroutines.lock().is_ok_and(|mut examined| examined.insert(g)))
         {
-            return only(Activity::Helping);
+            return only(if activity == Activity::Running { Activity::Helping } else { activity });
         }
         let stack = match goroutine {
             Some(g) => Goroutine::find(self.process, g, &self.modules, self.symbols)

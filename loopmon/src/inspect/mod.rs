@@ -31,6 +31,7 @@ pub use pause::PauseError;
 pub use presence::is_on_stack;
 pub use replica::{Limits, MemoryPool, ReplicaError, Replicator};
 use runtimes::go::goroutine;
+pub use runtimes::go::list_goroutines;
 pub use runtimes::{Bytecode, Language, Runtime, ThreadReader};
 pub use stack::{Stack, StackError, name_addresses};
 pub use surroundings::surroundings;

@@ -15,7 +15,7 @@ use super::callees::Callees;
 use super::targets::Target;
 use crate::agent::{Examined, Examiner};
 use crate::inspect::{self, ObservedActivity, StackError};
-use crate::model::{Activity, Evidence, ProcessEvidence, Tid};
+use crate::model::{Activity, Evidence, Goroutines, ProcessEvidence, Tid};
 use crate::process::{Process, Thread};
 
 const MOST_LOOKS_AT_ONCE: usize = 4;
@@ -59,10 +59,12 @@ pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Res
             (process.map(|process| (process, tids)), evidence)
         })
         .unzip();
-    let (sender, findings) = mpsc::channel();
+    let ((sender, findings), (list_sender, lists)) = (mpsc::channel(), mpsc::channel());
     let time_left = move || deadline.saturating_duration_since(Instant::now());
     let looks_end = deadline - OVERRUN.min(time_left() / 5);
-    thread::Builder::new().name("check".into()).spawn(move || work(&subjects, options, looks_end, sender))?;
+    thread::Builder::new()
+        .name("check".into())
+        .spawn(move || work(&subjects, options, looks_end, sender, list_sender))?;
 
     while let Ok(ExaminedThread { place, evidence, cpu_percent, longest_pause }) =
         findings.recv_timeout(time_left())
@@ -73,6 +75,9 @@ pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Res
         thread.is_unexamined = evidence.activity == Activity::Running && longest_pause.is_none();
         (thread.evidence, thread.cpu_percent) = (evidence, cpu_percent);
     }
+    while let Ok((target, goroutines)) = lists.recv_timeout(time_left()) {
+        gathered[target].goroutines = goroutines;
+    }
     Ok(gathered)
 }
 
@@ -81,6 +86,7 @@ fn work(
     Options { judges_callees, captures }: Options,
     deadline: Instant,
     findings: mpsc::Sender<ExaminedThread>,
+    lists: mpsc::Sender<(usize, Goroutines)>,
 ) {
     let threads: Vec<Vec<Thread>> = subjects
         .iter()
@@ -131,7 +137,16 @@ fn work(
             }
         }
     };
+    let list_goroutines = |lists: mpsc::Sender<_>| {
+        for (target, subject) in subjects.iter().enumerate().take_while(|_| Instant::now() < deadline) {
+            let list = subject
+                .as_ref()
+                .and_then(|(process, _)| inspect::list_goroutines(process, &symbols, deadline));
+            let _ = list.map(|list| lists.send((target, list)));
+        }
+    };
     thread::scope(|scope| {
+        let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || list_goroutines(lists));
         for _ in 1..workers.min(jobs.len()) {
             let findings = findings.clone();
             let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || take_jobs(findings));

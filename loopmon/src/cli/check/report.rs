@@ -53,6 +53,7 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
         paused_us: process.paused_us,
         threads,
         cpu_bound_descendants: process.cpu_bound_descendants.clone(),
+        goroutines: process.goroutines.clone(),
     }
 }
 

@@ -105,5 +105,6 @@ fn of_incident(incident: &Value) -> serde_json::Result<ProcessEvidence> {
         paused_us: None,
         threads,
         cpu_bound_descendants: Vec::new(),
+        goroutines: Default::default(),
     })
 }

@@ -93,7 +93,15 @@ impl Target {
         let (schema, paused_us, cpu_bound_descendants) = (SCHEMA, Some(0), Vec::new());
         Self {
             process,
-            evidence: ProcessEvidence { schema, pid, command, paused_us, threads, cpu_bound_descendants },
+            evidence: ProcessEvidence {
+                schema,
+                pid,
+                command,
+                paused_us,
+                threads,
+                cpu_bound_descendants,
+                goroutines: Default::default(),
+            },
         }
     }
 }

@@ -6,10 +6,13 @@ use std::io::{self, Write};
 use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
 use super::thread::field;
 use super::{Escaped, thread, words};
-use crate::model::{ChainEnd, Judgement, ProcessReport, Progress, ThreadReport, Verdict};
+use crate::model::{
+    ChainEnd, GoroutineGroup, Goroutines, Judgement, ProcessReport, Progress, ThreadReport, Verdict,
+};
 
 const MOST_THREADS_IN_FULL: usize = 4;
 const MOST_GROUPS: usize = 6;
+const MOST_GOROUTINE_GROUPS: usize = 10;
 
 pub fn check(out: &mut impl Write, reports: &[ProcessReport]) -> io::Result<()> {
     if reports.is_empty() {
@@ -89,6 +92,9 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         writeln!(out, "\n{STRONG}{}{STRONG:#}", words::count(others.len(), "other thread", "other threads"))?;
         summarize(out, others)?;
     }
+    if report.verdict == Verdict::Blocked {
+        goroutines(out, &report.goroutines)?;
+    }
     if !report.cpu_bound_descendants.is_empty() {
         writeln!(
             out,
@@ -106,6 +112,30 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// The threads of a Go program that waits are all in its scheduler, and say nothing of what it waits for.
+fn goroutines(out: &mut impl Write, Goroutines { groups, left_out }: &Goroutines) -> io::Result<()> {
+    let total =
+        |groups: &[GoroutineGroup]| groups.iter().fold(0, |sum: u64, group| sum.saturating_add(group.count));
+    if !groups.is_empty() {
+        writeln!(
+            out,
+            "\n{STRONG}{}{STRONG:#}",
+            words::count(total(groups) as usize, "goroutine", "goroutines")
+        )?;
+    }
+    let (shown, hidden) = groups.split_at(groups.len().min(MOST_GOROUTINE_GROUPS));
+    for group in shown {
+        let place = group.place().map(|frame| format!(" in {}", words::frame(frame))).unwrap_or_default();
+        field(out, &group.count.to_string(), [format!("{}{place}", group.state)])?;
+    }
+    field(
+        out,
+        "",
+        (!hidden.is_empty()).then(|| format!("… and {} more, which --json lists", total(hidden))),
+    )?;
+    field(out, "", (*left_out > 0).then(|| format!("… and up to {left_out} more, which were left out")))
 }
 
 fn summarize(out: &mut impl Write, threads: &[ThreadReport]) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use loopmon_replica::{Backing, Cpu, Knowledge, Region, Start, Task};
+use loopmon_runtimes::go::record::Record;
 
 use super::descriptors::Descriptors;
 use super::pages::Pages;
@@ -12,7 +13,6 @@ use crate::inspect::activity::is_pure_sleep;
 use crate::inspect::arch::Registers;
 use crate::inspect::pause::{PauseError, pause_when_running};
 use crate::inspect::runtimes::go::allocation::Allocation;
-use crate::inspect::runtimes::go::record::Record;
 use crate::inspect::{Runtime, StackError, goroutine};
 use crate::process::{Mapping, Maps, Modules, Thread};
 

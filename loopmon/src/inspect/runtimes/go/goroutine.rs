@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use loopmon_runtimes::go::record::{
+    MACHINE, Record, SAVED_PC, SAVED_SP, STACK_GUARD, STACK_LOW, STACK_TOP, Status,
+};
 use loopmon_symbols::Symbols;
 
 use super::ALLOCATOR;
-use super::record::{MACHINE, Record, SAVED_PC, SAVED_SP, STACK_GUARD, STACK_LOW, STACK_TOP, Status};
 use crate::inspect::arch::Registers;
 use crate::inspect::pause::pause;
 use crate::inspect::stack::{Stack, StackError, copy};

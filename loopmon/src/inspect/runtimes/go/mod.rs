@@ -2,9 +2,11 @@
 
 pub mod allocation;
 pub mod goroutine;
-pub mod record;
+mod list;
 
-use self::record::STACK_TOP;
+pub use list::list_goroutines;
+use loopmon_runtimes::go::record::STACK_TOP;
+
 use super::{Helpers, Linker, Runtime};
 
 /// A goroutine's `g`, whose stack guard also carries requests to yield.

@@ -2,18 +2,21 @@
 //!
 //! The layout is that of `pcHeader` and `_func` in Go's runtime package.
 
+mod module;
+mod variables;
+
 use std::ffi::CStr;
 use std::ops::Range;
 
 use gimli::Reader;
-use object::{Object, ObjectSymbol};
 
+use self::module::{FUNCTION_DATA_1_18, FUNCTION_DATA_1_20, ModuleData};
 use super::elf::{Elf, slice};
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
 
-/// Where the header holds the address of the first function.
+/// Where the header holds the address of the first function. From 1.26 on it is left empty.
 const TEXT_START_AT: usize = 24;
 
 /// Byte offsets of the fields of a function's record.
@@ -23,10 +26,31 @@ mod field {
     pub const STACK_DEPTHS: usize = 16;
     pub const FILES: usize = 20;
     pub const LINES: usize = 24;
+    pub const TABLE_COUNT: usize = 28;
     pub const UNIT: usize = 32;
-    pub const FLAGS_1_18: usize = 37;
-    pub const FLAGS_1_20: usize = 41;
 }
+
+/// What differs between the two formats.
+struct Format {
+    /// A function's record ends with its flags, a spare byte and the count of its data. The offsets of its
+    /// further tables follow it, and then those of its data.
+    record_bytes: usize,
+    /// The word of the module's record that holds the address from which the data is counted.
+    function_data: usize,
+    /// The record of an inlined call holds the callee's name at this offset, and then the place of the call.
+    inlined_name: usize,
+    inlined_bytes: usize,
+}
+
+const FORMAT_1_18: Format =
+    Format { record_bytes: 40, function_data: FUNCTION_DATA_1_18, inlined_name: 12, inlined_bytes: 20 };
+const FORMAT_1_20: Format =
+    Format { record_bytes: 44, function_data: FUNCTION_DATA_1_20, inlined_name: 4, inlined_bytes: 16 };
+
+/// Which of a function's further tables gives the inlined call at an address, and which of its data lists them.
+const INLINED_CALL_TABLE: usize = 2;
+const INLINED_CALL_DATA: usize = 3;
+const MOST_INLINED: usize = 64;
 
 const FLAG_TOP_FRAME: u8 = 1;
 const FLAG_WRITES_SP: u8 = 2;
@@ -36,7 +60,8 @@ pub(crate) struct GoTable {
     text_start: u64,
     /// The unit of instruction lengths.
     quantum: u64,
-    flags_at: usize,
+    format: Format,
+    function_data: &'static [u8],
     /// Each function's start and the offset of its record, and then the end of the last function.
     index: &'static [[u8; 8]],
     records: &'static [u8],
@@ -67,19 +92,22 @@ impl GoTable {
     }
 
     fn parse(elf: &Elf, address: u64, bytes: &'static [u8]) -> Option<Self> {
-        let flags_at = match u32_at(bytes, 0)? {
-            MAGIC_1_18 => field::FLAGS_1_18,
-            MAGIC_1_20 => field::FLAGS_1_20,
+        let format = match u32_at(bytes, 0)? {
+            MAGIC_1_18 => FORMAT_1_18,
+            MAGIC_1_20 => FORMAT_1_20,
             _ => return None,
         };
         let &[0, 0, quantum @ (1 | 2 | 4), 8] = bytes.get(4..8)? else { return None };
         let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
         let part = |at: usize| bytes.get(word(at)? as usize..);
         let records = part(64)?;
-        let mut table = Self {
-            text_start: word(TEXT_START_AT)?,
+        let module = ModuleData::find(elf, address, address.checked_add(word(32)?)?);
+        let function_data = module.as_ref().and_then(|module| elf.data_from(module.0[format.function_data]));
+        let table = Self {
+            text_start: module.map(|module| module.text_start()).or(word(TEXT_START_AT))?,
             quantum: quantum.into(),
-            flags_at,
+            format,
+            function_data: function_data.unwrap_or_default(),
             index: records.as_chunks().0.get(..=word(8)? as usize)?,
             records,
             names: part(32)?,
@@ -87,22 +115,7 @@ impl GoTable {
             file_names: part(48)?,
             value_tables: part(56)?,
         };
-        if table.text_start == 0 {
-            table.text_start = table.missing_text_start(elf, address.checked_add(TEXT_START_AT as u64)?)?;
-        }
-        elf.code_from(table.text_start).map(|_| table)
-    }
-
-    /// Some linkers leave the field to a relocation, and recent versions of Go leave it empty.
-    fn missing_text_start(&self, elf: &Elf, field: u64) -> Option<u64> {
-        let relocated = || elf.object.dynamic_relocations()?.find(|(at, _)| *at == field);
-        let named = || elf.object.symbol_by_name("runtime.text").map(|symbol| symbol.address());
-        // Only if Go's code fills the section: C code in front of it would shift every function.
-        let whole_section = || {
-            let (address, code) = elf.section(".text")?;
-            ((code.len() as u64).checked_sub(self.text().end)? < 64).then_some(address)
-        };
-        relocated().map(|(_, relocation)| relocation.addend() as u64).or_else(named).or_else(whole_section)
+        elf.code_from(table.text_start).filter(|_| table.text_start != 0).map(|_| table)
     }
 
     pub fn text(&self) -> Range<u64> {
@@ -148,6 +161,30 @@ impl GoFunction<'_> {
         string_at(self.table.file_names, u32_at(self.table.unit_files, number as usize * 4)?)
     }
 
+    /// The calls that were inlined at the address, innermost first: each callee's name, and an address whose line
+    /// is that of the call. `None` if the tables do not hold together.
+    pub fn inlined_calls(&self, mut address: u64) -> Option<Vec<(&'static str, u64)>> {
+        let Format { record_bytes, inlined_name, inlined_bytes, .. } = self.table.format;
+        let (tables, data) =
+            (u32_at(self.record, field::TABLE_COUNT)? as usize, *self.record.get(record_bytes - 1)?);
+        let mut calls = Vec::new();
+        if tables <= INLINED_CALL_TABLE || usize::from(data) <= INLINED_CALL_DATA {
+            return Some(calls);
+        }
+        let list = u32_at(self.record, record_bytes + 4 * (tables + INLINED_CALL_DATA))? as usize;
+        while let Some(index) = self.value(record_bytes + 4 * INLINED_CALL_TABLE, address) {
+            let field = |at| u32_at(self.table.function_data, list + index as usize * inlined_bytes + at);
+            let name = field(inlined_name)?;
+            address = self.range.start.checked_add(field(inlined_name + 4)?.into())?;
+            let starts_name = name == 0 || self.table.names.get(name as usize - 1) == Some(&0);
+            if !starts_name || !self.range.contains(&address) || calls.len() == MOST_INLINED {
+                return None;
+            }
+            calls.push((string_at(self.table.names, name)?, address));
+        }
+        Some(calls)
+    }
+
     /// Where the function goes on after a recovered panic.
     pub fn recovery(&self) -> Option<u64> {
         let offset = u32_at(self.record, field::DEFER_RETURN).filter(|&offset| offset != 0)?;
@@ -168,7 +205,7 @@ impl GoFunction<'_> {
     }
 
     fn has_flag(&self, mask: u8) -> bool {
-        self.record.get(self.table.flags_at).is_some_and(|flags| flags & mask != 0)
+        self.record.get(self.table.format.record_bytes - 3).is_some_and(|flags| flags & mask != 0)
     }
 
     /// A table is a run of pairs: a zigzag change of the value, and for how much code the value holds.

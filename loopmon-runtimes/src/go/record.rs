@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::process::Memory;
+use loopmon_process::Memory;
 
 /// Enough to hold every field that is read, in any version.
 pub const RECORD_BYTES: usize = 208;
@@ -39,7 +39,7 @@ pub struct Record {
     pub sp: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Runnable,
     Running,
