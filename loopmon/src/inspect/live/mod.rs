@@ -133,9 +133,12 @@ impl<'a> Profile<'a> {
         let frames = &self.wanted;
         let wanted =
             |calls: &[Call]| calls.iter().filter(|call| frames.contains(&call.frame)).copied().collect();
-        let (native, read) =
+        let (native, mut read) =
             reader.sample((!frames.is_empty()).then_some(&wanted), &mut self.longest_pause)?;
         let seconds = self.age().as_secs_f64();
+        for (call, variables) in &mut read.variables {
+            variables.extend(reader.reader.surroundings(call, &read.memory));
+        }
         let mut calls: Vec<_> =
             read.calls.list.iter().map_while(|call| Some((*call, reader.code(call, &read)?))).collect();
         calls.reverse();

@@ -77,7 +77,11 @@ impl Values {
         find_bounds(&mut all[..own]);
         find_bounds(&mut all);
         let is_plain = |series: &&Series| {
-            series.trend == Trend::Constant && series.depth == 0 && series.measure != Measure::Identity
+            let is_literal = series.name.parse::<f64>().is_ok();
+            series.trend == Trend::Constant
+                && series.depth == 0
+                && series.measure != Measure::Identity
+                && !is_literal
         };
         let constants = all[..own].iter().filter(is_plain).take(MOST_CONSTANTS);
         let mut moving: Vec<&Series> = all.iter().filter(|series| series.trend != Trend::Constant).collect();
