@@ -104,6 +104,14 @@ impl Thread<'_> {
         })
     }
 
+    /// The class of each lock that it holds through a descriptor: `FLOCK`, `POSIX` or `OFDLCK`.
+    pub fn locks(&self, number: i32) -> Vec<String> {
+        let text = self.read_text(&format!("fdinfo/{number}")).unwrap_or_default();
+        text.lines()
+            .filter_map(|line| Some(line.strip_prefix("lock:")?.split_whitespace().nth(1)?.into()))
+            .collect()
+    }
+
     /// The descriptor must be a pidfd.
     pub fn process_behind(&self, number: i32) -> Option<Pid> {
         let text = self.read_text(&format!("fdinfo/{number}")).ok()?;
@@ -204,6 +212,19 @@ pub fn open_files() -> impl Iterator<Item = OpenFile> {
             .flatten()
             .map(move |link| OpenFile { pid, link })
     })
+}
+
+/// Those that took the locks which are held on a file. The pid is -1 where the kernel does not say.
+pub fn lockers_of(file: &Inode) -> Vec<Pid> {
+    let table = std::fs::read_to_string("/proc/locks").unwrap_or_default();
+    let locker = |line: &str| {
+        // A waiter's line has an arrow as well. Some file systems give another device here than to `stat`.
+        let [_, _, _, _, pid, place, _, _] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        (place.rsplit(':').next()?.parse() == Ok(file.id.2)).then(|| pid.parse().ok().map(Pid))?
+    };
+    table.lines().filter_map(locker).collect()
 }
 
 /// Whether a process other than `reader` has a file open to write. If time runs out, one may have.

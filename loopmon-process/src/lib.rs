@@ -25,7 +25,7 @@ use std::time::Duration;
 
 pub use connections::TcpSocket;
 pub use cpu::{cpu_time_of, host_cpu, monotonic_now};
-pub use descriptors::{Inode, Named, has_writer, open_files};
+pub use descriptors::{Inode, Named, has_writer, lockers_of, open_files};
 pub use executables::other_executable;
 pub use limits::{allow_many_open_files, restore_open_file_limit};
 pub use maps::{MappedFile, Mapping, Maps};

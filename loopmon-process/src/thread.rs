@@ -38,6 +38,12 @@ pub struct SystemCall {
     pub pc: u64,
 }
 
+impl SystemCall {
+    pub fn name(self) -> Option<&'static str> {
+        usize::try_from(self.number).ok().and_then(syscalls::Sysno::new).map(|number| number.name())
+    }
+}
+
 /// What `read`, `write` and their kin have moved so far. `recv` and `send` do not count.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Transfers {
@@ -84,6 +90,12 @@ impl<'a> Thread<'a> {
     pub fn is_live(&self) -> bool {
         const DOOMED: u32 = StatFlags::PF_EXITING.union(StatFlags::PF_SIGNALED).bits();
         self.stat().is_ok_and(|stat| stat.flags & DOOMED == 0 && stat.signal & 1 << (libc::SIGKILL - 1) == 0)
+    }
+
+    /// Its cgroup is frozen. `/proc` shows such a thread as asleep in the call that it was making.
+    pub fn is_frozen(&self) -> bool {
+        let place = String::from_utf8_lossy(&self.read("wchan").unwrap_or_default()).into_owned();
+        ["freez", "refrigerator", "get_signal"].iter().any(|mark| place.contains(mark))
     }
 
     pub fn status(&self) -> io::Result<Status> {

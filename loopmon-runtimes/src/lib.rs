@@ -23,10 +23,10 @@ mod python;
 mod ruby;
 
 pub use dotnet::coreclr;
-pub use java::java_threads;
+pub use java::{JAVA_MONITOR, java_threads};
 pub use linker::Linker;
 pub use memory::{Memory, Page, Pages, Record};
-pub use reader::{Call, Calls, MOST_CALLS, Reader, RegexMatch, Still};
+pub use reader::{Awaited, Call, Calls, MOST_CALLS, Reader, RegexMatch, Sleeper, Still};
 pub use sample::{Held, Sample, Wanted};
 pub use value::{Kind, Value, Variable};
 

@@ -135,6 +135,11 @@ impl Memory {
         self.read(address, &mut bytes).map(|()| bytes)
     }
 
+    /// Up to `most` words, as far as they can be read.
+    pub fn words_from(&self, address: u64, most: u64) -> Vec<u64> {
+        (0..most).map_while(|index| self.word(address, 8 * index)).collect()
+    }
+
     pub fn record(&self, address: u64, length: usize) -> Option<Record> {
         self.bytes(address, length).map(Record)
     }

@@ -1,6 +1,6 @@
 //! What every runtime has: a chain of calls for each thread, each at a position in some code.
 
-use loopmon_core::model::Frame;
+use loopmon_core::model::{Frame, WaitKind};
 use loopmon_symbols::StackFrame;
 
 use crate::code::Code;
@@ -50,6 +50,34 @@ pub struct Calls {
 pub struct RegexMatch {
     pub pattern: Option<String>,
     pub subject_length: Option<u64>,
+}
+
+/// A thread that sleeps on a futex.
+#[derive(Clone, Copy, Debug)]
+pub struct Sleeper {
+    /// In its own pid namespace.
+    pub tid: i32,
+    pub sp: u64,
+    pub futex: u64,
+    pub has_timeout: bool,
+    /// It is the first thread of its process, or has that thread's name.
+    pub may_be_main: bool,
+}
+
+/// What a runtime's records say that a thread waits for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Awaited {
+    pub kind: WaitKind,
+    /// As the object of "waits for".
+    pub object: String,
+    /// The threads of which one holds it, by their ids in their own namespace. Empty where that is not recorded.
+    pub owners: Vec<i32>,
+}
+
+impl Awaited {
+    pub fn new(kind: WaitKind, object: impl Into<String>, owners: impl IntoIterator<Item = i32>) -> Self {
+        Self { kind, object: object.into(), owners: owners.into_iter().collect() }
+    }
 }
 
 pub trait Reader: Send + Sync {
@@ -135,6 +163,11 @@ pub trait Reader: Send + Sync {
     /// The program's own name for a thread, of which the kernel has only `short`.
     fn thread_name(&self, _state: u64, _short: &str, _memory: &Memory) -> Option<String> {
         None
+    }
+
+    /// An answer for each sleeper whose wait the runtime knows better than the kernel does. Nothing is paused.
+    fn waits(&self, _sleepers: &[Sleeper], _memory: &Memory, _linker: &Linker) -> Vec<(i32, Awaited)> {
+        Vec::new()
     }
 
     /// The statement that a database server's process is running.

@@ -30,6 +30,7 @@ pub fn main(run_tool: cli::tools::Runner) -> ExitCode {
         Some(loopmon_replica::REPLICA_MODE) => loopmon_replica::serve(),
         Some(agent::LAUNCH_MODE) => agent::launch_main(&arguments[1..]),
         Some(agent::HOOK_MODE) => agent::hook_main(&arguments[1..]),
+        Some(agent::JOB_MODE) => agent::job_main(&arguments[1..]),
         Some(demo::SERVICE_MODE) => demo::service_main(&arguments[1..]),
         Some(cli::SPIN_MODE) => cli::spin(),
         _ => cli::main(run_tool),

@@ -8,6 +8,7 @@ use loopmon_core::authorize::LastCheck;
 use loopmon_core::{Checked, Permit};
 use nix::sys::signal::Signal;
 
+use crate::inspect::deadlock::still_waits;
 use crate::inspect::{PauseError, StillMoment, at_a_still_moment};
 use crate::model::{Step, Tid};
 use crate::probe::OpenCalls;
@@ -22,21 +23,31 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// The signal is sent while the thread is still held, so that it cannot leave its loop between the two.
 pub fn carry_out(permit: Permit, process: &Process, calls: &OpenCalls, is_revoked: &AtomicBool) -> Checked {
     let check = permit.last_check();
+    let signal = |tid| {
+        if is_revoked.load(Ordering::SeqCst) {
+            Checked::Revoked
+        } else if monotonic_now() >= permit.expires() {
+            Checked::Unsure("it took too long".into())
+        } else {
+            match send(process, tid, permit.step()) {
+                Ok(()) => Checked::Sent,
+                Err(error) if is_gone(&error) => Checked::Gone,
+                Err(error) => Checked::Failed(error.to_string()),
+            }
+        }
+    };
+    // Nothing need hold a deadlock's threads, and none of them may be woken.
+    if !check.waits.is_empty() {
+        let is_unbroken = check.waits.iter().all(|(&id, &stamp)| still_waits(id, stamp));
+        return if is_unbroken { signal(check.tid) } else { Checked::Left };
+    }
     let signal_if_stuck = |moment: &StillMoment| {
         if check.call.as_ref().is_some_and(|call| !calls.has(call)) {
             Some(Checked::Left)
         } else if !(shows_stuck(check, moment) && (moment.is_unbroken)()) {
             None
-        } else if is_revoked.load(Ordering::SeqCst) {
-            Some(Checked::Revoked)
-        } else if monotonic_now() >= permit.expires() {
-            Some(Checked::Unsure("it took too long".into()))
         } else {
-            Some(match send(process, moment.thread.tid, permit.step()) {
-                Ok(()) => Checked::Sent,
-                Err(error) if is_gone(&error) => Checked::Gone,
-                Err(error) => Checked::Failed(error.to_string()),
-            })
+            Some(signal(moment.thread.tid))
         }
     };
     // A sleeper is never paused. It counts only where its stack can show that it sleeps within the loop.

@@ -43,6 +43,19 @@ tests:
               summary: A process of api on web1 is getting nowhere.
               description: It may be slow and healthy. `loopmon incidents` shows where it is, and `loopmon act ID` ends it.
 
+  - name: a deadlock that lasts
+    interval: 1m
+    input_series:
+      - { series: 'loopmon_open_deadlocks{watch="api", instance="web1"}', values: 1x10 }
+    alert_rule_test:
+      - alertname: LoopmonDeadlockOpen
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, watch: api, instance: web1 }
+            exp_annotations:
+              summary: A process of api on web1 is deadlocked.
+              description: "`loopmon incidents` shows who waits for whom, and `loopmon act ID` ends the process."
+
   - name: each of the other faults raises its alert
     interval: 1m
     input_series:

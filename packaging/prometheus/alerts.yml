@@ -28,6 +28,15 @@ groups:
           summary: A process of {{ $labels.watch }} on {{ $labels.instance }} is getting nowhere.
           description: It may be slow and healthy. `loopmon incidents` shows where it is, and `loopmon act ID` ends it.
 
+      - alert: LoopmonDeadlockOpen
+        expr: loopmon_open_deadlocks > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A process of {{ $labels.watch }} on {{ $labels.instance }} is deadlocked.
+          description: "`loopmon incidents` shows who waits for whom, and `loopmon act ID` ends the process."
+
       - alert: LoopmonActionWithheld
         expr: increase(loopmon_withheld_total[15m]) > 0
         labels:

@@ -23,7 +23,8 @@ fn an_endless_loop_is_found_and_named() {
     let source = std::fs::read_to_string(fixture.source()).unwrap();
     let line = source.lines().position(|line| line.ends_with("loop: endless")).unwrap() + 1;
     let check = check(&fixture, "endless");
-    let thread = check.assert_verdict("infinite");
+    // The runtime's signal handlers rule out a proof.
+    let thread = check.assert_verdict("repeating");
     assert_eq!(
         thread["loop"],
         json!({"function": "Shop.Program.spin", "file": fixture.source(), "line": line})

@@ -119,7 +119,9 @@ fn loopmon_itself() {
 #[test]
 fn an_ignore_that_cannot_be_evaluated_for_want_of_names() {
     let host = Host::shared();
-    let target = Process::start(Command::new("node").arg(fixtures::source("node/loops.js")));
+    let script =
+        "sub spin { my $x = 0; $x = ($x + 2) % 10 while $x != 3 } syswrite STDOUT, qq(ready\n); spin";
+    let target = Process::start(Command::new("perl").args(["-e", script]));
     let mut watch = host.watch(&[&target], "--action kill --patience 0s --ignore spin");
     assert!(watch.incident("still_looping").text("withheld").contains("`spin` may ignore it"));
     assert!(!procfs::has_exited(target.pid()));

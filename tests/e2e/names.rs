@@ -191,23 +191,15 @@ fn node(host: &Host, flags: &[&str]) -> Mapped {
 }
 
 #[test]
-fn node_is_named_from_its_perf_map() {
+fn node_is_named_alike_with_a_perf_map_and_without() {
     let host = Host::shared();
-    let thread =
-        node(&host, &["--perf-basic-prof-only-functions", "--interpreted-frames-native-stack"]).check(&host);
-    let (file, line) = (fixtures::source(NODE_LOOPS), marked_line(NODE_LOOPS, "spin"));
-    assert_eq!(thread["loop"], json!({"function": "spin", "file": file, "line": line}), "{thread:#}");
-    assert!(functions(&thread).iter().any(|function| function.contains("_compile")), "{thread:#}");
-    assert!(thread.get("hint").is_none());
-}
-
-#[test]
-fn node_without_a_map_gets_a_hint() {
-    let host = Host::shared();
-    let target = node(&host, &[]);
-    assert!(target.check(&host).text("hint").contains("--perf-basic-prof-only-functions"));
-    let printed = host.run(&format!("check {} {PATIENT}", target.0.pid())).stdout;
-    assert!(printed.contains("hint       for JavaScript names"), "{printed}");
+    for flags in [&["--perf-basic-prof-only-functions", "--interpreted-frames-native-stack"][..], &[]] {
+        let thread = node(&host, flags).check(&host);
+        let (file, line) = (fixtures::source(NODE_LOOPS), marked_line(NODE_LOOPS, "spin") + 1);
+        assert_eq!(thread["loop"], json!({"function": "spin", "file": file, "line": line}), "{thread:#}");
+        assert!(functions(&thread).iter().any(|function| function.contains("_compile")), "{thread:#}");
+        assert!(thread.get("hint").is_none());
+    }
 }
 
 #[test]
@@ -225,7 +217,7 @@ fn a_map_is_found_inside_a_container() {
 #[test]
 fn a_map_that_is_not_the_processs_own_is_not_used() {
     let host = Host::shared();
-    let target = node(&host, &[]);
+    let target = Mapped::start(&mut Command::new(Fixture::new("c/generated.c").build()));
     let (map, elsewhere) = (target.map(), host.path("secret"));
     let write = |path: &Path| fs::write(path, "0 ffffffffffffffff JS:*planted /a.js:1:1\n").unwrap();
     let is_used = || {

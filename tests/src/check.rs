@@ -55,7 +55,7 @@ impl Check {
         assert_eq!(self.report.get(0).unwrap_or(&self.report)["verdict"], verdict);
         self.finished.assert_code(match verdict {
             "infinite" => 4,
-            "repeating" | "runaway" => 3,
+            "repeating" | "runaway" | "deadlocked" => 3,
             "unknown" => 1,
             _ => 0,
         });

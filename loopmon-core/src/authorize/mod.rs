@@ -6,6 +6,7 @@ mod rate_limit;
 mod spared;
 mod stay;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(crate) use patience::{Streak, WorkClock};
@@ -16,8 +17,8 @@ use wildmatch::WildMatch;
 
 use crate::incident::{OpenIncident, State, Taken};
 use crate::model::{
-    Action, Call, Circumstances, LoopFrame, Observation, ProcessId, Step, Tid, WatchSpec, Worker,
-    is_same_code, place_of,
+    Action, Call, Circumstances, LoopFrame, Observation, ProcessId, Stamp, Step, Tid, WaiterId, WatchSpec,
+    Worker, is_same_code, place_of,
 };
 
 /// The longest that a look takes on a crowded host.
@@ -34,7 +35,7 @@ pub struct Permit {
     expires: Duration,
 }
 
-/// What must still be true at the moment of the signal. It has a call, a frame, or both.
+/// What must still be true at the moment of the signal. It has a call, a frame or waits.
 #[derive(Debug)]
 pub struct LastCheck {
     pub worker: Worker,
@@ -42,6 +43,8 @@ pub struct LastCheck {
     /// This timed call is still open.
     pub call: Option<Call>,
     pub frame: Option<LoopFrame>,
+    /// Every worker of a deadlock is still in its wait.
+    pub waits: BTreeMap<WaiterId, Stamp>,
 }
 
 impl Permit {
@@ -177,7 +180,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     let is_operators = case.order.is_some() || second_step.is_some_and(|(_, taken)| taken.is_ordered);
     let action = second_step.map(|(_, taken)| taken.action).or(case.order).unwrap_or(policy.action);
     withhold_for(spared::process(around, policy.never.iter().chain(case.never)))?;
-    withhold_for(spared::mere_caller(&case.look.report))?;
+    withhold_for(spared::mere_caller(case.look))?;
     withhold_for(spared::ignored(&policy.ignore, case.look, &incident.record, around))?;
     withhold_for(spared::keepalive(case.look, around).filter(|_| !is_operators))?;
 
@@ -207,13 +210,15 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
     });
     // A stall may have ended within a timed call that goes on.
     let is_call_enough = case.stay.is_none() || is_operators;
+    let waits =
+        case.look.evidence.deadlock.as_ref().map(|deadlock| deadlock.stamps.clone()).unwrap_or_default();
     require(
-        frame.is_some() || case.call.is_some() && is_call_enough,
+        !waits.is_empty() || frame.is_some() || case.call.is_some() && is_call_enough,
         Withheld("its stack could not be read well enough to check it just before a signal".into()),
     )?;
 
     let last_check =
-        LastCheck { worker: case.worker, tid: case.look.report.tid, call: case.call.cloned(), frame };
+        LastCheck { worker: case.worker, tid: case.look.report.tid, call: case.call.cloned(), frame, waits };
     let permit = Permit { process: case.process, step, last_check, expires: case.now + PERMIT_LIFETIME };
     let taken = second_step.map_or(Taken { action, is_ordered: case.order.is_some() }, |(_, taken)| taken);
     Ok((permit, taken))

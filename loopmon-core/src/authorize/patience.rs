@@ -32,6 +32,12 @@ impl WorkClock {
         self.last.map_or(Duration::ZERO, |(then, _)| now.saturating_sub(then))
     }
 
+    /// A deadlocked thread needs no CPU to stay so, and its patience is wall time.
+    pub fn advance_asleep(&mut self, now: Duration, times: RunTimes) {
+        self.waited += self.unread(now).min(LONGEST_NAP);
+        self.last = Some((now, times));
+    }
+
     pub fn advance(&mut self, now: Duration, times: RunTimes) {
         if let Some((then, before)) = self.last.replace((now, times))
             && let Some(on_cpu) = times.on_cpu.checked_sub(before.on_cpu).filter(|time| !time.is_zero())

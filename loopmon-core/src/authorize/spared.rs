@@ -3,8 +3,7 @@
 use wildmatch::WildMatch;
 
 use crate::model::{
-    ChainEnd, Circumstances, Incident, Observation, ThreadReport, fingerprint, fingerprint_of_function,
-    names_of, place_of,
+    ChainEnd, Circumstances, Incident, Observation, fingerprint, fingerprint_of_function, names_of, place_of,
 };
 
 pub fn process<'a>(
@@ -30,8 +29,10 @@ pub fn process<'a>(
     never.find(is_listed).map(|glob| format!("the process matches `{glob}` on the never list"))
 }
 
-pub fn mere_caller(thread: &ThreadReport) -> Option<String> {
-    let chain = thread.judgement.chain.as_ref().filter(|chain| chain.end == ChainEnd::Running)?;
+pub fn mere_caller(look: &Observation) -> Option<String> {
+    let is_held_up = look.evidence.deadlock.as_ref().is_some_and(|deadlock| !deadlock.is_cause);
+    let chain =
+        look.report.judgement.chain.as_ref().filter(|chain| chain.end == ChainEnd::Running || is_held_up)?;
     Some(format!("it is only a caller: {}", chain.summary))
 }
 
@@ -45,7 +46,7 @@ pub fn ignored(
     let thread = &look.report;
     let former = thread.judgement.former_place.as_ref().map(|former| fingerprint(&former.place));
     // One look at a stall may know the holder's loop, and another only its function.
-    let holder = look.evidence.holder().filter(|_| !recorded.kind.counts_as_loop());
+    let holder = look.evidence.holder().filter(|_| !recorded.kind.rests_on_verdict());
     let of_call = holder.map(|holder| [fingerprint(&holder.place), fingerprint_of_function(&holder.place)]);
     let fingerprint = fingerprint(&place_of(thread));
     let frames = thread.judgement.place.iter().chain(&thread.judgement.stack);

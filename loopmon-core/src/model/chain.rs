@@ -53,6 +53,7 @@ pub enum ChainEnd {
 impl Link {
     pub const EXIT: &str = "the exit of a child";
     pub const PIPE: &str = "a pipe";
+    pub const THREAD_END: &str = "the end of a thread";
     /// An address follows.
     pub const TCP: &str = "TCP to";
     pub const UNIX_SOCKET: &str = "a Unix socket";

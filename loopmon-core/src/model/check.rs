@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Goroutines, Pid, Progress, ThreadReport, Tid, Verdict};
+use super::{Evidence, Goroutines, Party, Pid, Progress, ThreadReport, Tid, Verdict};
 
 /// What `check --save` writes. The report follows from this alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct ProcessEvidence {
     pub threads: Vec<ThreadEvidence>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cpu_bound_descendants: Vec<CpuBound>,
+    /// The causes of the deadlocks among its descendants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deadlocked_descendants: Vec<Party>,
     #[serde(flatten)]
     pub goroutines: Goroutines,
 }
@@ -55,6 +58,9 @@ pub struct ProcessReport {
     pub threads: Vec<ThreadReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cpu_bound_descendants: Vec<CpuBound>,
+    /// The causes of the deadlocks among its descendants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deadlocked_descendants: Vec<Party>,
     #[serde(flatten)]
     pub goroutines: Goroutines,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Frame, HoldingCall, LiveEvidence, MarkerEvidence, ReplicaEvidence};
+use super::{Chain, Deadlock, Frame, HoldingCall, LiveEvidence, MarkerEvidence, ReplicaEvidence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -30,6 +30,11 @@ pub struct Evidence {
     /// Whom it waits on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<Chain>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadlock: Option<Deadlock>,
+    /// The lock, or the thing that it is owed, for which it has waited throughout, though not without hope.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_up_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +45,8 @@ pub enum Activity {
     Napping,
     /// It is a thread of the language's runtime, such as a collector's, and has work to do.
     Helping,
+    /// It is such a thread, and mostly sleeps.
+    Housekeeping,
     Waiting(Wait),
     /// A goroutine that no thread is running.
     Parked,
@@ -70,6 +77,8 @@ impl Evidence {
             markers: None,
             replica: None,
             chain: None,
+            deadlock: None,
+            held_up_by: None,
         }
     }
 

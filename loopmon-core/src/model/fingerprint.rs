@@ -2,11 +2,23 @@
 
 use std::path::Path;
 
-use super::{Frame, HoldingCall, ThreadReport};
+use super::{Frame, HoldingCall, ThreadReport, Verdict};
 
 /// Where the loop is, or failing that, where the thread was.
 pub fn place_of(report: &ThreadReport) -> Frame {
-    report.judgement.place.as_ref().or(report.judgement.stack.first()).cloned().unwrap_or_default()
+    let judgement = &report.judgement;
+    let waiting = own_frame(&judgement.stack).filter(|_| judgement.verdict == Verdict::Deadlocked);
+    judgement.place.as_ref().or(waiting).or(judgement.stack.first()).cloned().unwrap_or_default()
+}
+
+/// The innermost frame that is neither the system's, a runtime's nor the standard library's.
+pub fn own_frame(stack: &[Frame]) -> Option<&Frame> {
+    let is_managed = |frame: &Frame| frame.module.is_none() && frame.function.is_some();
+    let first = stack.iter().position(is_managed).unwrap_or(0);
+    let is_rusts = |name: &str| ["std::", "core::", "<std::"].iter().any(|start| name.starts_with(start));
+    stack[first..].iter().find(|frame| {
+        !frame.is_system() && !frame.is_standard_library() && !frame.function.as_deref().is_some_and(is_rusts)
+    })
 }
 
 /// The fingerprint of a loop or a timeout. One that symbols or a perf map give stays what it has always been.

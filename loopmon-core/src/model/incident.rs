@@ -73,6 +73,7 @@ pub enum IncidentKind {
     Loop,
     /// A call that was still `busy` or `polling` at `--limit`.
     Timeout,
+    Deadlock,
     /// A thread that got nowhere for `--stall-after`, without a loop verdict.
     Stall,
     /// A suspect that an operator ordered an action on, and that was none of the above.
@@ -83,6 +84,11 @@ impl IncidentKind {
     /// Whether the metrics and alerts about loops count it. They have always counted timeouts.
     pub fn counts_as_loop(self) -> bool {
         matches!(self, Self::Loop | Self::Timeout)
+    }
+
+    /// Whether a verdict or a limit opened it, and not `progress` or an order.
+    pub fn rests_on_verdict(self) -> bool {
+        self.counts_as_loop() || self == Self::Deadlock
     }
 }
 

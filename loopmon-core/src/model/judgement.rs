@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Measure, Number, Progress, Tid};
+use super::{Chain, Measure, Number, Party, Progress, Tid};
 
 /// Ordered mildest first, so that a report can lead with the gravest. What may be done about a verdict is
 /// never read from the order, but from [`Verdict::kind`].
@@ -15,17 +15,19 @@ pub enum Verdict {
     Busy,
     Unknown,
     Polling,
+    Deadlocked,
     Repeating,
     Runaway,
     Infinite,
 }
 
 impl Verdict {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Blocked,
         Self::Busy,
         Self::Unknown,
         Self::Polling,
+        Self::Deadlocked,
         Self::Repeating,
         Self::Runaway,
         Self::Infinite,
@@ -35,6 +37,7 @@ impl Verdict {
         match self {
             Self::Infinite => VerdictKind::ProvenLoop,
             Self::Runaway | Self::Repeating => VerdictKind::InferredLoop,
+            Self::Deadlocked => VerdictKind::Deadlock,
             Self::Polling => VerdictKind::Wait,
             Self::Busy => VerdictKind::Work,
             Self::Blocked => VerdictKind::Asleep,
@@ -45,6 +48,11 @@ impl Verdict {
     /// `polling` is often healthy, so it counts as a loop only for a policy that asks for it.
     pub fn is_loop(self) -> bool {
         matches!(self.kind(), VerdictKind::ProvenLoop | VerdictKind::InferredLoop)
+    }
+
+    /// A loop or a deadlock.
+    pub fn is_stuck(self) -> bool {
+        self.is_loop() || self == Self::Deadlocked
     }
 
     /// Whether the thread does the same again and again, as a loop or as a wait.
@@ -64,6 +72,7 @@ pub enum VerdictKind {
     /// It needs no patience.
     ProvenLoop,
     InferredLoop,
+    Deadlock,
     /// The thread runs or naps until something outside it changes.
     Wait,
     Work,
@@ -114,6 +123,9 @@ pub struct Judgement {
     /// Whom it waits on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<Chain>,
+    /// The other threads of its deadlock.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deadlocked_with: Vec<Party>,
 }
 
 /// Where samples name the place, this is what the machine's code alone gives. Operators keep fingerprints of it.
@@ -147,6 +159,7 @@ impl Judgement {
             statement: None,
             hint: None,
             chain: None,
+            deadlocked_with: Vec::new(),
         }
     }
 }
@@ -181,6 +194,17 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Whether it is in a library that every program spends its time in, and that is seldom at fault.
+    pub fn is_system(&self) -> bool {
+        const LIBRARIES: [&str; 8] =
+            ["libc.so", "libm.so", "libpthread", "libstdc++", "libgcc_s", "ld-", "[vdso]", "libjemalloc"];
+        const GO_PACKAGES: [&str; 5] = ["runtime.", "syscall.", "internal/", "os.", "sync."];
+        let begins = |name: &Option<String>, starts: &[&str]| {
+            name.as_ref().is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+        };
+        begins(&self.module, &LIBRARIES) || begins(&self.function, &GO_PACKAGES)
+    }
+
     /// Whether its source is the language's own.
     pub fn is_standard_library(&self) -> bool {
         const FILES: [&str; 7] =

@@ -24,6 +24,8 @@ pub struct Look {
     pub calls: Vec<Call>,
     /// It is to be judged even if none of those is on its stack.
     pub is_suspect_anyway: bool,
+    /// It begins with a search for a deadlock.
+    pub seeks_deadlock: bool,
     pub rule: Rule,
     /// It records the locals.
     pub captures: bool,

@@ -82,6 +82,8 @@ pub enum Tally {
     Anomaly,
     Incident,
     Outcome(Outcome),
+    Deadlock,
+    DeadlockOutcome(Outcome),
     Stall,
     StallOutcome(Outcome),
     Signal,
@@ -94,6 +96,7 @@ impl Tally {
     pub fn of_opening(kind: IncidentKind) -> Option<Self> {
         match kind {
             IncidentKind::Loop | IncidentKind::Timeout => Some(Self::Incident),
+            IncidentKind::Deadlock => Some(Self::Deadlock),
             IncidentKind::Stall => Some(Self::Stall),
             IncidentKind::Order => None,
         }
@@ -102,6 +105,7 @@ impl Tally {
     pub fn of_outcome(kind: IncidentKind, outcome: Outcome) -> Option<Self> {
         match kind {
             IncidentKind::Loop | IncidentKind::Timeout => Some(Self::Outcome(outcome)),
+            IncidentKind::Deadlock => Some(Self::DeadlockOutcome(outcome)),
             IncidentKind::Stall => Some(Self::StallOutcome(outcome)),
             IncidentKind::Order => None,
         }

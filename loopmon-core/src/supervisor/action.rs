@@ -52,7 +52,7 @@ pub fn judge_case(
         look: &last.found,
         looked_at: last.began,
         streak: suspect.streak.as_ref(),
-        stay: suspect.stay.as_ref().filter(|_| !incident.record.kind.counts_as_loop()),
+        stay: suspect.stay.as_ref().filter(|_| !incident.record.kind.rests_on_verdict()),
         clock: &suspect.clock,
         call: incident.call.as_ref(),
         is_past_limit: past_limit.zip(incident.call.as_ref()).is_some_and(|(past, call)| past.call.is(call)),

@@ -1,4 +1,4 @@
-//! Why a worker is a suspect: its calls are overdue, it is CPU-bound, or its process's counters are unusual.
+//! Why a worker is a suspect: its calls are overdue, it is CPU-bound or deadlocked, or its process's counters are unusual.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ const LOOKS_AT_AN_ANOMALY: u8 = 3;
 pub struct Grounds {
     calls: Vec<Overdue>,
     pub is_cpu_bound: bool,
+    pub is_deadlocked: bool,
     /// How many more looks may find nothing before the anomaly score stops speaking against it.
     pub anomaly_looks: u8,
 }
@@ -31,16 +32,16 @@ impl Grounds {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.calls.is_empty() && !self.is_cpu_bound && self.anomaly_looks == 0
+        self.calls.is_empty() && !self.is_cpu_bound && !self.is_deadlocked && self.anomaly_looks == 0
     }
 
     /// A call that no look has found on the stack may be a leftover record, and an anomaly may be nothing.
     pub fn is_firm(&self) -> bool {
-        self.is_cpu_bound || self.announced().next().is_some()
+        self.is_cpu_bound || self.is_deadlocked || self.announced().next().is_some()
     }
 
     pub fn is_only_anomaly(&self) -> bool {
-        self.calls.is_empty() && !self.is_cpu_bound && self.anomaly_looks > 0
+        self.calls.is_empty() && !self.is_cpu_bound && !self.is_deadlocked && self.anomaly_looks > 0
     }
 
     pub fn calls(&self) -> Vec<Call> {

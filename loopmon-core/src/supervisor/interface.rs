@@ -98,6 +98,11 @@ pub enum News {
         tid: Tid,
         since: Duration,
     },
+    /// A search has found that this worker is a cause of a deadlock.
+    Deadlocked {
+        worker: Worker,
+        tid: Tid,
+    },
     Located(LookId, Presence),
     /// The answer to [`Effect::Look`]. `found` is `None` when there was nothing to judge.
     Looked {

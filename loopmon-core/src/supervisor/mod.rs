@@ -185,7 +185,7 @@ impl Supervisor {
             && let Some((priority, effort, label)) = self.looks.remove(look)
         {
             let verdict = found.as_ref().map(|found| found.report.judgement.verdict);
-            let found_loop = verdict.is_some_and(|verdict| verdict.is_loop());
+            let found_loop = verdict.is_some_and(|verdict| verdict.is_stuck());
             self.account.finish(priority, effort, *cost, found_loop, self.shared.now.monotonic);
             verdict.inspect(|&verdict| self.shared.outbox.count(&label, Tally::Look(verdict), 1));
         }
@@ -341,7 +341,9 @@ impl Supervisor {
                 calls: suspect.grounds.calls(),
                 is_suspect_anyway: has_incident
                     || suspect.grounds.is_cpu_bound
+                    || suspect.grounds.is_deadlocked
                     || suspect.grounds.anomaly_looks > 0,
+                seeks_deadlock: suspect.may_be_deadlocked(),
                 rule: watch.spec.policy.rule,
                 captures: watch.spec.policy.capture,
                 is_for_order: suspect.is_under_order(),

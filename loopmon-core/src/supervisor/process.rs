@@ -133,6 +133,13 @@ impl Process {
                     self.suspect(Worker::Goroutine(g), tid, if is_new { since } else { Duration::ZERO }, now);
                 suspect.grounds.is_cpu_bound = true;
             }
+            // One incident tells of them all.
+            (News::Deadlocked { .. }, _) if self.suspects.values().any(Suspect::may_be_deadlocked) => {}
+            (News::Deadlocked { worker, tid }, _) => {
+                let suspect = self.suspect(worker, tid, now, now);
+                suspect.grounds.is_deadlocked = true;
+                suspect.looks.hasten(now, Priority::First);
+            }
             (News::Located(look, presence), _) => self.located(look, presence, shared),
             (News::Looked { look, found, .. }, _) => {
                 let Some(suspect) = looked_at(&mut self.suspects, look) else { return };
@@ -176,7 +183,10 @@ impl Process {
         sample.name.into_iter().for_each(|name| self.facts.name = name);
         for reading in sample.workers {
             let Some(suspect) = self.suspects.get_mut(&reading.worker) else { continue };
-            suspect.clock.advance(sample.at, reading.times);
+            match suspect.grounds.is_deadlocked {
+                true => suspect.clock.advance_asleep(sample.at, reading.times),
+                false => suspect.clock.advance(sample.at, reading.times),
+            }
             if let Some(streak) = suspect.streak.as_mut().filter(|streak| streak.takes_memory()) {
                 sample.memory.inspect(|&memory| streak.note_memory(sample.at, Some(memory)));
             }

@@ -99,9 +99,14 @@ impl Suspect {
         self.told.is_some() || self.has_firm_grounds()
     }
 
-    /// Or in a timeout's.
+    pub fn may_be_deadlocked(&self) -> bool {
+        self.grounds.is_deadlocked
+            || self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Deadlock)
+    }
+
+    /// Or in a deadlock's or a timeout's.
     pub fn is_in_loop_incident(&self) -> bool {
-        self.incident.as_ref().is_some_and(|open| open.record.kind.counts_as_loop())
+        self.incident.as_ref().is_some_and(|open| open.record.kind.rests_on_verdict())
     }
 
     /// It is CPU-bound, no look has found it in a loop, and neither a hook nor a signal has stirred its marks.
@@ -187,9 +192,13 @@ impl Suspect {
             self.looks.note_inconclusive(began);
         }
         if found.signs.has_exited {
-            (self.grounds.is_cpu_bound, self.grounds.anomaly_looks) = (false, 0);
+            (self.grounds.is_cpu_bound, self.grounds.is_deadlocked, self.grounds.anomaly_looks) =
+                (false, false, 0);
             return Sequel::Recovered;
         }
+        // Ending one that only waits for a deadlock, such as a supervisor, would not end the deadlock.
+        let is_cause = found.evidence.deadlock.as_ref().is_some_and(|deadlock| deadlock.is_cause);
+        self.grounds.is_deadlocked = is_cause;
         let is_poller = pollers.recognises(self, &found, context.process.joined);
         if !self.is_worth_telling(&found) {
             return Sequel::Nothing;
@@ -209,7 +218,10 @@ impl Suspect {
             self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Loop);
         let is_timeout = verdict.can_time_out() && self.grounds.call_past_limit(self.clock.worked).is_some();
         let last = LastLook { began, found, precedes_signal: false };
-        let sequel = if verdict.is_loop() || policy.act_on.contains(&verdict) {
+        let sequel = if is_cause {
+            self.extend_streak(&last, context);
+            self.found_stuck(IncidentKind::Deadlock, &last.found, context)
+        } else if verdict.is_loop() || verdict.repeats() && policy.act_on.contains(&verdict) {
             self.extend_streak(&last, context);
             self.found_stuck(IncidentKind::Loop, &last.found, context)
         } else if is_timeout && !is_loop_incident {
@@ -285,12 +297,12 @@ impl Suspect {
     }
 
     pub fn found_stuck(&mut self, kind: IncidentKind, found: &Observation, context: &mut Context) -> Sequel {
-        if kind.counts_as_loop() {
+        if kind.rests_on_verdict() {
             context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
         }
         let overdue = match kind {
-            IncidentKind::Loop | IncidentKind::Stall | IncidentKind::Order => self.grounds.innermost_call(),
             IncidentKind::Timeout => self.grounds.call_past_limit(self.clock.worked),
+            _ => self.grounds.innermost_call(),
         };
         let (worker, since) = (self.worker, self.since);
         let incident = self.incident.get_or_insert_with(|| open(kind, worker, since, found, context));
@@ -310,7 +322,12 @@ impl Suspect {
                 Tally::of_opening(kind).inspect(|&tally| context.count(tally, (!is_counted).into()));
                 incident.explain_as(kind);
             }
-            if kind == IncidentKind::Stall && !context.policy().act_on.stalls && incident.order.is_none() {
+            let is_only_reported = match kind {
+                IncidentKind::Stall => !context.policy().act_on.stalls,
+                IncidentKind::Deadlock => !context.policy().act_on.contains(&Verdict::Deadlocked),
+                _ => false,
+            };
+            if is_only_reported && incident.order.is_none() {
                 incident.announce(&context.process.cpu);
             }
             let record = &mut incident.record;
@@ -338,7 +355,7 @@ impl Suspect {
             context.shared.answer(incident, Some(&why));
         }
         let doubts = &mut incident.doubts;
-        if incident.record.kind != IncidentKind::Loop || found.signs.is_inconclusive {
+        if incident.record.kind == IncidentKind::Timeout || found.signs.is_inconclusive {
             doubts.calm_looks = 0;
             return Sequel::Nothing;
         }
@@ -366,7 +383,7 @@ impl Suspect {
 }
 
 fn fingerprint_for(kind: IncidentKind, found: &Observation) -> String {
-    match kind.counts_as_loop() {
+    match kind.rests_on_verdict() {
         true => fingerprint_of(&found.report),
         false => fingerprint_of_call(&found.report, found.evidence.holder()),
     }

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod corpus;
+pub mod deadlock;
 pub mod live;
 pub mod marked;
 pub mod replica;

@@ -43,6 +43,9 @@ pub fn signs(evidence: &Evidence, verdict: Verdict, earlier: Option<&Evidence>, 
 /// Whether the live thread achieved something between two looks: it wrote output, or a value that its loop
 /// tests, and that the loop left alone in each replica, is no longer the same.
 pub fn has_advanced(earlier: &Evidence, later: &Evidence) -> bool {
+    if let (Some(earlier), Some(later)) = (&earlier.deadlock, &later.deadlock) {
+        return !later.continues(earlier);
+    }
     let (Some(earlier), Some(later)) = (&earlier.replica, &later.replica) else { return false };
     let written = earlier.surroundings.bytes_written.zip(later.surroundings.bytes_written);
     let has_written = written.is_some_and(|(then, now)| now > then);

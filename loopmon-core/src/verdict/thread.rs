@@ -2,16 +2,25 @@
 
 use super::marked;
 use super::replica::{self, Purpose, Weight};
-use crate::model::{Activity, Evidence, Judgement, Pattern, Rule, Verdict, Wait};
+use crate::model::{Activity, Deadlock, Evidence, Judgement, Pattern, Rule, Verdict, Wait};
 
 pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
+    if let Some(judgement) = evidence.deadlock.as_ref().and_then(|deadlock| of_deadlock(deadlock, evidence)) {
+        return judgement;
+    }
     let mut judgement = match &evidence.activity {
+        Activity::Waiting(_) if let Some(object) = &evidence.held_up_by => {
+            Judgement::new(Verdict::Blocked, format!("it waits for {object}, and that wait may yet end"))
+        }
         Activity::Running | Activity::Napping => of_running(evidence, rule),
         Activity::Waiting(wait) => Judgement::new(Verdict::Blocked, waiting(wait)),
         Activity::Helping => Judgement::new(
             Verdict::Busy,
             "it runs the runtime's own work, or takes turns at another thread's",
         ),
+        Activity::Housekeeping => {
+            Judgement::new(Verdict::Blocked, "it is the runtime's own thread, and wakes only briefly")
+        }
         Activity::Parked => Judgement::new(Verdict::Blocked, "its goroutine is parked"),
         Activity::Stopped => Judgement::new(Verdict::Blocked, "it is stopped, by SIGSTOP or job control"),
         Activity::Exited => Judgement::new(Verdict::Busy, "it finished while it was being looked at"),
@@ -24,6 +33,17 @@ pub fn judge(evidence: &Evidence, rule: Rule) -> Judgement {
     judgement.chain =
         evidence.chain.clone().filter(|_| matches!(judgement.verdict, Verdict::Blocked | Verdict::Polling));
     judgement
+}
+
+fn of_deadlock(deadlock: &Deadlock, evidence: &Evidence) -> Option<Judgement> {
+    let (own, others) = deadlock.parties.split_first()?;
+    Some(Judgement {
+        stack: if evidence.stack.is_empty() { &own.stack } else { &evidence.stack }.clone(),
+        statement: evidence.statement.clone(),
+        chain: Some(deadlock.chain.clone()),
+        deadlocked_with: others.to_vec(),
+        ..Judgement::new(Verdict::Deadlocked, format!("it waits for {}", own.waits_for))
+    })
 }
 
 /// What is left for a replica to find out, given the marked variables.

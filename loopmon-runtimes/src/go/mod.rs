@@ -2,7 +2,11 @@
 //!
 //! Go's code is native, so a thread's stack needs no [`Reader`](crate::Reader).
 
+mod code;
+mod heap;
+mod holders;
 pub mod record;
+pub mod waits;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -55,14 +59,39 @@ struct Walk<'a> {
     left_out: u64,
 }
 
+/// The addresses of the runtime's variables.
+#[derive(Clone, Copy)]
+pub struct List {
+    length: u64,
+    list: u64,
+    reasons: Option<u64>,
+}
+
+impl List {
+    pub fn find(linker: &Linker) -> Option<Self> {
+        linker.program_and(&[]).into_iter().find_map(
+            |module| match linker.addresses(module, &VARIABLES)[..] {
+                [Some(length), Some(list), reasons] => Some(Self { length, list, reasons }),
+                _ => None,
+            },
+        )
+    }
+
+    /// Each live goroutine, after its address. `None` if there are too many to read.
+    pub fn records(self, memory: &Memory) -> Option<Vec<(u64, Record)>> {
+        let (length, list) = (memory.word(self.length, 0)?, memory.pointer(self.list, 0)?);
+        let read = |index: u64| {
+            let g = memory.pointer(list, index.checked_mul(8)?)?;
+            Some(Record::parse(&memory.bytes(g, RECORD_BYTES)?).map(|record| (g, record)))
+        };
+        let all: Option<Vec<_>> = (0..length).map(read).collect();
+        Some(all?.into_iter().flatten().collect())
+    }
+}
+
 /// `None` unless it is a Go program whose list can be found.
 pub fn goroutines(linker: &Linker, pages: &Arc<dyn Pages>, deadline: Instant) -> Option<Census> {
-    let (length, list, reasons) = linker.program_and(&[]).into_iter().find_map(|module| {
-        match linker.addresses(module, &VARIABLES)[..] {
-            [Some(length), Some(list), reasons] => Some((length, list, reasons)),
-            _ => None,
-        }
-    })?;
+    let List { length, list, reasons } = List::find(linker)?;
     let fresh = || Memory::new(pages.clone());
     // In this order, since the list only grows, and its old copies stay whole.
     let (length, list) = (fresh().word(length, 0)?, fresh().pointer(list, 0)?);

@@ -9,6 +9,7 @@ mod stream;
 mod structs;
 mod threads;
 mod virtual_threads;
+mod waits;
 mod x86_64;
 
 use std::collections::HashSet;
@@ -20,9 +21,10 @@ use self::heap::Heap;
 use self::methods::Methods;
 use self::structs::Structs;
 use self::threads::Threads;
+pub use self::waits::JAVA_MONITOR;
 use self::x86_64::Unwinder;
 use crate::code::Code;
-use crate::{Calls, Linker, Memory, Reader, Still};
+use crate::{Awaited, Calls, Linker, Memory, Reader, Sleeper, Still};
 
 /// The tables leave out the layout of an interpreted frame and the encodings, so a later release may differ.
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
@@ -121,6 +123,11 @@ impl Reader for HotSpot {
 
     fn code(&self, method: u64, memory: &Memory, _: &Linker) -> Option<Code> {
         self.methods.code(method, &self.classes, memory)
+    }
+
+    fn waits(&self, sleepers: &[Sleeper], memory: &Memory, _: &Linker) -> Vec<(i32, Awaited)> {
+        let is_known = KNOWN_RELEASES.contains(&self.release);
+        is_known.then(|| waits::of(self, sleepers, memory)).flatten().unwrap_or_default()
     }
 
     /// A collector may move the name meanwhile, so it counts only if it agrees with the kernel's.

@@ -47,6 +47,12 @@ pub(super) fn around(minor: u8, bytecode: &[u8], exception_table: &[u8], offset:
         .collect()
 }
 
+/// How much of the value stack the handlers around an instruction keep, with what each `with` left there.
+pub(super) fn guarded_depth(exception_table: &[u8], offset: u64) -> usize {
+    let entry = guarded(exception_table).into_iter().find(|entry| entry.offsets.contains(&offset));
+    entry.map_or(0, |entry| entry.stack_depth)
+}
+
 /// Each entry has four numbers, of six bits to a byte, highest first.
 fn guarded(table: &[u8]) -> Vec<Guarded> {
     const CONTINUES: u8 = 0x40;

@@ -139,6 +139,37 @@ impl<'a> Frame<'a> {
         Some((bytecode, offset))
     }
 
+    /// The function's name, and its file's.
+    pub fn place(&self) -> Option<(String, String)> {
+        let text = |at| self.heap.string(self.in_code(at)?, MOST_SLOTS);
+        text(self.heap.layout.code.name).zip(text(self.heap.layout.code.file))
+    }
+
+    /// Every slot of its variables and its value stack. Those above the stack's top are stale.
+    pub fn all_slots(&self) -> Option<Vec<u64>> {
+        let size = u64::from(self.in_code::<u32>(self.heap.layout.code.stack_size)?).min(MOST_SLOTS);
+        self.slots(0, self.names.len() as u64 + size)
+    }
+
+    /// The part of its value stack that belongs to the `with` and `try` blocks that it stands in.
+    pub fn guarded_slots(&self) -> Option<Vec<u64>> {
+        /// Until 3.11 a frame has a table of its blocks just before its slots. Each ends with the stack's depth.
+        const BLOCKS: u64 = 20;
+        const BLOCK_BYTES: u64 = 12;
+        let (memory, layout) = (self.heap.memory, self.heap.layout);
+        let depth = match layout.code.handlers {
+            Some(at) => {
+                for_loops::guarded_depth(&self.heap.bytes(self.in_code(at)?)?, self.bytecode()?.1) as u64
+            }
+            None => {
+                let count = u64::from(memory.get::<u32>(self.address, layout.frame.cursor + 8)?);
+                let unused = BLOCKS.checked_sub(count).filter(|_| count > 0)?;
+                memory.get::<u32>(self.address, layout.frame.slots - BLOCK_BYTES * unused - 4)?.into()
+            }
+        };
+        self.slots(self.names.len(), depth.min(MOST_SLOTS))
+    }
+
     fn loops(&self) -> Option<Vec<for_loops::ForLoop>> {
         let (heap, layout, (bytecode, offset)) = (self.heap, self.heap.layout, self.bytecode()?);
         let handlers = layout.code.handlers.map_or(Some(Vec::new()), |at| heap.bytes(self.in_code(at)?))?;

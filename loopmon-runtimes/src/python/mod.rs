@@ -16,6 +16,7 @@ mod regex;
 mod surroundings;
 mod text;
 mod variables;
+mod waits;
 
 use std::iter::successors;
 
@@ -24,7 +25,9 @@ use loopmon_core::model::Frame;
 use self::layout::Layout;
 use self::objects::Heap;
 use crate::code::Code;
-use crate::{Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Still, Value, Variable};
+use crate::{
+    Awaited, Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Sleeper, Still, Value, Variable,
+};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// Before `Py_Version`, a version is known by the newest of these functions that it has.
@@ -105,21 +108,9 @@ impl Reader for Python {
 
     /// By its `pthread_t`: `native_thread_id` came only with 3.11, and can be stale after a fork.
     fn thread_state(&self, tid: i32, memory: &Memory) -> Option<u64> {
-        let layout = &self.layout;
-        let list = |owner, first, next| {
-            successors(memory.pointer(owner, first), move |&member| memory.pointer(member, next))
-        };
-        let threads = |interpreter| {
-            list(interpreter, layout.first_thread, layout::NEXT_THREAD).take_while(move |&state| {
-                memory.word(state, layout::THREADS_INTERPRETER) == Some(interpreter)
-            })
-        };
         let is_threads = |pthread| TID_OFFSETS.iter().any(|&at| memory.get(pthread, at) == Some(tid));
-        list(self.runtime, layout.first_interpreter, layout.next_interpreter)
-            .take(MOST_INTERPRETERS)
-            .flat_map(threads)
-            .take(MOST_THREADS)
-            .filter(|&state| memory.word(state, layout.thread_id).is_some_and(is_threads))
+        (self.states(memory))
+            .filter(|&state| memory.word(state, self.layout.thread_id).is_some_and(is_threads))
             .find(|&state| self.frames(state, memory).any(|frame| !self.is_marker(frame, memory)))
     }
 
@@ -197,11 +188,32 @@ impl Reader for Python {
     fn regex(&self, _: &Calls, still: &Still, _: &[Frame], memory: &Memory) -> Option<RegexMatch> {
         self.is_known.then(|| regex::under_way(&self.heap(memory), still))?
     }
+
+    fn waits(&self, sleepers: &[Sleeper], memory: &Memory, _: &Linker) -> Vec<(i32, Awaited)> {
+        if self.is_known { waits::of(self, sleepers, memory) } else { Vec::new() }
+    }
 }
 
 impl Python {
     fn heap<'a>(&'a self, memory: &'a Memory) -> Heap<'a> {
         Heap::new(memory, &self.layout)
+    }
+
+    /// The thread states of every interpreter.
+    fn states(&self, memory: &Memory) -> impl Iterator<Item = u64> {
+        let layout = &self.layout;
+        let list = move |owner, first, next| {
+            successors(memory.pointer(owner, first), move |&member| memory.pointer(member, next))
+        };
+        let threads = move |interpreter| {
+            list(interpreter, layout.first_thread, layout::NEXT_THREAD).take_while(move |&state| {
+                memory.word(state, layout::THREADS_INTERPRETER) == Some(interpreter)
+            })
+        };
+        list(self.runtime, layout.first_interpreter, layout.next_interpreter)
+            .take(MOST_INTERPRETERS)
+            .flat_map(threads)
+            .take(MOST_THREADS)
     }
 
     /// Innermost first. At most two markers stand between two calls.

@@ -30,7 +30,9 @@ pub struct Driver {
     supervisor: Supervisor,
     messages: Receiver,
     instruments: Instruments,
-    store: Store,
+    /// `None` under `loopmon run`, which keeps nothing.
+    store: Option<Store>,
+    last_unstored: u64,
     output: Output,
     processes: HashMap<ProcessId, Handle>,
     orders: HashMap<OrderId, oneshot::Sender<Result<Incident>>>,
@@ -72,7 +74,7 @@ impl Driver {
         supervisor: Supervisor,
         messages: Receiver,
         instruments: Instruments,
-        store: Store,
+        store: Option<Store>,
         output: Output,
     ) -> Self {
         Self {
@@ -80,6 +82,7 @@ impl Driver {
             messages,
             instruments,
             store,
+            last_unstored: 0,
             output,
             processes: HashMap::new(),
             orders: HashMap::new(),
@@ -196,7 +199,15 @@ impl Driver {
             Effect::Look(look) => self.start_look(*look),
             Effect::Signal(permit) => self.start_last_check(*permit),
             Effect::Revoke(id) => self.processes[&id].is_revoked.store(true, Ordering::SeqCst),
-            Effect::Store { incident, evidence } => self.store.record(incident, evidence),
+            Effect::Store { incident, evidence } => match &self.store {
+                Some(store) => store.record(incident, evidence),
+                None => {
+                    self.last_unstored += u64::from(incident.id == 0);
+                    self.handle(Input::Stored {
+                        id: if incident.id == 0 { self.last_unstored } else { incident.id },
+                    });
+                }
+            },
             Effect::RunHook(run) => drop(tokio::spawn(hook::run(*run, self.instruments.driver.clone()))),
             Effect::Event(event) => self.output.event(event),
             Effect::Warning(warning) => self.output.warning(warning),
@@ -276,7 +287,7 @@ impl Driver {
             watches: self.supervisor.watches(now),
             questions: self.supervisor.questions(),
             dropped_calls: probes.dropped_calls,
-            store_is_writable: self.store.is_well(),
+            store_is_writable: self.store.as_ref().is_none_or(Store::is_well),
             refused_config: self.refused_config.clone(),
             refused_by_host: crate::inspect::refusals::all(),
             open_calls: probes.open_calls,

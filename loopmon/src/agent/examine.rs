@@ -187,7 +187,8 @@ impl<'a> Examiner<'a> {
             return examined;
         }
         if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
-            examined.evidence.activity = Activity::Helping;
+            let runs = examined.evidence.activity == Activity::Running;
+            examined.evidence.activity = if runs { Activity::Helping } else { Activity::Housekeeping };
             return examined;
         }
         self.post(thread, &examined.evidence);
@@ -204,7 +205,11 @@ impl<'a> Examiner<'a> {
             if !runs && verdict::judge(evidence, Rule::Exit).verdict != Verdict::Polling {
                 profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
             }
-            let (live, lasting_sp) = profile.evidence();
+            let (live, lasting_sp, positions) = profile.evidence();
+            // A loop that a replica has found is known more exactly.
+            if evidence.replica.iter().flat_map(|replica| &replica.runs).all(|run| run.shape().is_none()) {
+                examined.positions = positions;
+            }
             (evidence.live, examined.lasting_sp) = (Some(live), lasting_sp);
         }
         examined.longest_pause = examined.longest_pause.max(profile.longest_pause);

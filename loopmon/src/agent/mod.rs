@@ -6,6 +6,7 @@ mod driver;
 mod examine;
 mod hook;
 mod hook_keeper;
+mod job_keeper;
 mod launch;
 mod look;
 mod message;
@@ -22,8 +23,9 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 pub use examine::{Examined, Examiner};
 pub use hook_keeper::{HOOK_MODE, hook_main};
+pub use job_keeper::{JOB_MODE, Job, job_main};
 pub use launch::{LAUNCH_MODE, Launch, Streams, launch_main};
-use loopmon_core::Supervisor;
+use loopmon_core::{Input, Supervisor};
 use loopmon_symbols::Symbols;
 pub use prepare::Prepared;
 pub use remote::Remote;
@@ -35,8 +37,9 @@ use self::output::Output;
 use self::store_thread::StoreThread;
 use self::tracker::Tracker;
 use crate::inspect::MemoryPool;
-use crate::model::Observer;
-use crate::probe;
+use crate::model::{Observer, Origin, WatchSpec};
+use crate::probe::{self, OpenCalls};
+use crate::process::Process;
 use crate::store::Recorder;
 
 pub struct Agent {
@@ -70,14 +73,15 @@ impl Agent {
         let remote = Remote { driver: sender.clone(), tracker: to_tracker.clone(), symbols: symbols.clone() };
         let instruments = Instruments {
             symbols,
-            sampler,
+            sampler: Some(sampler),
             calls,
             memory: Arc::default(),
             driver: sender,
             tracker: to_tracker,
         };
         let supervisor = Supervisor::new(host_name()?, driver::now());
-        let driver = Driver::new(supervisor, messages, instruments, store.handle(), Output::new(observer)?);
+        let driver =
+            Driver::new(supervisor, messages, instruments, Some(store.handle()), Output::new(observer)?);
         Ok(Self { runtime, driver, remote, tracker, store })
     }
 
@@ -106,6 +110,21 @@ impl Agent {
         runtime.shutdown_background();
         ended
     }
+}
+
+/// Watches the descendants of `root` with no probes and no store, on threads that run until loopmon exits.
+pub fn guard_job(root: Process, spec: WatchSpec, observer: Box<dyn Observer>) -> Result<()> {
+    let ((sender, messages), symbols) = (message::channel(), Arc::<Symbols>::default());
+    let mut supervisor = Supervisor::new(host_name()?, driver::now());
+    supervisor
+        .handle(driver::now(), Input::Watch { id: 1, spec: Box::new(spec), origin: Origin::Foreground });
+    let tracker = tracker::track_job(root, 1, symbols.clone(), sender.clone())?;
+    let (calls, memory) = (OpenCalls::default(), Arc::default());
+    let instruments = Instruments { symbols, sampler: None, calls, memory, driver: sender, tracker };
+    let (runtime, output) = (Agent::new_runtime()?, Output::new(observer)?);
+    let mut driver = Driver::new(supervisor, messages, instruments, None, output);
+    std::thread::Builder::new().name("driver".into()).spawn(move || runtime.block_on(driver.run()))?;
+    Ok(())
 }
 
 fn host_name() -> Result<String> {

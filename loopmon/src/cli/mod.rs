@@ -15,6 +15,7 @@ mod incidents;
 mod manual;
 mod policy;
 pub mod print;
+mod run;
 mod spin;
 mod status;
 mod summary;
@@ -48,8 +49,10 @@ struct Cli {
 enum Command {
     /// Watch a built-in sample service, send it endless requests, and see them ended
     Demo(demo::Arguments),
-    /// Judge a process now: is it in an infinite loop, and where?
+    /// Judge a process now: is it in an endless loop or a deadlock, and where?
     Check(check::Arguments),
+    /// Run a job, such as a test suite, and end it with a diagnosis if it hangs
+    Run(Box<run::Arguments>),
     /// Guard a service: time its calls, find its loops, and act on them
     Watch(Box<watch::Arguments>),
     /// List the loops that were found, or tell the story of one
@@ -109,6 +112,7 @@ pub fn main(run_tool: tools::Runner) -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let result = debug_log::start().and_then(|()| match command {
         Command::Check(arguments) => check::run(&arguments, &globals),
+        Command::Run(arguments) => run::run(*arguments, &globals),
         Command::Demo(arguments) => demo::run(&arguments, &globals),
         Command::Watch(arguments) => watch::run(*arguments, &globals),
         Command::Incidents(arguments) => incidents::run(&arguments, &globals),

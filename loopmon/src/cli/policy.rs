@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::{Globals, flow_bounds};
@@ -21,13 +20,21 @@ pub struct PolicyArguments {
 
 impl PolicyArguments {
     pub fn into_policy(self, globals: &Globals) -> Result<Policy> {
+        self.over(Policy::default(), globals)
+    }
+
+    /// With `defaults` for whatever was not given.
+    pub fn over(self, mut defaults: Policy, globals: &Globals) -> Result<Policy> {
+        for (name, texts) in &self.settings.0 {
+            defaults.set(name, texts).map_err(anyhow::Error::msg)?;
+        }
         let first_bounds = self.flow.map(|file| flow_bounds::first_bounds(&file, globals)).transpose()?;
-        Ok(Policy { first_bounds: first_bounds.unwrap_or_default(), ..self.settings.0 })
+        Ok(Policy { first_bounds: first_bounds.unwrap_or_default(), ..defaults })
     }
 }
 
-/// A flag for each of [`Policy::SETTINGS`] that has one.
-struct SettingFlags(Policy);
+/// A flag for each of [`Policy::SETTINGS`] that has one. It holds the name and the values of each that was given.
+struct SettingFlags(Vec<(&'static str, Vec<String>)>);
 
 impl Args for SettingFlags {
     fn augment_args(command: Command) -> Command {
@@ -58,15 +65,14 @@ fn flag_of(setting: &'static Setting) -> Option<Arg> {
 
 impl FromArgMatches for SettingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self(Policy::default());
+        let mut flags = Self(Vec::new());
         flags.update_from_arg_matches(matches).map(|()| flags)
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         for setting in Policy::SETTINGS.iter().filter(|setting| !matches!(setting.flag, Flag::None)) {
             if let Some(texts) = matches.get_many::<String>(setting.name) {
-                let set = self.0.set(setting.name, &texts.cloned().collect::<Vec<_>>());
-                set.map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why))?;
+                self.0.push((setting.name, texts.cloned().collect()));
             }
         }
         Ok(())

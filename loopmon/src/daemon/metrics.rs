@@ -135,6 +135,7 @@ fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
     let anomaly = gauge("anomaly_score", "The highest of their anomaly scores.")?;
     let suspects = gauge("suspects", "Threads that are being looked at.")?;
     let open = gauge("open_incidents", "Incidents whose loop still runs.")?;
+    let deadlocks = gauge("open_deadlocks", "Incidents whose threads are still deadlocked.")?;
     let stalls = gauge("open_stalls", "Incidents whose thread is still stalled.")?;
     for watch in &status.watches {
         let label = [watch.origin.label(&watch.name)];
@@ -145,9 +146,9 @@ fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
         suspects.with_label_values(&label).add(watch.suspects.len() as f64);
         let kinds = || watch.suspects.iter().flat_map(|suspect| suspect.incident_kind);
         open.with_label_values(&label).add(kinds().filter(|kind| kind.counts_as_loop()).count() as f64);
-        stalls
-            .with_label_values(&label)
-            .add(kinds().filter(|&kind| kind == IncidentKind::Stall).count() as f64);
+        for (gauge, wanted) in [(&deadlocks, IncidentKind::Deadlock), (&stalls, IncidentKind::Stall)] {
+            gauge.with_label_values(&label).add(kinds().filter(|&kind| kind == wanted).count() as f64);
+        }
     }
     Ok(())
 }
@@ -161,6 +162,7 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
         ("calls_total", Tally::Call, "Calls that were timed."),
         ("nominations_total", Tally::Anomaly, "Threads that the anomaly score made suspects."),
         ("incidents_total", Tally::Incident, "Incidents of loops and timeouts that were opened."),
+        ("deadlocks_total", Tally::Deadlock, "Incidents of deadlocks that were opened."),
         ("stalls_total", Tally::Stall, "Incidents of stalls that were opened."),
         ("signals_total", Tally::Signal, "Signals that were sent."),
         ("withheld_total", Tally::Withheld, "Actions that a guard or the rate limit withheld."),
@@ -170,13 +172,15 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
         watches.iter().for_each(|watch| counter.with_label_values(&[watch]).inc_by(total(watch, tally)));
     }
     let looks = metrics.counter("looks_total", &["watch", "verdict"], "Looks at suspects.")?;
-    let outcomes =
-        metrics.counter("outcomes_total", &["watch", "outcome"], "Outcomes of incidents that were told.")?;
-    let stall_outcomes = metrics.counter(
-        "stall_outcomes_total",
-        &["watch", "outcome"],
-        "Outcomes of stalls that were told.",
-    )?;
+    let of_outcomes = |name, help| metrics.counter(name, &["watch", "outcome"], help);
+    let outcomes: [(_, fn(Outcome) -> Tally); 3] = [
+        (of_outcomes("outcomes_total", "Outcomes of incidents that were told.")?, Tally::Outcome),
+        (
+            of_outcomes("deadlock_outcomes_total", "Outcomes of deadlocks that were told.")?,
+            Tally::DeadlockOutcome,
+        ),
+        (of_outcomes("stall_outcomes_total", "Outcomes of stalls that were told.")?, Tally::StallOutcome),
+    ];
     for watch in watches {
         for verdict in Verdict::ALL {
             looks
@@ -184,12 +188,11 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
                 .inc_by(total(watch, Tally::Look(verdict)));
         }
         for outcome in [Outcome::Ended, Outcome::EndedByOther, Outcome::Recovered, Outcome::StillLooping] {
-            outcomes
-                .with_label_values(&[watch, &outcome.to_string()])
-                .inc_by(total(watch, Tally::Outcome(outcome)));
-            stall_outcomes
-                .with_label_values(&[watch, &outcome.to_string()])
-                .inc_by(total(watch, Tally::StallOutcome(outcome)));
+            for (counter, tally) in &outcomes {
+                counter
+                    .with_label_values(&[watch, &outcome.to_string()])
+                    .inc_by(total(watch, tally(outcome)));
+            }
         }
     }
     Ok(())

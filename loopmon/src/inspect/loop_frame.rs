@@ -55,7 +55,9 @@ impl FirstSight<'_> {
             reads_and_writes: None,
             naps: run.is_none_or(|run| run.report.outside.naps),
         };
-        let makes_no_calls = run.is_some_and(|run| run.report.outside.calls.is_empty());
+        let moves_bytes = shape.is_none()
+            && evidence.live.as_ref().is_some_and(|live| live.bytes_read + live.bytes_written > 0);
+        let makes_no_calls = !moves_bytes && run.is_some_and(|run| run.report.outside.calls.is_empty());
         frame.reads_and_writes = self.reads_and_writes.filter(|_| makes_no_calls && !frame.is_exact());
         (frame.is_exact() || !frame.return_addresses.is_empty()).then_some(frame)
     }

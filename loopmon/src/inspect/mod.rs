@@ -2,6 +2,7 @@
 
 mod activity;
 mod arch;
+pub mod deadlock;
 mod escape;
 mod job_control;
 mod live;
@@ -16,6 +17,7 @@ mod runtimes;
 mod seccomp;
 mod stack;
 mod surroundings;
+mod thread_stack;
 mod variables;
 mod waits;
 
@@ -35,5 +37,6 @@ pub use runtimes::go::list_goroutines;
 pub use runtimes::{Bytecode, Language, Runtime, ThreadReader};
 pub use stack::{Stack, StackError, name_addresses};
 pub use surroundings::surroundings;
+pub use thread_stack::thread_stack;
 pub use variables::VariableNamer;
 pub use waits::{chain_from, chain_through, chains_to};

@@ -65,6 +65,13 @@ impl Stack {
         Ok(Self::along_with(thread, modules, symbols, through, |_| ())?.0)
     }
 
+    /// `None` if it runs, since that would take a pause.
+    pub fn of_sleeper(thread: Thread, modules: &Modules, symbols: &Symbols) -> Option<Self> {
+        let call = thread.system_call().ok()??;
+        let sample = copy(&thread.memory().ok()?, &modules.maps, call.pc, call.sp, None, 0);
+        Some(Self::unwind(sample, Duration::ZERO, modules, symbols))
+    }
+
     /// Also runs `read` while the thread holds still.
     pub(super) fn along_with<T: Send>(
         thread: Thread,

@@ -17,11 +17,13 @@ const MOST_ENTRIES_A_SCAN: usize = 32_768;
 
 type Records = aya::maps::HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>;
 
-#[derive(Clone)]
+/// The default is for a loopmon without probes, and stays empty.
+#[derive(Clone, Default)]
 pub struct OpenCalls(Arc<RwLock<Table>>);
 
+#[derive(Default)]
 struct Table {
-    records: Records,
+    records: Option<Records>,
     entries: HashMap<u64, Entry>,
 }
 
@@ -34,7 +36,7 @@ struct Entry {
 
 impl OpenCalls {
     pub(super) fn new(records: Records) -> Self {
-        Self(Arc::new(RwLock::new(Table { records, entries: HashMap::new() })))
+        Self(Arc::new(RwLock::new(Table { records: Some(records), entries: HashMap::new() })))
     }
 
     /// Functions that share a name share an id, and may share a site: then the code of either counts.
@@ -47,7 +49,7 @@ impl OpenCalls {
 
     pub fn all(&self) -> Vec<Call> {
         let table = self.read();
-        let records = table.records.iter().take(MOST_ENTRIES_A_SCAN).flatten();
+        let records = table.records.iter().flat_map(Records::iter).take(MOST_ENTRIES_A_SCAN).flatten();
         records
             .filter_map(|(Plain(key), Plain(record))| {
                 Some(call(key, &record, table.entries.get(&record.site)?))
@@ -56,15 +58,15 @@ impl OpenCalls {
     }
 
     pub fn has(&self, call: &Call) -> bool {
-        let record = self.read().records.get(&Plain(call.key), 0);
-        record.is_ok_and(|Plain(record)| Duration::from_nanos(record.started) == call.started)
+        let record = self.read().records.as_ref().and_then(|records| records.get(&Plain(call.key), 0).ok());
+        record.is_some_and(|Plain(record)| Duration::from_nanos(record.started) == call.started)
     }
 
     /// For a call that left without passing an exit. If another takes its place between the check and
     /// the removal, that one merely goes untimed.
     pub fn discard(&self, call: &Call) {
         if self.has(call) {
-            let _ = self.write().records.remove(&Plain(call.key));
+            let _ = self.write().records.as_mut().map(|records| records.remove(&Plain(call.key)));
         }
     }
 

@@ -20,12 +20,17 @@ impl ActOn {
     /// Reads one name of the list.
     pub fn parse(text: &str) -> Result<Self, String> {
         let name = text.trim().to_lowercase();
-        let mut verdicts = LOOPS.into_iter().chain([Verdict::Polling]);
+        let mut verdicts = LOOPS.into_iter().chain([Verdict::Polling, Verdict::Deadlocked]);
         match (name.as_str(), verdicts.find(|verdict| name == verdict.to_string())) {
             (_, Some(verdict)) => Ok(Self { verdicts: vec![verdict], stalls: false }),
             ("stalled", _) => Ok(Self { verdicts: Vec::new(), stalls: true }),
-            ("stuck", _) => Ok(Self { verdicts: LOOPS.into(), stalls: true }),
-            _ => Err("only infinite, repeating, runaway, polling, stalled and stuck can be acted on".into()),
+            ("stuck", _) => {
+                Ok(Self { verdicts: [&LOOPS[..], &[Verdict::Deadlocked]].concat(), stalls: true })
+            }
+            _ => Err(
+                "only infinite, repeating, runaway, polling, deadlocked, stalled and stuck can be acted on"
+                    .into(),
+            ),
         }
     }
 

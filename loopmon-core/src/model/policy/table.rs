@@ -75,7 +75,7 @@ policy! {
     /// How long `terminate` waits before SIGKILL [default: 5s]
     grace: Duration = Duration::from_secs(5), Flag::Once("DURATION"),
         |texts| duration(one(texts)?), |grace| json!(time(*grace));
-    /// What calls for the action; polling, stalled, or stuck for stalls and loops alike, may be given
+    /// What calls for the action; polling, deadlocked and stalled may be given, or stuck for all but polling
     /// [default: infinite,repeating,runaway]
     act_on: ActOn = ActOn::default(), Flag::CommaSeparated("LIST"),
         |texts| texts.iter().flat_map(|list| list.split(',')).map(ActOn::parse).collect(), |all| json!(all.names());

@@ -11,6 +11,8 @@ use crate::model::{LiveEvidence, Measure, Progress, Series};
 const VARIED_SHARE: f64 = 0.4;
 /// Of resident memory, in bytes a second.
 const FAST_GROWTH: f64 = 1e6;
+/// A compiler or a collector takes less than this now and then.
+const LEAST_GROWTH: i64 = 4 << 20;
 /// A loop that does anything with each step takes fewer in a second.
 const RACING: f64 = 2e7;
 /// Further from the call lie a runtime's own counts, of collections and the like, which move only now and then.
@@ -28,7 +30,7 @@ pub fn assess(live: &LiveEvidence, reads_new_data: bool) -> Result<Assessment, S
             && (series.depth <= NEAR || 4 * series.changes >= 3 * live.samples)
     };
     let movers: Vec<&Series> = live.series.iter().filter(is_mover).collect();
-    let growth = live.bytes_grown as f64 / live.seconds;
+    let growth = if live.bytes_grown < LEAST_GROWTH { 0.0 } else { live.bytes_grown as f64 / live.seconds };
     let is_bounded =
         |series: &&&Series| series.seconds_to_bound().is_some_and(|seconds| seconds < FARTHEST_NUMBER);
     let is_working = is_varied(live) || reads_new_data && growth < FAST_GROWTH;

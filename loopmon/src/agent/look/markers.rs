@@ -21,6 +21,7 @@ impl LookJob {
         stack: &Stack,
         modules: &Modules,
     ) -> Option<MarkerEvidence> {
+        let sampler = self.instruments.sampler.as_ref()?;
         let on_stack = self.markers_on(stack, modules);
         let addresses: Vec<u64> = on_stack.iter().map(|(_, _, address)| *address).collect();
         let places = inspect::name_addresses(&addresses, modules, &self.instruments.symbols);
@@ -32,7 +33,7 @@ impl LookJob {
             std::thread::sleep(plan.delay);
             let _no_ctrl_z = DeferredStop::new();
             // Without a burst that was asked for, the rest could mislead.
-            evidence.bursts.push(self.instruments.sampler.burst(thread, &armable, &plan, self.started).ok()?);
+            evidence.bursts.push(sampler.burst(thread, &armable, &plan, self.started).ok()?);
         }
         (!evidence.bursts.is_empty()).then_some(evidence)
     }

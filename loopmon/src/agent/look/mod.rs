@@ -15,8 +15,8 @@ use super::message::{self, Message};
 use super::tracker::{self, Catalogue, Note, Request};
 use crate::inspect::{self, FirstSight, Goroutine, MemoryPool, Stack, StackError};
 use crate::model::{
-    Activity, Call, CallFrame, Evidence, Look, LoopFrame, Observation, Presence, Progress, RunTimes,
-    ThreadReport, Worker,
+    Activity, Call, CallFrame, Deadlock, Effort, Evidence, Look, LoopFrame, Observation, Presence, Progress,
+    RunTimes, ThreadReport, Worker,
 };
 use crate::probe::{OpenCalls, Sampler};
 use crate::process::{Process, Thread, monotonic_now};
@@ -26,7 +26,8 @@ use crate::verdict::{self, Growth};
 #[derive(Clone)]
 pub struct Instruments {
     pub symbols: Arc<Symbols>,
-    pub sampler: Arc<Sampler>,
+    /// `None` under `loopmon run`, which has no probes.
+    pub sampler: Option<Arc<Sampler>>,
     pub calls: OpenCalls,
     pub memory: Arc<MemoryPool>,
     pub driver: message::Sender,
@@ -146,6 +147,19 @@ impl LookJob {
             return Ok(None);
         }
 
+        if let Some(deadlock) = look.seeks_deadlock.then(|| self.deadlock()).flatten() {
+            let own = goroutine.is_none().then(|| {
+                inspect::thread_stack(*thread, modules, examiner.language(), symbols, look.captures)
+            });
+            let evidence = Evidence {
+                activity: Activity::Parked,
+                thread_name: Some(deadlock.parties[0].name.clone()),
+                deadlock: Some(deadlock),
+                ..own.unwrap_or(Evidence::of(Activity::Parked))
+            };
+            return Ok(Some(Gathered { evidence, ..Activity::Parked.into() }));
+        }
+
         let activity = match goroutine {
             _ if is_parked => Activity::Parked,
             // The thread that ran it may go to sleep, while it runs on elsewhere.
@@ -185,6 +199,12 @@ impl LookJob {
         }))
     }
 
+    fn deadlock(&self) -> Option<Deadlock> {
+        let (pid, deadline) = (self.process.pid(), Instant::now() + Effort::FULL.replica_time);
+        let found = inspect::deadlock::find(&[pid], &self.instruments.symbols, false, deadline).deadlocks;
+        found.into_iter().find(|(id, _)| *id == (pid, self.look.worker)).map(|(_, deadlock)| deadlock)
+    }
+
     fn tell_presence(&self, mut presence: Presence) {
         if self.process.live_thread().is_err() {
             presence.gone.clear();
@@ -213,6 +233,7 @@ impl LookJob {
         let verdict = report.judgement.verdict;
         let may_be_stuck = self.look.is_for_order
             || verdict.repeats()
+            || verdict.is_stuck()
             || report.judgement.progress == Some(Progress::Stalled)
             || verdict.can_time_out() && !self.look.calls.is_empty();
         let circumstances =

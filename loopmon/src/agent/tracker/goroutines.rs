@@ -6,7 +6,8 @@ use std::time::Duration;
 use loopmon_core::schedule::BackOff;
 use loopmon_symbols::Symbols;
 
-use super::{Note, Request, Services};
+use super::mailbox::Mailbox;
+use super::{Note, Request};
 use crate::agent::Examiner;
 use crate::model::Tid;
 use crate::process::Process;
@@ -28,13 +29,14 @@ impl GoroutineSearch {
         process: &Arc<Process>,
         since: Option<Duration>,
         now: Duration,
-        services: &Services,
+        symbols: &Arc<Symbols>,
+        mailbox: &Mailbox,
     ) {
         let Some(since) = since else { return *self = Self::default() };
         if now >= self.next {
             self.next = now + self.back_off.next_wait();
-            let (process, symbols) = (process.clone(), services.symbols.clone());
-            let _ = services.mailbox.spawn("search", move || {
+            let (process, symbols) = (process.clone(), symbols.clone());
+            let _ = mailbox.spawn("search", move || {
                 let found = busiest(&process, &symbols);
                 Request::Note(process, Note::FoundGoroutine { found, since })
             });

@@ -11,6 +11,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use tokio::sync::oneshot::Sender as Reply;
 
 use super::catalogue::Scan;
+use super::deadlocks::Searched;
 use crate::agent::Prepared;
 use crate::model::{Pid, Status, Tid, Totals, WatchId, WatchSpec, Worker};
 use crate::process::Process;
@@ -54,6 +55,7 @@ pub enum Note {
     /// A look found the worker waiting on this server, which was at work.
     WaitsOn(Worker, Process),
     Scanned(Scan),
+    Searched(Searched),
     /// The busiest goroutine, if any, of a process that has been CPU-bound since then.
     FoundGoroutine {
         found: Option<(u64, Tid)>,
@@ -87,6 +89,11 @@ impl Mailbox {
     pub fn spawn(&self, name: &str, job: impl FnOnce() -> Request + Send + 'static) -> io::Result<()> {
         let sender = self.sender.clone();
         std::thread::Builder::new().name(name.into()).spawn(move || sender.send(job())).map(drop)
+    }
+
+    /// For a tracker that has nothing else to wait for.
+    pub fn next_within(&self, time: Duration) -> Option<Request> {
+        self.requests.recv_timeout(time).ok()
     }
 
     pub fn next(&self) -> Option<Request> {

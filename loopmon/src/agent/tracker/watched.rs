@@ -5,19 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use loopmon_core::{CpuBound, Input, News, Sample, Tracked};
+use loopmon_core::{Input, News};
 use nix::sys::epoll::{EpollEvent, EpollFlags};
 
-use super::anomaly::Anomaly;
 use super::catalogue::Surveyed;
 use super::coverage::Coverage;
-use super::cpu_bound::CpuBoundThreads;
-use super::goroutines::GoroutineSearch;
 use super::learning::Exclusions;
-use super::sampling::sample_worker;
+use super::pulse::{Beat, Pulse};
 use super::{Note, Services, Watch};
 use crate::agent::message::Message;
-use crate::model::{Call, CpuSample, FinishedCall, FunctionId, ProcessId, Tid, WatchId, Worker};
+use crate::model::{Call, FinishedCall, FunctionId, ProcessId, Tid, WatchId, Worker};
 use crate::process::{Process, monotonic_now};
 use crate::timing::{Allowance, Change};
 
@@ -43,11 +40,7 @@ pub struct Watched {
     exclusions: Exclusions,
     /// Since the last sample.
     finished_calls: u64,
-    /// The supervisor's suspects.
-    tracked: Vec<Tracked>,
-    cpu_bound: CpuBoundThreads,
-    goroutine_search: GoroutineSearch,
-    anomaly: Anomaly,
+    pulse: Pulse,
     skips_sample: bool,
     /// When its CPU was last read for some news.
     measured_at: Duration,
@@ -91,10 +84,7 @@ impl Watched {
             overdue: HashMap::new(),
             exclusions: Exclusions::default(),
             finished_calls: 0,
-            tracked: Vec::new(),
-            cpu_bound: CpuBoundThreads::default(),
-            goroutine_search: GoroutineSearch::default(),
-            anomaly: Anomaly::default(),
+            pulse: Pulse::default(),
             skips_sample: false,
             measured_at: Duration::ZERO,
         })
@@ -169,9 +159,9 @@ impl Watched {
     /// For news that can open or close an incident, whose CPU is then of that very moment.
     fn tell(&mut self, news: News, services: &mut Services) {
         if monotonic_now() >= self.measured_at + SAME_MOMENT {
-            let cpu = self
-                .process
-                .cpu_sample((self.tracked.is_empty() && self.overdue.is_empty()).then_some(services.host));
+            let cpu = self.process.cpu_sample(
+                (self.pulse.tracked.is_empty() && self.overdue.is_empty()).then_some(services.host),
+            );
             self.measured_at = cpu.at;
             services.outbox.news(self.id, News::Cpu(cpu));
         }
@@ -181,22 +171,17 @@ impl Watched {
     pub fn receive(&mut self, note: Note, services: &mut Services, watch: &mut Watch) {
         let now = monotonic_now();
         match note {
-            Note::Track(tracked) => self.tracked = tracked,
             Note::DoNotLearn(worker) => self.exclusions.note_stuck(worker, now),
             Note::WaitsOn(worker, callee) => self.exclusions.note_callee(worker, callee, now),
             Note::Scanned(scan) => self.coverage.scanned(scan, &self.process, services, watch),
-            Note::FoundGoroutine { found: Some((g, tid)), since } => {
-                self.goroutine_search.note_found(g, now);
-                services.outbox.news(self.id, News::BusyGoroutine { g, tid, since });
-            }
-            Note::FoundGoroutine { found: None, .. } => {}
+            note => self.pulse.receive(note).into_iter().for_each(|news| services.outbox.news(self.id, news)),
         }
     }
 
     /// Counts it, and returns it if it was overdue.
     pub fn finish_call(&mut self, call: &FinishedCall) -> Option<Call> {
         self.finished_calls += 1;
-        self.anomaly.has_finished_calls = true;
+        self.pulse.anomaly.has_finished_calls = true;
         self.allowance.note_call(call.function);
         (!self.overdue.is_empty())
             .then(|| self.overdue.remove(&(call.worker, call.function, call.started)))?
@@ -210,7 +195,8 @@ impl Watched {
 
     /// This thread waits on a loop. So may any overdue call of its process, through a lock or an event loop.
     pub fn excuse_calls(&mut self, waiter: Tid) {
-        for worker in self.tracked.iter().map(|tracked| tracked.worker).chain([Worker::Thread(waiter)]) {
+        for worker in self.pulse.tracked.iter().map(|tracked| tracked.worker).chain([Worker::Thread(waiter)])
+        {
             self.exclusions.note_stuck(worker, monotonic_now());
         }
     }
@@ -236,7 +222,7 @@ impl Watched {
 
     /// About three times a second. In a crowd, a process that uses next to no CPU skips every other time.
     pub fn sample(&mut self, is_crowd: bool, services: &mut Services, watch: &mut Watch) {
-        let is_quiet = is_crowd && self.tracked.is_empty() && self.cpu_bound.is_quiet();
+        let is_quiet = is_crowd && self.pulse.tracked.is_empty() && self.pulse.cpu_bound.is_quiet();
         self.skips_sample = is_quiet && !self.skips_sample;
         if self.skips_sample {
             return;
@@ -246,48 +232,19 @@ impl Watched {
         if self.phase == Phase::AwaitingExec {
             return;
         }
-        self.exclusions.keep_callees_of(|worker| self.tracked.iter().any(|tracked| tracked.worker == worker));
+        self.exclusions
+            .keep_callees_of(|worker| self.pulse.tracked.iter().any(|tracked| tracked.worker == worker));
         if self.finished_calls > 0 {
             services.outbox.quiet_news(self.id, News::Calls(std::mem::take(&mut self.finished_calls)));
         }
-        if (watch.is_prompt() || self.cpu_bound.has_stirred()) && (!is_quiet || self.anomaly.is_due(now.at)) {
+        if (watch.is_prompt() || self.pulse.cpu_bound.has_stirred())
+            && (!is_quiet || self.pulse.anomaly.is_due(now.at))
+        {
             self.coverage.rescan(now.process, &self.process, services, watch);
         }
-        if self.anomaly.is_due(now.at) {
-            let is_explained = self.allowance.is_resting() || self.goroutine_search.has_found();
-            let suspects = self.anomaly.read(&self.process, now, is_explained);
-            services.outbox.quiet_news(self.id, News::AnomalyScore(self.anomaly.score()));
-            suspects.into_iter().for_each(|threads| services.outbox.news(self.id, News::Anomalous(threads)));
-        }
-        let cpu_bound = self.find_cpu_bound(now, services);
-        if !self.tracked.is_empty()
-            || matches!(&cpu_bound, Some(CpuBound::Threads(threads)) if !threads.is_empty())
-        {
-            let needs_memory = self.tracked.iter().any(|tracked| tracked.needs_memory);
-            let sample = Sample {
-                at: now.at,
-                workers: self
-                    .tracked
-                    .iter()
-                    .map(|tracked| sample_worker(&self.process, tracked, now))
-                    .collect(),
-                cpu_bound,
-                memory: needs_memory.then(|| self.process.memory_use().ok()).flatten(),
-                name: self.process.name().ok(),
-                is_exiting: self.process.live_thread().is_err(),
-            };
-            services.outbox.news(self.id, News::Sample(Box::new(sample)));
-        }
-    }
-
-    fn find_cpu_bound(&mut self, now: CpuSample, services: &Services) -> Option<CpuBound> {
-        if !self.coverage.is_go() {
-            let threads = self.cpu_bound.update(&self.process, now.at, now.process)?;
-            return Some(CpuBound::Threads(threads.into_iter().collect()));
-        }
-        let since = self.cpu_bound.update_whole(&self.process, now.at, now.process);
-        self.goroutine_search.start_if_due(&self.process, since, now.at, services);
-        Some(CpuBound::Goroutines(since.is_some()))
+        let (is_go, is_explained) = (self.coverage.is_go(), self.allowance.is_resting());
+        let beat = Beat { id: self.id, process: &self.process, now, is_go, is_explained };
+        self.pulse.take(beat, &mut services.outbox, &services.mailbox, &services.symbols);
     }
 
     /// Times hot functions in windows, so that the probes stay within the policy's overhead, and looks for

@@ -12,6 +12,7 @@ use std::{io, thread};
 use loopmon_symbols::Symbols;
 
 use super::callees::Callees;
+use super::deadlocks::Search;
 use super::targets::Target;
 use crate::agent::{Examined, Examiner};
 use crate::inspect::{self, ObservedActivity, StackError};
@@ -49,6 +50,14 @@ pub struct Options {
     /// The running thread at the end of a chain of waits is examined too.
     pub judges_callees: bool,
     pub captures: bool,
+    /// The user named one thread.
+    pub is_one_thread: bool,
+}
+
+/// What is learned of whole processes.
+enum Aside {
+    Goroutines(usize, Goroutines),
+    Deadlocks(Search),
 }
 
 pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Result<Vec<ProcessEvidence>> {
@@ -75,18 +84,23 @@ pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Res
         thread.is_unexamined = evidence.activity == Activity::Running && longest_pause.is_none();
         (thread.evidence, thread.cpu_percent) = (evidence, cpu_percent);
     }
-    while let Ok((target, goroutines)) = lists.recv_timeout(time_left()) {
-        gathered[target].goroutines = goroutines;
+    while let Ok(aside) = lists.recv_timeout(time_left()) {
+        match aside {
+            Aside::Goroutines(target, goroutines) => gathered[target].goroutines = goroutines,
+            Aside::Deadlocks(search) => {
+                gathered.iter_mut().for_each(|of| search.add_to(of, !options.is_one_thread))
+            }
+        }
     }
     Ok(gathered)
 }
 
 fn work(
     subjects: &[Option<(Process, Vec<Tid>)>],
-    Options { judges_callees, captures }: Options,
+    Options { judges_callees, captures, .. }: Options,
     deadline: Instant,
     findings: mpsc::Sender<ExaminedThread>,
-    lists: mpsc::Sender<(usize, Goroutines)>,
+    lists: mpsc::Sender<Aside>,
 ) {
     let threads: Vec<Vec<Thread>> = subjects
         .iter()
@@ -137,16 +151,18 @@ fn work(
             }
         }
     };
-    let list_goroutines = |lists: mpsc::Sender<_>| {
+    let survey_processes = |lists: mpsc::Sender<_>| {
+        let processes: Vec<&Process> = subjects.iter().flatten().map(|(process, _)| process).collect();
+        let _ = lists.send(Aside::Deadlocks(Search::run(&processes, &symbols, captures, deadline)));
         for (target, subject) in subjects.iter().enumerate().take_while(|_| Instant::now() < deadline) {
             let list = subject
                 .as_ref()
                 .and_then(|(process, _)| inspect::list_goroutines(process, &symbols, deadline));
-            let _ = list.map(|list| lists.send((target, list)));
+            let _ = list.map(|list| lists.send(Aside::Goroutines(target, list)));
         }
     };
     thread::scope(|scope| {
-        let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || list_goroutines(lists));
+        let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || survey_processes(lists));
         for _ in 1..workers.min(jobs.len()) {
             let findings = findings.clone();
             let _ = thread::Builder::new().name("check".into()).spawn_scoped(scope, || take_jobs(findings));

@@ -2,6 +2,7 @@
 
 mod callees;
 mod cpu_bound;
+mod deadlocks;
 mod gather;
 mod report;
 mod saved;
@@ -25,7 +26,9 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target")))]
-#[command(after_help = "Exit codes: 0 no loop, 1 unknown or an error, 3 repeating or runaway, 4 infinite.")]
+#[command(
+    after_help = "Exit codes: 0 no loop, 1 unknown or an error, 3 repeating, runaway or deadlocked, 4 infinite."
+)]
 pub struct Arguments {
     /// The process to judge [default: every CPU-bound process]
     #[arg(group = "target", value_name = "PID", value_parser = value_parser!(i32).range(1..))]
@@ -91,7 +94,11 @@ fn look(arguments: &Arguments) -> Result<Gathered> {
     let gather = |targets| {
         gather::all(
             targets,
-            gather::Options { judges_callees: !arguments.alone, captures: arguments.capture },
+            gather::Options {
+                judges_callees: !arguments.alone,
+                captures: arguments.capture,
+                is_one_thread: arguments.tid.is_some(),
+            },
             deadline,
         )
     };
@@ -114,7 +121,7 @@ fn look(arguments: &Arguments) -> Result<Gathered> {
 fn exit_code(reports: &[ProcessReport], fails_on_stall: bool) -> ExitCode {
     ExitCode::from(match reports.iter().map(|report| report.verdict).max() {
         Some(Verdict::Infinite) => 4,
-        Some(Verdict::Runaway | Verdict::Repeating) => 3,
+        Some(Verdict::Runaway | Verdict::Repeating | Verdict::Deadlocked) => 3,
         _ if fails_on_stall && reports.iter().any(|report| report.progress == Some(Progress::Stalled)) => 3,
         // A process that polls must not hide one that could not be examined.
         _ => reports.iter().any(|report| report.verdict == Verdict::Unknown).into(),

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::model::{
-    ChainEnd, ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence, ThreadReport, Verdict,
+    Activity, ChainEnd, Evidence, Link, ProcessEvidence, ProcessReport, Rule, SCHEMA, ThreadEvidence,
+    ThreadReport, Verdict,
 };
 use crate::verdict;
 
@@ -30,20 +31,26 @@ pub fn of_all(processes: &[ProcessEvidence]) -> Vec<ProcessReport> {
 }
 
 fn of_process(process: &ProcessEvidence) -> ProcessReport {
-    let mut threads: Vec<_> = process.threads.iter().map(of_thread).collect();
-    threads.sort_by(|a, b| {
-        let cpu = |thread: &ThreadReport| thread.cpu_percent.unwrap_or(0.0);
-        let rank = |thread: &ThreadReport| {
-            let judgement = &thread.judgement;
-            (
-                judgement.verdict,
-                judgement.progress,
-                judgement.chain.as_ref().map(|chain| chain.rank().0),
-                !judgement.stack.is_empty(),
-            )
-        };
-        rank(b).cmp(&rank(a)).then(cpu(b).total_cmp(&cpu(a)))
-    });
+    let mut threads: Vec<_> =
+        process.threads.iter().map(|thread| (&thread.evidence, of_thread(thread))).collect();
+    let rank = |(evidence, ThreadReport { judgement, .. }): &(&Evidence, ThreadReport)| {
+        (
+            judgement.verdict,
+            evidence
+                .deadlock
+                .as_ref()
+                .map(|deadlock| (deadlock.is_cause, deadlock.chain.end == ChainEnd::Cycle)),
+            judgement.progress,
+            judgement.chain.as_ref().map(|chain| chain.rank().0).filter(|&rank| rank > 0),
+            evidence.held_up_by.as_ref().map(|object| object != Link::THREAD_END),
+            judgement.chain.is_some(),
+            evidence.activity != Activity::Housekeeping,
+            !judgement.stack.is_empty(),
+        )
+    };
+    let cpu = |thread: &ThreadReport| thread.cpu_percent.unwrap_or(0.0);
+    threads.sort_by(|a, b| rank(b).cmp(&rank(a)).then(cpu(&b.1).total_cmp(&cpu(&a.1))));
+    let threads: Vec<_> = threads.into_iter().map(|(_, report)| report).collect();
     ProcessReport {
         schema: SCHEMA,
         pid: process.pid,
@@ -53,6 +60,7 @@ fn of_process(process: &ProcessEvidence) -> ProcessReport {
         paused_us: process.paused_us,
         threads,
         cpu_bound_descendants: process.cpu_bound_descendants.clone(),
+        deadlocked_descendants: process.deadlocked_descendants.clone(),
         goroutines: process.goroutines.clone(),
     }
 }

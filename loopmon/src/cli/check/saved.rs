@@ -105,6 +105,7 @@ fn of_incident(incident: &Value) -> serde_json::Result<ProcessEvidence> {
         paused_us: None,
         threads,
         cpu_bound_descendants: Vec::new(),
+        deadlocked_descendants: Vec::new(),
         goroutines: Default::default(),
     })
 }

@@ -100,6 +100,7 @@ impl Target {
                 paused_us,
                 threads,
                 cpu_bound_descendants,
+                deadlocked_descendants: Vec::new(),
                 goroutines: Default::default(),
             },
         }

@@ -21,8 +21,10 @@ pub fn check(out: &mut impl Write, reports: &[ProcessReport]) -> io::Result<()> 
     let mut was_brief = true;
     for (index, report) in reports.iter().enumerate() {
         // Among several, a process in which nothing happens gets one line.
-        let is_brief =
-            reports.len() > 1 && report.verdict == Verdict::Blocked && !report.threads.iter().any(is_held_up);
+        let is_brief = reports.len() > 1
+            && report.verdict == Verdict::Blocked
+            && report.deadlocked_descendants.is_empty()
+            && !report.threads.iter().any(is_held_up);
         if index > 0 && !(is_brief && was_brief) {
             writeln!(out)?;
         }
@@ -46,7 +48,7 @@ fn headline(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         progress: Some(progress), progress_reason: Some(reason), place, eta_seconds, ..
     }) = leader
         && *progress != Progress::Unknown
-        && !report.verdict.is_loop()
+        && !report.verdict.is_stuck()
     {
         let (colour, verb) =
             if *progress == Progress::Stalled { (DOUBTFUL, "stays") } else { (GOOD, "works") };
@@ -66,6 +68,7 @@ fn headline(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         Verdict::Infinite => "is in a loop that can never end",
         Verdict::Runaway => "is in a loop that seems to head for no exit",
         Verdict::Repeating => "does the same work again and again",
+        Verdict::Deadlocked => "waits for something that can never happen",
         Verdict::Polling => "keeps checking for something that has not happened",
         Verdict::Unknown => "could not be examined",
         Verdict::Busy => "is running, and no loop was found",
@@ -87,6 +90,15 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
     for report in shown {
         writeln!(out)?;
         thread(out, report)?;
+    }
+    let mut told: Vec<_> = shown.iter().map(|thread| (thread.tid, thread.name.as_str())).collect();
+    let elsewhere =
+        shown.iter().flat_map(|thread| &thread.judgement.deadlocked_with).filter(|of| of.pid != report.pid);
+    for party in elsewhere.chain(&report.deadlocked_descendants) {
+        if !told.contains(&(party.tid, &party.name)) {
+            told.push((party.tid, &party.name));
+            super::thread::party(out, party, report.pid)?;
+        }
     }
     if !others.is_empty() {
         writeln!(out, "\n{STRONG}{}{STRONG:#}", words::count(others.len(), "other thread", "other threads"))?;

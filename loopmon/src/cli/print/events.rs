@@ -8,7 +8,9 @@ use anstyle::Style;
 use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
 use super::{Escaped, words};
 use crate::model::Stamped;
-use crate::model::{Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Progress, Tid};
+use crate::model::{
+    Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Progress, Tid, Verdict, own_frame,
+};
 
 const SHOWN_NAMES: usize = 3;
 /// The widest label is `repeating`.
@@ -86,9 +88,13 @@ fn headline(event: &Event) -> (Style, String, String) {
             (DOUBTFUL, "overdue".into(), text)
         }
         Event::Verdict { pid, thread } => {
-            let Judgement { verdict, reason, place, .. } = &thread.judgement;
-            let place =
-                place.as_ref().map(|place| format!(" in {}", words::place(place))).unwrap_or_default();
+            let Judgement { verdict, reason, place, stack, .. } = &thread.judgement;
+            let waiting = own_frame(stack).filter(|_| *verdict == Verdict::Deadlocked);
+            let place = place
+                .as_ref()
+                .or(waiting)
+                .map(|place| format!(" in {}", words::place(place)))
+                .unwrap_or_default();
             let is_stall = !verdict.is_loop() && thread.judgement.progress == Some(Progress::Stalled);
             (
                 if is_stall { DOUBTFUL } else { style::verdict(*verdict) },

@@ -25,10 +25,11 @@ pub use check::check;
 pub use escape::Escaped;
 pub use events::{EventPrinter, summary};
 pub use json::{json, json_array};
+pub use stack::lines as stack_lines;
 pub use status::status;
 pub use story::story;
 pub use table::Table;
-pub use thread::{field, grounds, thread};
+pub use thread::{field, grounds, party, thread};
 
 /// For output that comes before an exit code: `check | head` must not turn a loop into a success.
 pub fn unless_unread(printed: io::Result<()>) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::chart::cpu_chart;
 use super::style::{self, DOUBTFUL, STRONG};
-use super::thread::{field, grounds, stack};
+use super::thread::{field, grounds, party, stack};
 use super::{Escaped, words};
 use crate::model::{Incident, IncidentKind, Outcome, OverdueCall, Placement};
 
@@ -14,7 +14,7 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     let Incident { id, pid, thread, cpu, .. } = incident;
     let finding = words::finding(incident.kind, thread.judgement.verdict);
     let colour =
-        if incident.kind.counts_as_loop() { style::verdict(thread.judgement.verdict) } else { DOUBTFUL };
+        if incident.kind.rests_on_verdict() { style::verdict(thread.judgement.verdict) } else { DOUBTFUL };
     let (command, outcome) = (Escaped(&incident.command), words::outcome(incident.kind, incident.outcome));
     writeln!(out, "{STRONG}Incident {id}{STRONG:#} in {command}: {colour}{finding}{colour:#}, {outcome}\n")?;
 
@@ -44,6 +44,7 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
         writeln!(out)?;
     }
     stack(out, &thread.judgement)?;
+    thread.judgement.deadlocked_with.iter().try_for_each(|other| party(out, other, *pid))?;
     writeln!(
         out,
         "\nFingerprint {}: `--ignore` takes it, to never act on this.",
@@ -122,6 +123,7 @@ fn ending(incident: &Incident) -> String {
         Outcome::Recovered => "recovered",
         Outcome::StillLooping => match incident.kind {
             IncidentKind::Loop => "still looping when last seen,",
+            IncidentKind::Deadlock => "still deadlocked when last seen,",
             IncidentKind::Stall => "still stalled when last seen,",
             IncidentKind::Timeout | IncidentKind::Order => "still running when last seen,",
         },

@@ -13,7 +13,7 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 pub fn verdict(verdict: Verdict) -> Style {
     match verdict {
-        Verdict::Infinite | Verdict::Runaway | Verdict::Repeating => BAD,
+        Verdict::Infinite | Verdict::Runaway | Verdict::Repeating | Verdict::Deadlocked => BAD,
         Verdict::Polling | Verdict::Unknown => DOUBTFUL,
         Verdict::Busy | Verdict::Blocked => GOOD,
     }

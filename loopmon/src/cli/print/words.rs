@@ -44,7 +44,7 @@ pub fn change(before: Option<f64>, after: Option<f64>) -> Option<String> {
 /// Only a loop is shown as one.
 pub fn finding(kind: IncidentKind, verdict: Verdict) -> String {
     match kind {
-        IncidentKind::Loop => verdict.to_string(),
+        IncidentKind::Loop | IncidentKind::Deadlock => verdict.to_string(),
         IncidentKind::Timeout => "timeout".into(),
         IncidentKind::Stall => "stalled".into(),
         IncidentKind::Order => "ordered".into(),
@@ -57,6 +57,7 @@ pub fn kinds(all: impl Iterator<Item = IncidentKind> + Clone) -> String {
     let loops = all.clone().filter(|kind| kind.counts_as_loop()).count();
     let counts = [
         (loops, "loop", "loops"),
+        (of(IncidentKind::Deadlock), "deadlock", "deadlocks"),
         (of(IncidentKind::Stall), "stall", "stalls"),
         (of(IncidentKind::Order), "order", "orders"),
     ];
@@ -72,6 +73,7 @@ pub fn outcome(kind: IncidentKind, outcome: Outcome) -> &'static str {
         Outcome::Ended => "ended",
         Outcome::EndedByOther => "ended by other",
         Outcome::Recovered => "recovered",
+        Outcome::StillLooping if kind == IncidentKind::Deadlock => "still deadlocked",
         Outcome::StillLooping if kind == IncidentKind::Stall => "still stalled",
         Outcome::StillLooping if kind == IncidentKind::Order => "still running",
         Outcome::StillLooping => "still looping",

@@ -71,7 +71,8 @@ fn summarize(records: impl IntoIterator<Item = Record>) -> Vec<LoopSummary> {
     let mut by_fingerprint = BTreeMap::<_, Vec<_>>::new();
     for record in records {
         // A stall can have the fingerprint of a loop, and is counted apart from it.
-        let apart = [IncidentKind::Stall, IncidentKind::Order].map(|kind| record.kind == kind);
+        let apart = [IncidentKind::Deadlock, IncidentKind::Stall, IncidentKind::Order]
+            .map(|kind| record.kind == kind);
         by_fingerprint.entry((record.fingerprint.clone(), apart)).or_default().push(record);
     }
     let mut loops: Vec<_> = by_fingerprint.values().filter_map(|records| LoopSummary::new(records)).collect();

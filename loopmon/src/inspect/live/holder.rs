@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::RangeInclusive;
 
 use super::{Sample, Subject};
 use crate::inspect::name_addresses;
@@ -17,6 +18,9 @@ pub struct Found {
     /// The address of each frame from the outermost to the holder's.
     pub frames: Vec<u64>,
     pub paths: usize,
+    /// The word in which an interpreter keeps the position of each of those calls, and what it holds while the
+    /// loop lasts. Empty unless every call has such a word.
+    pub cursors: Vec<(u64, RangeInclusive<u64>)>,
 }
 
 fn digest(value: impl Hash) -> u64 {
@@ -32,6 +36,7 @@ fn found(aligned: &Aligned, depth: usize, call: HoldingCall) -> Found {
         },
         frames: aligned.samples[0].2[..=depth].iter().map(|step| step.frame).collect(),
         paths: aligned.paths(depth),
+        cursors: Vec::new(),
     }
 }
 
@@ -79,6 +84,17 @@ pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
     };
     let (source_loop, positions) = (loop_at(depth), seen(depth));
     let is_still = is_still && (depth == deepest || code(deepest).lines.is_empty());
+    let cursor = |at: usize| {
+        let call = samples[index].calls[start + at].0;
+        let allowed = if at == depth {
+            source_loop.as_ref()?.positions.clone()
+        } else {
+            call.position?..=call.position?
+        };
+        Some((call.cursor?, allowed))
+            .filter(|(_, allowed)| seen(at).iter().all(|seen| allowed.contains(seen)))
+    };
+    let cursors = (0..=depth).map(cursor).collect::<Option<_>>().unwrap_or_default();
     let call = HoldingCall {
         is_managed: true,
         is_in_loop: source_loop.is_some(),
@@ -90,7 +106,7 @@ pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
         ),
         ..HoldingCall::default()
     };
-    Some(found(&aligned, depth, call))
+    Some(Found { cursors, ..found(&aligned, depth, call) })
 }
 
 pub fn native(samples: &[Sample], subject: &Subject) -> Option<Found> {
@@ -124,19 +140,8 @@ pub fn native(samples: &[Sample], subject: &Subject) -> Option<Found> {
     let places = |depth| places(depth).map(|(index, at)| all[index][at].1);
     let deepest = aligned.holder();
     let is_programs =
-        |&depth: &usize| places(depth).all(|place| !place.is_standard_library() && !is_system(place));
+        |&depth: &usize| places(depth).all(|place| !place.is_standard_library() && !place.is_system());
     let depth = (0..=deepest).rfind(is_programs).unwrap_or(deepest);
     let place = places(depth).min_by_key(|place| (place.line.unwrap_or(u32::MAX), &place.offset))?.clone();
     Some(found(&aligned, depth, HoldingCall { place, ..HoldingCall::default() }))
-}
-
-/// A loop spends its time in these, and is seldom theirs.
-fn is_system(place: &Frame) -> bool {
-    const LIBRARIES: [&str; 7] =
-        ["libc.so", "libm.so", "libstdc++", "libgcc_s", "ld-", "[vdso]", "libjemalloc"];
-    const GO_PACKAGES: [&str; 4] = ["runtime.", "syscall.", "internal/", "os."];
-    let begins = |name: &Option<String>, starts: &[&str]| {
-        name.as_ref().is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
-    };
-    begins(&place.module, &LIBRARIES) || begins(&place.function, &GO_PACKAGES)
 }

@@ -17,7 +17,7 @@ use self::memory_words::Neighbourhood;
 use self::traffic::Traffic;
 use super::runtimes::ThreadReader;
 use super::{Goroutine, Runtime, Stack};
-use crate::model::LiveEvidence;
+use crate::model::{LiveEvidence, Position};
 use crate::process::{Modules, Thread};
 use crate::verdict::live::Stretch;
 
@@ -166,13 +166,17 @@ impl<'a> Profile<'a> {
         self.subject.calls.is_some_and(|calls| calls.reader.has_variables())
     }
 
-    /// Also returns the stack pointer of the innermost native frame that lasted through the samples.
-    pub fn evidence(&self) -> (LiveEvidence, Option<u64>) {
+    /// Also returns the stack pointer of the innermost native frame that lasted through the samples, and where an
+    /// interpreter's calls stand for as long as the loop lasts.
+    pub fn evidence(&self) -> (LiveEvidence, Option<u64>, Vec<Position>) {
         let values = values::Values::of(&self.samples, &self.wanted);
         let managed = holder::managed(&self.samples, values.outermost_moving());
         let native = holder::native(&self.samples, &self.subject);
         let lasting_sp = native.as_ref().and_then(|found| found.frames.last().copied());
         let found = managed.or(native);
+        let mask = self.subject.calls.map_or(u64::MAX, |calls| calls.reader.position_mask());
+        let cursors = found.iter().flat_map(|found| found.cursors.clone());
+        let positions = cursors.map(|(address, allowed)| Position { address, mask, allowed }).collect();
         let mut series = found.as_ref().map(|found| values.series(&found.frames)).unwrap_or_default();
         if !self.has_variables() || found.as_ref().is_some_and(|found| found.call.is_still) {
             series.extend(self.neighbourhood.movers(&self.samples, lasting_sp, &self.subject));
@@ -191,7 +195,7 @@ impl<'a> Profile<'a> {
             ..LiveEvidence::default()
         };
         self.traffic.add_to(&mut evidence, &self.samples, &self.subject);
-        (evidence, lasting_sp)
+        (evidence, lasting_sp, positions)
     }
 
     /// A napper is seldom awake for a sample, so it takes a watch of its own to see what its calls return.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loopmon_runtimes::{Memory, Reader};
+use loopmon_runtimes::{Awaited, Memory, Reader, Sleeper};
 use loopmon_symbols::Symbols;
 
 use super::calls::ThreadReader;
@@ -53,6 +53,15 @@ impl Language {
     /// Whether the machine's variables are the program's, and not a runtime's.
     pub fn is_native(&self) -> bool {
         self.generator.is_none()
+    }
+
+    /// What the runtime knows of these threads' waits.
+    pub fn waits(&self, sleepers: &[Sleeper], linker: &Linker) -> Option<Vec<(i32, Awaited)>> {
+        Some(self.reader.as_ref()?.waits(
+            sleepers,
+            &Memory::new(Arc::new(linker.thread.memory().ok()?)),
+            linker,
+        ))
     }
 
     /// What a database's process is running.

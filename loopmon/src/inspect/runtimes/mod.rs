@@ -19,6 +19,7 @@ mod ruby;
 
 pub use calls::ThreadReader;
 pub use calls::bytecode::Bytecode;
+pub use java::is_housekeeping as is_jvm_housekeeping;
 pub use language::Language;
 use loopmon_replica::{Knowledge, Stop};
 use loopmon_runtimes::Linker;

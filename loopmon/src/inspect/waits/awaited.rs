@@ -1,9 +1,8 @@
 //! What a sleeping thread's system call waits for.
 
 use rustix::fs::{FileType, OFlags};
-use syscalls::Sysno;
 
-use crate::model::{Pid, Tid};
+use crate::model::{Link, Pid, Tid};
 use crate::process::{Named, SystemCall, Thread};
 
 /// Of one `poll` or `select`.
@@ -40,47 +39,62 @@ impl Awaited {
 
 pub fn of(thread: Thread) -> Vec<Awaited> {
     let Ok(Some(call)) = thread.system_call() else { return Vec::new() };
-    let name = usize::try_from(call.number).ok().and_then(Sysno::new).map_or("", |name| name.name());
     let [first, second, ..] = call.arguments;
-    let child = |inner: u64| {
-        let is_meant = |pid: &Pid| inner as i32 <= 0 || inner_pid(*pid) == Some(inner as i32);
-        thread.process.children().into_iter().filter(is_meant).map(Awaited::Child).collect()
-    };
-    let descriptors = match name {
+    let descriptors = match call.name().unwrap_or_default() {
         "read" | "readv" | "recvfrom" | "recvmsg" | "recvmmsg" | "write" | "writev" | "sendto"
         | "sendmsg" | "sendfile" | "connect" => vec![first as i32],
-        "poll" | "ppoll" => {
-            let entries = read(
-                thread,
-                first,
-                (second as u32 as usize).min(MOST_DESCRIPTORS) * size_of::<libc::pollfd>(),
-            );
-            entries
-                .as_chunks::<8>()
-                .0
-                .iter()
-                .map(|&[a, b, c, d, ..]| i32::from_ne_bytes([a, b, c, d]))
-                .collect()
-        }
-        "select" | "pselect6" => {
-            let count = (first as u32 as usize).min(MOST_DESCRIPTORS);
-            let sets = [second, call.arguments[2]].map(|set| read(thread, set, count.div_ceil(8)));
-            let is_set = |&number: &usize| {
-                sets.iter().any(|set| set.get(number / 8).is_some_and(|byte| byte >> (number % 8) & 1 == 1))
-            };
-            (0..count).filter(is_set).map(|number| number as i32).collect()
+        "poll" | "ppoll" | "select" | "pselect6" => {
+            polled_descriptors(thread, call, MOST_DESCRIPTORS).unwrap_or_default()
         }
         "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
             let entries = thread.epoll_entries(first as i32).unwrap_or_default();
             entries.iter().map(|entry| entry.descriptor).collect()
         }
-        "wait4" => return child(first),
         "waitid" if first as u32 == libc::P_PIDFD => vec![second as i32],
-        "waitid" => return child(if first as u32 == libc::P_PID { second } else { 0 }),
+        "wait4" | "waitid" => {
+            return awaited_children(thread, call).into_iter().flatten().map(Awaited::Child).collect();
+        }
         "futex" => return other_thread(thread, call).into_iter().collect(),
         _ => Vec::new(),
     };
     descriptors.into_iter().filter_map(|number| Awaited::descriptor(thread, number)).collect()
+}
+
+/// Those of a `poll` or a `select`. `None` if there are more than `most`.
+pub fn polled_descriptors(thread: Thread, call: SystemCall, most: usize) -> Option<Vec<i32>> {
+    let [first, second, third, fourth, ..] = call.arguments;
+    let numbers: Vec<i32> = if call.name()?.ends_with("poll") {
+        let count = Some(second as u32 as usize).filter(|&count| count <= most)?;
+        let entries = read(thread, first, count * size_of::<libc::pollfd>());
+        entries.as_chunks::<8>().0.iter().map(|&[a, b, c, d, ..]| i32::from_ne_bytes([a, b, c, d])).collect()
+    } else {
+        let count = Some(first as u32 as usize).filter(|&count| count <= MOST_DESCRIPTORS)?;
+        let sets = [second, third, fourth].map(|set| read(thread, set, count.div_ceil(8)));
+        let is_set = |&number: &usize| {
+            sets.iter().any(|set| set.get(number / 8).is_some_and(|byte| byte >> (number % 8) & 1 == 1))
+        };
+        (0..count).filter(is_set).map(|number| number as i32).collect()
+    };
+    Some(numbers).filter(|numbers| numbers.len() <= most)
+}
+
+/// The children of which any one can end a `wait4` or a `waitid`.
+pub fn awaited_children(thread: Thread, call: SystemCall) -> Option<Vec<Pid>> {
+    let [first, second, ..] = call.arguments;
+    let inner = match call.name()? {
+        "wait4" => first as i32,
+        _ if first as u32 == libc::P_PIDFD => return Some(vec![thread.process_behind(second as i32)?]),
+        _ if first as u32 == libc::P_PID => second as i32,
+        _ => 0,
+    };
+    Some(
+        thread
+            .process
+            .children()
+            .into_iter()
+            .filter(|&pid| inner <= 0 || inner_pid(pid) == Some(inner))
+            .collect(),
+    )
 }
 
 /// A join waits for a word that holds the other thread's id. glibc's mutex holds 2 while it is contended,
@@ -94,7 +108,7 @@ fn other_thread(thread: Thread, call: SystemCall) -> Option<Awaited> {
             "a lock that it holds",
         ),
         // The kernel's own wake-up at a thread's exit is not private.
-        _ if call.arguments[1] as i32 & libc::FUTEX_PRIVATE_FLAG == 0 => (expected, "the end of a thread"),
+        _ if call.arguments[1] as i32 & libc::FUTEX_PRIVATE_FLAG == 0 => (expected, Link::THREAD_END),
         _ => return None,
     };
     let threads = (inner > 0).then(|| thread.process.threads().ok())??;

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::awaited::{Awaited, Holder};
-use self::survey::{Peer, Survey};
+pub(super) use self::awaited::{awaited_children, polled_descriptors};
+use self::survey::Peer;
+pub(super) use self::survey::Survey;
 pub(super) use self::unix_peers::{try_network_namespaces, try_socket_diagnostics};
 use crate::model::{Chain, ChainEnd, Link, Pid, Tid};
 use crate::process::{Process, Thread, ThreadState};

@@ -29,6 +29,8 @@ pub struct Peer {
 }
 
 pub struct Survey {
+    /// It had time for every process.
+    pub is_whole: bool,
     sockets: HashMap<u64, Vec<Pid>>,
     /// Any path may be a named pipe's. The flag is whether the end is for writing.
     pipes: HashMap<(Named, bool), Vec<Pid>>,
@@ -59,7 +61,7 @@ impl Survey {
         last.get_or_insert_with(|| Self::take().into()).clone()
     }
 
-    fn take() -> Self {
+    pub fn take() -> Self {
         let (mut sockets, mut pipes) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         let began = Instant::now();
         for file in open_files().take_while(|_| began.elapsed() < SURVEY_TIME) {
@@ -73,7 +75,8 @@ impl Survey {
             holders.extend(Some(file.pid).filter(|pid| holders.last() != Some(pid)));
         }
         let expiry = Mutex::new(began + PARTS_OF_A_CORE * began.elapsed());
-        Self { sockets, pipes, expiry, namespaces: Mutex::default(), networks: Mutex::default() }
+        let is_whole = began.elapsed() < SURVEY_TIME;
+        Self { is_whole, sockets, pipes, expiry, namespaces: Mutex::default(), networks: Mutex::default() }
     }
 
     fn charged<T>(&self, work: impl FnOnce() -> T) -> T {

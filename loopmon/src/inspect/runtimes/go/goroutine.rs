@@ -79,6 +79,14 @@ impl<'a> Goroutine<'a> {
         Ok(Some(Self { thread: None, is_parked, stack, stack_top }))
     }
 
+    /// Of one that is known not to be on a thread.
+    pub fn parked_stack(process: &Process, g: u64, modules: &Modules, symbols: &Symbols) -> Option<Stack> {
+        let memory = process.live_thread().ok()?.memory().ok()?;
+        let record = Record::read(g, &memory)?;
+        let sample = copy(&memory, &modules.maps, record.pc, record.sp, None, record.stack.end);
+        Some(Stack::unwind(sample, Duration::ZERO, modules, symbols))
+    }
+
     /// Whether it is in a system call or in C, where what its thread does is what it does.
     pub fn is_in_call(process: &Process, g: u64) -> bool {
         let memory = process.live_thread().and_then(|thread| thread.memory());

@@ -65,6 +65,14 @@ impl Helpers {
     }
 }
 
+/// Whether its name shows that it wakes none of the program's threads. The timer of virtual threads does.
+pub fn is_housekeeping(thread: Thread) -> bool {
+    let name = thread.name().unwrap_or_default();
+    is_launcher(thread)
+        || IN_JAVA.iter().chain(USUAL).any(|start| name.starts_with(start))
+            && !name.starts_with("VirtualThread")
+}
+
 /// The first thread only starts another, and waits for it.
 fn is_launcher(thread: Thread) -> bool {
     thread.tid == thread.process.pid().main_thread()

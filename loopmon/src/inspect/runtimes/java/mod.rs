@@ -5,6 +5,7 @@ mod helpers;
 use std::sync::Arc;
 
 pub(super) use helpers::Helpers;
+pub use helpers::is_housekeeping;
 
 use super::generator::Generator;
 use super::{Linker, Runtime};

@@ -58,7 +58,7 @@ fn write_hang(out: &mut impl Write, hang: &Hang) -> io::Result<()> {
         (&hang.incident.thread.judgement, words::count(hang.inputs.len(), "input", "inputs"));
     let (fingerprint, id, kind) = (&hang.fingerprint, hang.incident.id, hang.incident.kind);
     let (noun, finding) =
-        (if kind.counts_as_loop() { "Loop" } else { "Stall" }, words::finding(kind, judgement.verdict));
+        (if kind.counts_as_loop() { "Loop" } else { "Hang" }, words::finding(kind, judgement.verdict));
     writeln!(out, "{STRONG}{noun} {fingerprint}{STRONG:#}: {finding}, reached by {reached} (incident {id})")?;
     let smallest =
         hang.smallest.as_ref().map(|trial| format!("{} {}", trial.source(), shortened(&trial.input)));
