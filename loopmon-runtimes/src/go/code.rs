@@ -1,7 +1,7 @@
 //! Reads from a Go function's machine code whether it takes a mutex, and which global variables it uses.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
@@ -33,9 +33,29 @@ pub struct Name {
 pub struct Body {
     /// Each direct call's return address, and its target.
     calls: Vec<(u64, u64)>,
-    has_indirect_call: bool,
+    /// The return addresses of the others.
+    indirect_calls: Vec<u64>,
+    /// Where control can go from each jump or return, by the instruction's address. `None` for anywhere.
+    jumps: BTreeMap<u64, Option<Vec<u64>>>,
     /// The addresses that its instructions name.
     pub globals: Vec<u64>,
+}
+
+impl Body {
+    /// Whether control can get from one of `starts` to the call that returns to `now`.
+    fn leads_to(&self, mut starts: Vec<u64>, now: u64) -> bool {
+        let mut seen = HashSet::new();
+        while let Some(start) = starts.pop() {
+            match self.jumps.range(start..).next() {
+                Some((&end, Some(targets))) if !(start + 1..=end).contains(&now) => {
+                    starts.extend(targets.iter().filter(|&&target| seen.insert(target)));
+                }
+                None if now <= start => {}
+                _ => return true,
+            }
+        }
+        false
+    }
 }
 
 impl Name {
@@ -108,15 +128,20 @@ impl<'a> Functions<'a> {
         let mut body = Body::default();
         for instruction in Decoder::with_ip(64, bytemuck::cast_slice(&words), entry, DecoderOptions::NONE) {
             let target = instruction.near_branch_target();
+            let jump = |body: &mut Body, targets| drop(body.jumps.insert(instruction.ip(), targets));
             match instruction.flow_control() {
                 FlowControl::Call => body.calls.push((instruction.next_ip(), target)),
-                FlowControl::IndirectCall => body.has_indirect_call = true,
+                FlowControl::IndirectCall => body.indirect_calls.push(instruction.next_ip()),
                 flow if instruction.mnemonic() == Mnemonic::Int3
                     || flow == FlowControl::UnconditionalBranch && target == entry =>
                 {
                     self.learn_names(&body.calls.iter().map(|&(_, target)| target).collect::<Vec<_>>());
                     return Some(body);
                 }
+                FlowControl::UnconditionalBranch => jump(&mut body, Some(vec![target])),
+                FlowControl::ConditionalBranch => jump(&mut body, Some(vec![target, instruction.next_ip()])),
+                FlowControl::IndirectBranch => jump(&mut body, None),
+                FlowControl::Return => jump(&mut body, Some(Vec::new())),
                 _ => {}
             }
             body.globals
@@ -125,17 +150,20 @@ impl<'a> Functions<'a> {
         None
     }
 
-    /// Whether it surely takes a mutex somewhere other than in the call that returns to `now`.
-    pub fn locks_elsewhere(&self, body: &Body, now: u64) -> bool {
-        body.calls
-            .iter()
-            .any(|&(back, target)| back != now && self.acquires(target, DEEPEST_WRAPPER) == Some(true))
+    /// Whether it takes a mutex on some way to the call that returns to `now`.
+    pub fn locks_before(&self, body: &Body, now: u64) -> bool {
+        let locks = body.calls.iter().filter(|call| self.acquires(call.1, DEEPEST_WRAPPER) == Some(true));
+        body.leads_to(locks.map(|call| call.0).filter(|&back| back != now).collect(), now)
     }
 
-    /// A call through an interface could be one of `Lock`.
-    pub fn may_lock(&self, body: &Body) -> bool {
-        body.has_indirect_call
-            || body.calls.iter().any(|call| self.acquires(call.1, DEEPEST_WRAPPER) != Some(false))
+    /// The same, where a call through an interface could be one of `Lock`.
+    pub fn may_lock_before(&self, body: &Body, now: u64) -> bool {
+        let locks = body.calls.iter().filter(|call| self.acquires(call.1, DEEPEST_WRAPPER) != Some(false));
+        let starts: Vec<u64> = locks.map(|call| call.0).chain(body.indirect_calls.iter().copied()).collect();
+        // A goroutine that was preempted may stand just after an inlined fast path, short of the call.
+        !starts.is_empty() && !body.calls.iter().any(|call| call.0 == now)
+            || starts.contains(&now)
+            || body.leads_to(starts, now)
     }
 
     /// Whether a call of it returns with a mutex held. `None` if that cannot be told.
@@ -151,6 +179,6 @@ impl<'a> Functions<'a> {
         }
         let releases = targets().any(|target| self.name(target).is_some_and(|name| name.releases_mutex()));
         // It may release it in a deferred call, or only when it fails.
-        (!releases && !body.has_indirect_call).then_some(true)
+        (!releases && body.indirect_calls.is_empty()).then_some(true)
     }
 }

@@ -41,21 +41,22 @@ pub struct Reach {
 impl Holders<'_> {
     /// What a goroutine with this stack may be holding. Any word that could be a return address counts as one.
     pub fn possible(&self, pc: u64, stack: &[u64]) -> Reach {
-        let names = stack.iter().chain([&pc]).filter_map(|&word| self.functions.name(word));
-        let bodies = names.filter(|name| !name.is_library()).map(|name| self.functions.body(&name));
+        let names = stack.iter().chain([&pc]).filter_map(|&word| Some((word, self.functions.name(word)?)));
+        let own = names.filter(|(_, name)| !name.is_library());
+        let bodies = own.map(|(now, name)| Some((now, self.functions.body(&name)?)));
         let Some(mut bodies) = bodies.collect::<Option<Vec<_>>>() else {
             return Reach { is_unbounded: true, ..Reach::default() };
         };
-        bodies.retain(|body| self.functions.may_lock(body));
+        bodies.retain(|(now, body)| self.functions.may_lock_before(body, *now));
         let stack = if bodies.is_empty() { &[] } else { stack };
-        self.reach(stack.iter().chain(bodies.iter().flat_map(|body| &body.globals)).copied().collect())
+        self.reach(stack.iter().chain(bodies.iter().flat_map(|(_, body)| &body.globals)).copied().collect())
     }
 
     /// What these calls have most likely taken before they came to wait.
     pub fn likely(&self, calls: &[Call]) -> Reach {
         let roots = |call: &Call| {
             let name = self.functions.name(call.pc).filter(|name| !name.is_library())?;
-            let is_locker = |body: &std::rc::Rc<Body>| self.functions.locks_elsewhere(body, call.pc);
+            let is_locker = |body: &std::rc::Rc<Body>| self.functions.locks_before(body, call.pc);
             Some([call.words, &self.functions.body(&name).filter(is_locker)?.globals].concat())
         };
         Reach { is_unbounded: false, ..self.reach(calls.iter().filter_map(roots).flatten().collect()) }

@@ -28,6 +28,8 @@ enum Hope {
 pub struct Stuck {
     /// Every worker that can never wake, with the idle ones that only lack work.
     pub all: BTreeSet<WaiterId>,
+    /// Those that only a signal can wake. The finding holds only while they stay asleep too.
+    pub idle: BTreeSet<WaiterId>,
     /// Those that are to be shown as deadlocked: the causes first, and of those the ones that want a lock.
     pub deadlocked: Vec<WaiterId>,
     pub causes: BTreeSet<WaiterId>,
@@ -38,7 +40,9 @@ pub struct Stuck {
 type Edges = BTreeMap<Waker, Vec<Waker>>;
 
 pub fn solve(graph: &WaitGraph) -> Stuck {
-    let all = hopeless(graph).unwrap_or_default();
+    let hopes = hopes(graph).unwrap_or_default();
+    let [all, idle]: [BTreeSet<_>; 2] = [Hope::None, Hope::Signal]
+        .map(|wanted| hopes.iter().filter(|&(_, &hope)| hope == wanted).map(|(&id, _)| id).collect());
     let mut edges = Edges::new();
     for id in &all {
         edges.insert(Waker::Worker(*id), graph.waiters[id].wakers.clone());
@@ -50,7 +54,7 @@ pub fn solve(graph: &WaitGraph) -> Stuck {
     causes.retain(|id| shown.contains(id));
     let mut deadlocked: Vec<_> = shown.into_iter().collect();
     deadlocked.sort_by_key(|id| (!causes.contains(id), graph.waiters[id].kind));
-    Stuck { all, deadlocked, causes, edges }
+    Stuck { all, idle, deadlocked, causes, edges }
 }
 
 impl Stuck {
@@ -60,7 +64,7 @@ impl Stuck {
     }
 }
 
-fn hopeless(graph: &WaitGraph) -> Option<BTreeSet<WaiterId>> {
+fn hopes(graph: &WaitGraph) -> Option<BTreeMap<WaiterId, Hope>> {
     let mut hopes: BTreeMap<WaiterId, Hope> = graph.waiters.keys().map(|&id| (id, Hope::None)).collect();
     for _ in 0..MOST_ROUNDS {
         let mut processes = BTreeMap::<Pid, Hope>::new();
@@ -83,9 +87,7 @@ fn hopeless(graph: &WaitGraph) -> Option<BTreeSet<WaiterId>> {
         };
         let next: BTreeMap<_, _> = graph.waiters.iter().map(|(&id, waiter)| (id, hope(waiter))).collect();
         if std::mem::replace(&mut hopes, next) == hopes {
-            return Some(
-                hopes.into_iter().filter(|&(_, hope)| hope == Hope::None).map(|(id, _)| id).collect(),
-            );
+            return Some(hopes);
         }
     }
     None

@@ -38,12 +38,13 @@ pub struct Findings {
 pub fn find(pids: &[Pid], symbols: &Symbols, lists_held_up: bool, deadline: Instant) -> Findings {
     let mut subjects = HashMap::new();
     let first = Reading::take(pids, &mut subjects, symbols, false, deadline);
-    let mut candidates = solve(&first.graph).all;
+    let Stuck { all: mut candidates, idle, .. } = solve(&first.graph);
     let is_held_up = |(_, waiter): &(&WaiterId, &Waiter)| lists_held_up && waiter.kind < WaitKind::Condition;
     let mut held_up: Vec<_> = first.graph.waiters.iter().filter(is_held_up).collect();
     held_up.sort_by_key(|(id, waiter)| (waiter.kind, !pids.contains(&id.0)));
     held_up.truncate(MOST_HELD_UP);
     let has_stuck = !candidates.is_empty();
+    candidates.extend(idle.into_iter().filter(|_| has_stuck));
     candidates.extend(held_up.iter().map(|(id, _)| **id));
     let stamp = |reading: &Reading, subjects: &HashMap<Pid, Subject>, id: &WaiterId| {
         stamps::of(&subjects[&id.0].process, id.1, reading.restless.contains(id))
