@@ -7,11 +7,13 @@
 #[cfg(feature = "serde")]
 mod operand;
 mod site;
+mod transfer;
 
 use bytemuck::{Pod, Zeroable};
 #[cfg(feature = "serde")]
 pub use operand::*;
 pub use site::*;
+pub use transfer::*;
 
 pub const MAX_ARGUMENTS: usize = 6;
 pub const FINISHED_CALLS_BYTES: u32 = 1 << 20;
@@ -84,6 +86,8 @@ pub struct Membership {
     pub anchor: u32,
     /// Whether news of it wakes the agent.
     pub is_urgent: u32,
+    /// Whether its reads and writes on accepted connections are recorded.
+    pub times_requests: u32,
 }
 
 /// While this pid, which no process has, is enrolled, the probes tell of every exec and every move.
@@ -147,6 +151,7 @@ pub enum Failure {
     WatchedFull,
     LifeFull,
     HitsFull,
+    TransfersFull,
     GoroutineUnread,
     ReturnAddressUnread,
     TaskUnread,

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use crate::authorize::HeldCall;
 use crate::model::{
     Action, Call, CpuHistory, CpuSample, Incident, IncidentKind, Outcome, Policy, SentSignal, Step,
-    milliseconds, settings,
+    USUAL_WAIT, milliseconds, settings,
 };
 use crate::schedule::BackOff;
 use crate::supervisor::Order;
@@ -16,6 +16,10 @@ use crate::supervisor::Order;
 const AFTER: Duration = Duration::from_millis(500);
 /// How much of the time before the loop its chart shows.
 const LEAD_IN: Duration = Duration::from_secs(2);
+/// A loop may catch what is thrown into it, or its cleanup may be stuck in its turn.
+const MOST_CANCELS: usize = 3;
+/// What a cancelled call is given to unwind, before a look that may lead to another try.
+pub const UNWINDING: Duration = Duration::from_millis(300);
 const QUESTION_INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(600);
 
@@ -90,6 +94,7 @@ pub struct OpenIncident {
     stuck: CpuSample,
     /// While there is news to tell, where the measurement of CPU after began.
     news_since: Option<CpuSample>,
+    last_step: Duration,
     /// The user was told of it, though no action was due.
     is_announced: bool,
     /// When to ask again, and how long the last wait was.
@@ -127,6 +132,7 @@ impl OpenIncident {
             opened: now,
             stuck,
             news_since,
+            last_step: now,
             is_announced: false,
             next_question,
         }
@@ -144,6 +150,7 @@ impl OpenIncident {
         let age = wall.duration_since(record.opened).unwrap_or_default().max(known_age);
         let is_ordered = record.trail.as_ref().is_some_and(|trail| trail.is_ordered);
         let state = match settings::action(&record.action).ok().filter(|_| !record.signals.is_empty()) {
+            Some(Action::Cancel) if record.not_cancelled.is_some() => State::Due { since: Duration::ZERO },
             Some(action) => after_signal(Taken { action, is_ordered }, policy, now.at),
             None if record.due => State::Due { since: Duration::ZERO },
             None => State::Open,
@@ -183,8 +190,26 @@ impl OpenIncident {
         is_news
     }
 
+    /// What the policy calls for, now that cancelling may have been ruled out.
+    pub fn planned_action(&self, policy: &Policy) -> Action {
+        let has_failed = policy.action == Action::Cancel && self.record.not_cancelled.is_some();
+        if has_failed { policy.or_else } else { policy.action }
+    }
+
+    pub fn is_being_cancelled(&self) -> bool {
+        self.state.taken().is_some_and(|taken| taken.action == Action::Cancel)
+    }
+
+    /// From here on it stands as if nothing had been done, so `--or-else` passes every guard anew.
+    pub fn give_up_cancelling(&mut self, why: String) {
+        self.record.not_cancelled = Some(why);
+        if self.is_being_cancelled() {
+            (self.state, self.record.due) = (State::Due { since: self.last_step }, false);
+        }
+    }
+
     pub fn awaits_answer(&self, policy: &Policy) -> bool {
-        policy.action == Action::Ask
+        self.planned_action(policy) == Action::Ask
             && self.record.due
             && self.record.withheld.is_none()
             && self.state.taken().is_none()
@@ -194,7 +219,7 @@ impl OpenIncident {
     pub fn is_time_to_ask(&mut self, policy: &Policy, now: Duration) -> bool {
         let (due, waited) = self.next_question;
         if now >= due {
-            let wait = (2 * waited).max(policy.patience);
+            let wait = (2 * waited).max(policy.patience.unwrap_or(USUAL_WAIT));
             let wait = wait.clamp(*QUESTION_INTERVALS.start(), *QUESTION_INTERVALS.end());
             self.next_question = (now + wait, wait);
         }
@@ -203,19 +228,34 @@ impl OpenIncident {
 
     pub fn note_signal(&mut self, step: Step, taken: Taken, policy: &Policy, history: &CpuHistory) {
         let now = history.latest();
-        let sent = SentSignal { signal: step.signal().as_str().into(), at_ms: self.age_ms(now.at) };
+        let sent = SentSignal { signal: step.name().into(), at_ms: self.age_ms(now.at) };
         self.record.signals.push(sent);
         self.record.action = taken.action.to_string();
         self.record.trail.iter_mut().for_each(|trail| trail.is_ordered = taken.is_ordered);
         (self.record.due, self.record.withheld) = (true, None);
-        self.state = after_signal(taken, policy, now.at);
+        // All the tries at cancelling share one grace.
+        if !(step == Step::Cancel && self.is_being_cancelled()) {
+            self.state = after_signal(taken, policy, now.at);
+        }
+        self.last_step = now.at;
         self.news_since = self.state.grace_end().is_none().then_some(now);
     }
 
     /// The step that is still to come. A reload can call it off, but cannot add one to another action.
     pub fn second_step(&self, policy: &Policy) -> Option<Step> {
-        let taken = self.state.taken().filter(|taken| taken.is_ordered || taken.action == policy.action)?;
-        taken.action.second_step().filter(|_| !self.was_killed())
+        let is_wanted = |taken: &Taken| taken.is_ordered || taken.action == self.planned_action(policy);
+        match self.state.taken().filter(is_wanted)?.action {
+            Action::Cancel => (self.record.signals.len() < MOST_CANCELS).then_some(Step::Cancel),
+            action => action.second_step().filter(|_| !self.was_killed()),
+        }
+    }
+
+    /// A look that began earlier does not show that the last step has failed.
+    pub fn next_step_after(&self) -> Duration {
+        match self.is_being_cancelled() {
+            true => self.last_step + UNWINDING,
+            false => self.state.grace_end().unwrap_or_default(),
+        }
     }
 
     pub fn was_killed(&self) -> bool {
@@ -243,12 +283,14 @@ impl OpenIncident {
     pub fn close(&mut self, ending: Ending, history: &CpuHistory) {
         let now = history.latest();
         self.record.outcome = match ending {
+            Ending::LeftLoop if self.is_being_cancelled() => Outcome::Cancelled,
             _ if self.state.grace_end().is_some() || self.was_killed() => Outcome::Ended,
             Ending::LeftLoop => Outcome::Recovered,
             Ending::ProcessExited => Outcome::EndedByOther,
         };
-        self.record.process_survived =
-            ending == Ending::LeftLoop && self.record.outcome == Outcome::Ended && !self.was_killed();
+        self.record.process_survived = ending == Ending::LeftLoop
+            && [Outcome::Ended, Outcome::Cancelled].contains(&self.record.outcome)
+            && !self.was_killed();
         self.record.duration_ms = self.age_ms(now.at);
         self.record.cpu.cpu_after_percent = (ending == Ending::ProcessExited).then_some(0.0);
         (self.state, self.news_since) = (State::Closed, Some(now));

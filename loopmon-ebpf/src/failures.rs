@@ -29,6 +29,9 @@ pub fn fail(failure: Failure, pid: u32) {
         Failure::FinishedCallsFull => {
             warn!((), "calls of pid {} go untimed: they finish faster than loopmon reads them", pid)
         }
+        Failure::TransfersFull => {
+            warn!((), "requests of pid {} go untimed: they come faster than loopmon reads them", pid)
+        }
         Failure::GoroutineUnread => {
             warn!((), "calls of pid {} go untimed: their goroutine cannot be read", pid)
         }

@@ -68,7 +68,7 @@ fn thread_id(task: u64) -> u32 {
 }
 
 #[inline(always)]
-fn field<T>(object: u64, offset: u32) -> Option<T> {
+pub fn field<T>(object: u64, offset: u32) -> Option<T> {
     // SAFETY: the helper checks the address, and every `T` here is an integer.
     unsafe { bpf_probe_read_kernel((object + u64::from(offset)) as *const T) }.ok()
 }

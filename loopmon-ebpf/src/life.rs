@@ -68,7 +68,7 @@ fn process_exit(context: RawTracePointContext) -> u32 {
 }
 
 #[inline(always)]
-fn membership(pid: u32) -> Option<Membership> {
+pub fn membership(pid: u32) -> Option<Membership> {
     // SAFETY: the value is copied at once, and a removed one outlives the program's run.
     unsafe { WATCHED.get(pid) }.copied()
 }

@@ -8,6 +8,8 @@ mod failures;
 mod ids;
 mod life;
 mod registers;
+mod system_call;
+mod transfers;
 mod variables;
 
 #[panic_handler]

@@ -36,6 +36,15 @@ pub struct Namespace {
 }
 
 impl Process {
+    /// Each with its inode.
+    pub fn listeners(&self) -> io::Result<Vec<(u64, SocketAddr)>> {
+        let thread = self.live_thread()?;
+        let own = thread.socket_inodes()?;
+        let listening =
+            thread.tcp_sockets().filter(|socket| socket.is_listening() && own.contains(&socket.inode));
+        Ok(listening.map(|socket| (socket.inode, socket.local)).collect())
+    }
+
     pub fn connections(&self) -> io::Result<Connections> {
         let thread = self.live_thread()?;
         let (mut own, mut all, mut listed) = (thread.socket_inodes()?, thread.tcp_sockets(), Vec::new());

@@ -33,6 +33,15 @@ impl ModuleId {
 }
 
 impl Thread<'_> {
+    /// Its `/tmp`, only as a handle, and with links resolved in its own root.
+    pub fn temporary_folder(&self) -> io::Result<OwnedFd> {
+        let root = self.process.open_with(self.path("root"), OFlag::O_PATH)?;
+        let how = OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        Ok(openat2(root, "tmp", how)?)
+    }
+
     /// A file that it maps, as code or not.
     pub fn open_mapped(&self, mapping: &Mapping) -> io::Result<Module> {
         let root = self.process.open_with(self.path("root"), OFlag::O_PATH)?;

@@ -4,6 +4,7 @@
 //! through [`Memory`], which ends every walk, and gives no name rather than a wrong one.
 #![forbid(unsafe_code)]
 
+mod cancel;
 pub mod code;
 pub mod exits;
 pub mod go;
@@ -22,6 +23,7 @@ mod postgres;
 mod python;
 mod ruby;
 
+pub use cancel::{Cancellation, Patch};
 pub use dotnet::coreclr;
 pub use java::{JAVA_MONITOR, java_threads};
 pub use linker::Linker;

@@ -4,7 +4,7 @@ use loopmon_core::model::{Frame, WaitKind};
 use loopmon_symbols::StackFrame;
 
 use crate::code::Code;
-use crate::{Linker, Memory, Value, Variable};
+use crate::{Cancellation, Linker, Memory, Patch, Value, Variable};
 
 /// A deeper stack is cut off at its outer end.
 pub const MOST_CALLS: usize = 128;
@@ -168,6 +168,16 @@ pub trait Reader: Send + Sync {
     /// An answer for each sleeper whose wait the runtime knows better than the kernel does. Nothing is paused.
     fn waits(&self, _sleepers: &[Sleeper], _memory: &Memory, _linker: &Linker) -> Vec<(i32, Awaited)> {
         Vec::new()
+    }
+
+    /// The error says why a call of this thread cannot be cancelled.
+    fn cancellation(&self, _tid: i32, _memory: &Memory) -> Result<Cancellation, String> {
+        Err(format!("loopmon cannot cancel a call in {}", self.describe()))
+    }
+
+    /// It runs during the pause. `holder` names the function with the loop.
+    fn patches(&self, _tid: i32, _holder: &str, _memory: &Memory) -> Result<Vec<Patch>, String> {
+        Err(crate::cancel::UNSURE.into())
     }
 
     /// The statement that a database server's process is running.

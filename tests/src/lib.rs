@@ -17,6 +17,7 @@ mod binary;
 mod cgroup;
 mod check;
 mod compile;
+mod fastcgi;
 pub mod fixtures;
 pub mod generated;
 mod host;
@@ -30,6 +31,7 @@ pub mod procfs;
 mod prometheus;
 pub mod runtimes;
 mod service;
+pub mod shop;
 mod wait;
 mod watch;
 

@@ -5,6 +5,7 @@ mod patience;
 mod rate_limit;
 mod spared;
 mod stay;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,12 +14,13 @@ pub(crate) use patience::{Streak, WorkClock};
 pub(crate) use rate_limit::ActionLog;
 pub use rate_limit::PastAction;
 pub(crate) use stay::{HeldCall, Stay};
+pub(crate) use waits::{Lateness, Waits};
 use wildmatch::WildMatch;
 
 use crate::incident::{OpenIncident, State, Taken};
 use crate::model::{
-    Action, Call, Circumstances, LoopFrame, Observation, ProcessId, Stamp, Step, Tid, WaiterId, WatchSpec,
-    Worker, is_same_code, place_of,
+    Action, Call, Circumstances, Frame, LoopFrame, Observation, ProcessId, Stamp, Step, Tid, WaiterId,
+    WatchSpec, Worker, is_same_code, place_of,
 };
 
 /// The longest that a look takes on a crowded host.
@@ -45,6 +47,9 @@ pub struct LastCheck {
     pub frame: Option<LoopFrame>,
     /// Every worker of a deadlock is still in its wait.
     pub waits: BTreeMap<WaiterId, Stamp>,
+    /// What the deciding look found, by which a cancellation knows whether it can work.
+    pub place: Frame,
+    pub is_in_regex: bool,
 }
 
 impl Permit {
@@ -106,6 +111,7 @@ pub(crate) struct Case<'a> {
     /// The looks in a row that found this call, for a stall or an order. With neither, it is a timeout.
     pub stay: Option<&'a Stay>,
     pub clock: &'a WorkClock,
+    pub waits: Waits,
     /// The overdue call in which the look found the thread.
     pub call: Option<&'a Call>,
     pub is_past_limit: bool,
@@ -134,7 +140,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
                 was_ordered && is_same_code(&place_of(&incident.record.thread), &place_of(&case.look.report));
             require(streak.is_confirmed(), NotYet("only one look has found this loop"))?;
             require(
-                case.order.is_some() || is_ordered_loop || streak.is_due(policy, case.clock),
+                case.order.is_some() || is_ordered_loop || streak.is_due(policy, case.waits, case.clock),
                 NotYet("the patience is not over, or the policy does not act on the verdict"),
             )?;
         }
@@ -143,7 +149,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
         }
         (None, Some(stay)) => {
             require(policy.act_on.stalls, NotYet("the policy does not act on stalls"))?;
-            require(stay.has_outlasted_patience(policy, case.clock), NotYet("the patience is not over"))?;
+            require(stay.has_outlasted_patience(case.waits, case.clock), NotYet("the patience is not over"))?;
         }
         (None, None) => require(
             case.look.report.judgement.verdict.can_time_out() && policy.limit.is_some() && case.is_past_limit,
@@ -151,7 +157,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
         )?,
     }
 
-    // A process gets one action, unless the operator orders another. Only `terminate` has a second step.
+    // A process gets one action, unless the operator orders another. Only `terminate` and `cancel` have more steps.
     let second_step = match taken.filter(|_| case.order.is_none()) {
         Some(Taken { action: Action::Stop, .. }) => {
             return Err(Withheld("someone continued it, so it is not stopped again".into()));
@@ -159,8 +165,7 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
         Some(taken) => {
             let step = incident.second_step(policy).ok_or(NotYet("it has had its signal"))?;
             // A handler may have broken the loop during the grace, and left a healthy process.
-            let is_after_grace = incident.state.grace_end().is_none_or(|end| case.looked_at >= end);
-            require(is_after_grace, NotYet("the look began within the grace"))?;
+            require(case.looked_at >= incident.next_step_after(), NotYet("the look began within the grace"))?;
             Some((step, taken))
         }
         None => None,
@@ -178,7 +183,8 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
         return Err(Withheld("the process could not be identified".into()));
     };
     let is_operators = case.order.is_some() || second_step.is_some_and(|(_, taken)| taken.is_ordered);
-    let action = second_step.map(|(_, taken)| taken.action).or(case.order).unwrap_or(policy.action);
+    let action =
+        second_step.map(|(_, taken)| taken.action).or(case.order).unwrap_or(incident.planned_action(policy));
     withhold_for(spared::process(around, policy.never.iter().chain(case.never)))?;
     withhold_for(spared::mere_caller(case.look))?;
     withhold_for(spared::ignored(&policy.ignore, case.look, &incident.record, around))?;
@@ -217,8 +223,15 @@ pub(crate) fn authorize(case: &Case) -> Result<(Permit, Taken), Refusal> {
         Withheld("its stack could not be read well enough to check it just before a signal".into()),
     )?;
 
-    let last_check =
-        LastCheck { worker: case.worker, tid: case.look.report.tid, call: case.call.cloned(), frame, waits };
+    let last_check = LastCheck {
+        worker: case.worker,
+        tid: case.look.report.tid,
+        call: case.call.cloned(),
+        frame,
+        waits,
+        place: place_of(&case.look.report),
+        is_in_regex: case.look.evidence.live.as_ref().is_some_and(|live| live.regex.is_some()),
+    };
     let permit = Permit { process: case.process, step, last_check, expires: case.now + PERMIT_LIFETIME };
     let taken = second_step.map_or(Taken { action, is_ordered: case.order.is_some() }, |(_, taken)| taken);
     Ok((permit, taken))

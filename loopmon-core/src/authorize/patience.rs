@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Waits;
 use crate::model::{Frame, MemoryUse, Policy, Position, RunTimes, Verdict, VerdictKind};
 
 /// The longest gap between two readings that counts in full when the thread only ran for part of it.
@@ -106,19 +107,19 @@ impl Streak {
     }
 
     /// Whether a look that finds the same, and ends `ahead` from now, would call for the action.
-    pub fn is_nearly_due(&self, policy: &Policy, clock: &WorkClock, ahead: Duration) -> bool {
-        self.calls_for_action(self.latest, policy, clock.waited + ahead)
+    pub fn is_nearly_due(&self, policy: &Policy, waits: Waits, clock: &WorkClock, ahead: Duration) -> bool {
+        self.calls_for_action(self.latest, policy, waits, clock.waited + ahead)
     }
 
-    pub fn is_due(&self, policy: &Policy, clock: &WorkClock) -> bool {
-        let calls_for_action = |verdict| self.calls_for_action(verdict, policy, clock.waited);
+    pub fn is_due(&self, policy: &Policy, waits: Waits, clock: &WorkClock) -> bool {
+        let calls_for_action = |verdict| self.calls_for_action(verdict, policy, waits, clock.waited);
         calls_for_action(self.latest) && self.previous.is_some_and(calls_for_action)
     }
 
-    fn calls_for_action(&self, verdict: Verdict, policy: &Policy, waited: Duration) -> bool {
+    fn calls_for_action(&self, verdict: Verdict, policy: &Policy, waits: Waits, waited: Duration) -> bool {
         policy.act_on.contains(&verdict)
             && (verdict.kind() == VerdictKind::ProvenLoop
-                || waited.saturating_sub(self.waited_at_start) >= policy.patience
+                || waited.saturating_sub(self.waited_at_start) >= waits.patience
                 || self.memory_lasts().is_some_and(|lasts| lasts < MEMORY_MARGIN))
     }
 

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::WorkClock;
-use crate::model::{
-    Evidence, Frame, Number, Observation, Policy, Position, Series, Trend, is_same_code, place_of,
-};
+use super::{Waits, WorkClock};
+use crate::model::{Evidence, Frame, Number, Observation, Position, Series, Trend, is_same_code, place_of};
 
 /// The call that holds a thread, as far as two looks can tell it from another.
 #[derive(Clone, Debug)]
@@ -22,6 +20,10 @@ impl HeldCall {
             Some(holder) => Self { place: holder.place.clone(), callers: Some(holder.callers) },
             None => Self { place: place_of(&found.report), callers: None },
         }
+    }
+
+    pub fn place(&self) -> &Frame {
+        &self.place
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -87,8 +89,8 @@ impl Stay {
     }
 
     /// A look that has just ended found it stalled.
-    pub fn extend_stall(&mut self, policy: &Policy, clock: &WorkClock, now: Duration) {
-        let (unread, is_confirmed) = (clock.unread(now), self.awaits_confirmation(policy, clock));
+    pub fn extend_stall(&mut self, waits: Waits, clock: &WorkClock, now: Duration) {
+        let (unread, is_confirmed) = (clock.unread(now), self.awaits_confirmation(waits, clock));
         let first = Stall { worked_at_start: clock.worked + unread, waited_when_confirmed: None };
         let stall = self.stall.get_or_insert(first);
         if is_confirmed {
@@ -106,10 +108,10 @@ impl Stay {
     }
 
     /// Whether one more look that finds the same would make it a stall.
-    pub fn awaits_confirmation(&self, policy: &Policy, clock: &WorkClock) -> bool {
+    pub fn awaits_confirmation(&self, waits: Waits, clock: &WorkClock) -> bool {
         self.stall.is_some_and(|stall| {
             stall.waited_when_confirmed.is_none()
-                && clock.worked.saturating_sub(stall.worked_at_start) >= policy.stall_time()
+                && clock.worked.saturating_sub(stall.worked_at_start) >= waits.stall_time
         })
     }
 
@@ -118,12 +120,12 @@ impl Stay {
     }
 
     /// Whether it has been a stall for the patience. `--stall-after` is asked again, since a reload can raise it.
-    pub fn has_outlasted_patience(&self, policy: &Policy, clock: &WorkClock) -> bool {
+    pub fn has_outlasted_patience(&self, waits: Waits, clock: &WorkClock) -> bool {
         self.stall.is_some_and(|stall| {
             stall
                 .waited_when_confirmed
-                .is_some_and(|then| clock.waited.saturating_sub(then) >= policy.patience)
-                && clock.worked.saturating_sub(stall.worked_at_start) >= policy.stall_time()
+                .is_some_and(|then| clock.waited.saturating_sub(then) >= waits.stall_patience)
+                && clock.worked.saturating_sub(stall.worked_at_start) >= waits.stall_time
         })
     }
 }

@@ -57,6 +57,10 @@ pub enum CallFrame {
     Scope {
         guard: u64,
     },
+    /// A request has no frame. It is open until it is answered, and `key.frame` is its id.
+    Request {
+        connection: u64,
+    },
 }
 
 impl CallFrame {
@@ -68,6 +72,7 @@ impl CallFrame {
             Self::Function { slot, return_address } => (slot, return_address),
             Self::GoFunction { depth, return_address } => (stack_top.wrapping_sub(depth), return_address),
             Self::Scope { guard } => return sp.saturating_sub(RED_ZONE) <= guard,
+            Self::Request { .. } => return true,
         };
         sp <= slot && word.is_none_or(|word| word(slot) == Some(return_address))
     }

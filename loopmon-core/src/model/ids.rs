@@ -43,6 +43,23 @@ pub struct FunctionKey {
     pub build: String,
 }
 
+impl FunctionKey {
+    /// These stand in `build` for what a watch learns whatever its build. `module` is then the watch's name.
+    pub const ROUTE: &str = "route";
+    /// A function that held a thread and then returned.
+    pub const HELD: &str = "held";
+    /// The same, where the thread had looked stuck.
+    pub const RECOVERED: &str = "recovered";
+
+    pub fn of_watch(watch: &str, kind: &str, name: &str) -> Self {
+        Self { function: name.into(), module: watch.into(), build: kind.into() }
+    }
+
+    pub fn is_place(&self) -> bool {
+        [Self::HELD, Self::RECOVERED].contains(&self.build.as_str())
+    }
+}
+
 /// Stands for a [`FunctionKey`] while loopmon runs. Ids are dense from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub u32);

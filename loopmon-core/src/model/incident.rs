@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Identity, Number, Pid, Target, ThreadReport};
+use super::{Chain, Identity, Number, Pid, Serving, Target, ThreadReport};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -31,6 +31,8 @@ pub struct Incident {
     /// The timed call that was stuck, if one was.
     #[serde(flatten)]
     pub call: Option<OverdueCall>,
+    #[serde(flatten)]
+    pub serving: Serving,
     /// What was done: `report` unless a signal was sent.
     pub action: String,
     /// The verdict held for long enough that the policy called for its action.
@@ -38,6 +40,10 @@ pub struct Incident {
     /// Why an action that was due was not taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld: Option<String>,
+    /// Why `cancel` gave way to `--or-else`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_cancelled: Option<String>,
+    /// Each try at cancelling counts as one, named `cancel`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<SentSignal>,
     /// The threads that a fatal signal takes along.
@@ -61,6 +67,12 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// Takes out what `--capture` recorded.
+    pub fn redact(&mut self) {
+        self.thread.judgement.redact();
+        self.serving.redact();
+    }
+
     /// Whether loopmon's signal ended the whole process, with its other threads and its connections.
     pub fn has_ended_process(&self) -> bool {
         self.outcome == Outcome::Ended && !self.process_survived
@@ -96,9 +108,16 @@ impl IncidentKind {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ended,
+    /// The stuck call was ended, and its process lives.
+    Cancelled,
     EndedByOther,
     Recovered,
     StillLooping,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 5] =
+        [Self::Ended, Self::Cancelled, Self::EndedByOther, Self::Recovered, Self::StillLooping];
 }
 
 impl fmt::Display for Outcome {

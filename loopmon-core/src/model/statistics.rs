@@ -23,6 +23,12 @@ pub struct CallStatistics {
     /// The latest calls were timed in windows, so there were more than were counted.
     #[serde(default)]
     pub is_windowed: bool,
+    /// It does not fade. A store from before it was kept has none.
+    #[serde(default)]
+    longest_ns: u64,
+    /// For a route, the CPU time of the requests for which that could be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Box<Self>>,
 }
 
 impl CallStatistics {
@@ -30,6 +36,7 @@ impl CallStatistics {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let distance = nanos as f64 - self.mean_ns;
         self.calls = self.calls.saturating_add(1);
+        self.longest_ns = self.longest_ns.max(nanos);
         self.weight += 1.0;
         self.mean_ns += distance / self.weight;
         self.squares += distance * (nanos as f64 - self.mean_ns);
@@ -52,6 +59,8 @@ impl CallStatistics {
         self.mean_ns += distance * share;
         self.weight += later.weight;
         self.is_windowed = later.is_windowed;
+        self.longest_ns = self.longest_ns.max(later.longest_ns);
+        later.cpu.iter().for_each(|cpu| self.cpu.get_or_insert_default().merge(cpu));
         self.calls = self.calls.saturating_add(later.calls);
         for (&bucket, weight) in &later.histogram {
             *self.histogram.entry(bucket).or_default() += weight;
@@ -67,6 +76,10 @@ impl CallStatistics {
     /// How many calls the other figures stand for.
     pub fn weight(&self) -> f64 {
         self.weight
+    }
+
+    pub fn longest(&self) -> Option<Duration> {
+        (self.longest_ns > 0).then(|| Duration::from_nanos(self.longest_ns))
     }
 
     pub fn mean(&self) -> Duration {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Frame, Incident, IncidentKind, Origin, Outcome, Pid, Policy, Progress, Target, Tid, Verdict, WatchId,
+    Frame, Incident, IncidentKind, Origin, Outcome, Pid, Policy, Progress, RouteStatus, Serving, Target, Tid,
+    Verdict, WatchId,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ pub struct WatchStatus {
     /// Those whose score has been high for two readings or more.
     pub anomalous_pids: Vec<Pid>,
     pub suspects: Vec<SuspectStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<RouteStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +75,8 @@ pub struct SuspectStatus {
     pub incident: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incident_kind: Option<IncidentKind>,
+    #[serde(flatten)]
+    pub serving: Serving,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -75,6 +75,8 @@ pub struct Need {
     pub is_known_healthy: bool,
     /// The first looks that are due, this one included.
     pub first_looks: usize,
+    /// A stall will be acted on as soon as a loop, so a long search for one would only put the action off.
+    pub is_hurried: bool,
 }
 
 /// CPU time that has been spent ahead of a share of one core.
@@ -143,15 +145,16 @@ impl Account {
         Some(at.max(due))
     }
 
-    pub fn start(&mut self, need: Need, now: Duration) -> Effort {
+    pub fn start(&mut self, need: Need, longest_search: Duration, now: Duration) -> Effort {
         let is_in_debt = now < self.all.within(SMALL_DEBT, self.share());
-        let search = |search_time, yields_after| Effort {
-            search_time,
+        let search = |search_time: Duration, yields_after| Effort {
+            search_time: search_time.min(longest_search),
             yields_after: Some(yields_after),
             ..Effort::FULL
         };
         let effort = match need.priority {
             _ if need.has_incident => Effort::FULL,
+            _ if need.is_hurried => search(HEAD_START, HEAD_START),
             Priority::Decisive if need.is_without_loop => search(LATE_SEARCH, HEAD_START),
             Priority::Decisive => Effort::FULL,
             Priority::First if need.first_looks == 1 && self.running == 0 && !is_in_debt => {

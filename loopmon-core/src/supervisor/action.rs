@@ -7,9 +7,9 @@ use tracing::debug;
 use super::context::Context;
 use super::hooks::Hook;
 use super::suspect::Suspect;
-use super::{Checked, Effect, Moment};
-use crate::authorize::{Case, Permit, Refusal, authorize};
-use crate::incident::{OpenIncident, State, Taken};
+use super::{Checked, Effect, Moment, cancelling, history};
+use crate::authorize::{Case, Permit, Refusal, Stay, authorize};
+use crate::incident::{OpenIncident, State, Taken, UNWINDING};
 use crate::model::{Event, Hooks, IncidentKind, Step, Tally, Worker};
 use crate::schedule::Priority;
 
@@ -54,6 +54,7 @@ pub fn judge_case(
         streak: suspect.streak.as_ref(),
         stay: suspect.stay.as_ref().filter(|_| !incident.record.kind.rests_on_verdict()),
         clock: &suspect.clock,
+        waits: history::waits(suspect, context),
         call: incident.call.as_ref(),
         is_past_limit: past_limit.zip(incident.call.as_ref()).is_some_and(|(past, call)| past.call.is(call)),
         order: incident.order.as_ref().filter(|(_, given)| is_awaited(*given)).map(|(order, _)| order.action),
@@ -132,13 +133,21 @@ pub fn checked(checked: Checked, attempt: Attempt, suspect: &mut Suspect, contex
             }
             // Halfway through the grace, unless that look would hold up the one after it.
             let half = policy.grace / 2;
-            let wait = if suspect.looks.took < half { half } else { policy.grace };
+            let wait = match () {
+                () if attempt.step == Step::Cancel => UNWINDING,
+                () if suspect.looks.took < half => half,
+                () => policy.grace,
+            };
             return suspect.looks.fix(now + wait, Priority::Decisive);
         }
         Checked::Gone => return,
         Checked::Revoked => return suspect.looks.hasten(now, Priority::Decisive),
+        Checked::CannotCancel(why) => {
+            context.shared.answer(incident, Some(&format!("it cannot be cancelled: {why}")));
+            return cancelling::give_up(incident, why, context);
+        }
         Checked::Failed(error) => {
-            let why = format!("{} could not be sent: {error}", attempt.step.signal());
+            let why = format!("{} could not be sent: {error}", attempt.step.name());
             context.shared.answer(incident, Some(&why));
             return withhold(incident, Some(why), context);
         }
@@ -169,9 +178,10 @@ fn withhold(incident: &mut OpenIncident, objection: Option<String>, context: &mu
 
 /// Asks for the look on which an action will rest.
 pub fn hasten_if_due(suspect: &mut Suspect, context: &Context) {
+    let (policy, waits) = (context.policy(), history::waits(suspect, context));
     let is_due = match (&suspect.streak, &suspect.last) {
         // So that a long look straddles the end of the patience.
-        (Some(streak), _) => streak.is_nearly_due(context.policy(), &suspect.clock, suspect.looks.took / 2),
+        (Some(streak), _) => streak.is_nearly_due(policy, waits, &suspect.clock, suspect.looks.took / 2),
         (None, Some(last)) => {
             last.found.report.judgement.verdict.can_time_out()
                 && suspect.grounds.call_past_limit(suspect.clock.worked).is_some()
@@ -179,13 +189,16 @@ pub fn hasten_if_due(suspect: &mut Suspect, context: &Context) {
         (None, None) => false,
     };
     let is_stall = suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Stall);
-    let is_due = is_due
-        || is_stall
-            && context.policy().act_on.stalls
-            && suspect
-                .stay
-                .as_ref()
-                .is_some_and(|stay| stay.has_outlasted_patience(context.policy(), &suspect.clock));
+    let is_due_stall = |stay: &Stay| match is_stall {
+        true => stay.has_outlasted_patience(waits, &suspect.clock),
+        // The look that opens its incident will call for the action too.
+        false => {
+            policy.patience.is_none()
+                && waits.stall_patience.is_zero()
+                && stay.awaits_confirmation(waits, &suspect.clock)
+        }
+    };
+    let is_due = is_due || policy.act_on.stalls && suspect.stay.as_ref().is_some_and(is_due_stall);
     let may_act = |incident: &OpenIncident| {
         incident.record.id != 0 && !incident.record.due && context.now() >= incident.doubts.retry_at
     };
@@ -205,7 +218,8 @@ pub fn end_grace(suspect: &mut Suspect, is_exiting: bool, context: &Context) {
     }
     let has_looked = suspect.last.as_ref().is_some_and(|last| last.began >= end);
     let is_retrying = (1..MOST_FAILED_CHECKS).contains(&incident.doubts.failed_checks);
-    if incident.second_step(context.policy()).is_none() || has_looked && !is_retrying {
+    let has_sequel = incident.second_step(context.policy()).is_some() || incident.is_being_cancelled();
+    if !has_sequel || has_looked && !is_retrying {
         incident.outlast_grace(&context.process.cpu);
     } else if suspect.looks.running().is_none() && incident.doubts.retry_at < end {
         suspect.looks.hasten(context.now(), Priority::Decisive);

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::history::Places;
 use super::outbox::{Outbox, Telling};
 use super::{Effect, Now, Order, Settings};
 use crate::authorize::ActionLog;
 use crate::incident::{IncidentKey, OpenIncident};
-use crate::model::{CpuHistory, Identity, Origin, Outcome, Policy, ProcessId, Tally, WatchId, WatchSpec};
+use crate::model::{
+    CpuHistory, Identity, OpenRequest, Origin, Outcome, Policy, ProcessId, Tally, WatchId, WatchSpec,
+};
 
 /// The same for every process.
 #[derive(Debug)]
@@ -19,6 +22,7 @@ pub struct Shared {
     /// When the never list last changed, or loopmon last woke from being held up.
     pub trusted_since: Duration,
     pub actions: ActionLog,
+    pub places: Places,
     pub outbox: Outbox,
     pub last_key: u64,
 }
@@ -40,6 +44,8 @@ pub struct Facts {
     pub watch: Arc<Watch>,
     pub joined: Duration,
     pub cpu: CpuHistory,
+    /// They are kept current only while it has a suspect.
+    pub requests: Vec<OpenRequest>,
 }
 
 pub struct Context<'a> {

@@ -20,6 +20,7 @@ pub struct Grounds {
 pub struct Overdue {
     pub call: Call,
     bound: Duration,
+    pub usual: Option<Duration>,
     /// It was found on the stack, as the outermost call of its function, and the user was told.
     pub is_announced: bool,
     /// What the work clock will read when it reaches `--limit`.
@@ -49,9 +50,9 @@ impl Grounds {
     }
 
     /// Returns whether it calls for a look, which a deeper call of a recursion does not.
-    pub fn add_call(&mut self, call: Call, bound: Duration) -> bool {
+    pub fn add_call(&mut self, call: Call, bound: Duration, usual: Option<Duration>) -> bool {
         let is_news = !self.has_announced(call.function());
-        self.calls.push(Overdue { call, bound, is_announced: false, limit_at: None });
+        self.calls.push(Overdue { call, bound, usual, is_announced: false, limit_at: None });
         is_news
     }
 

@@ -8,8 +8,9 @@ use wildmatch::WildMatch;
 
 use crate::authorize::{PastAction, Permit};
 use crate::model::{
-    Action, Call, CpuSample, Event, Evidence, Frame, FunctionId, Hooks, Identity, Incident, Look, LookId,
-    MemoryUse, Observation, Origin, Pid, Presence, ProcessId, RunTimes, Tid, WatchId, WatchSpec, Worker,
+    Action, Call, CallStatistics, CpuSample, Event, Evidence, Frame, FunctionId, FunctionKey, Hooks,
+    Identity, Incident, Look, LookId, MemoryUse, Observation, OpenRequest, Origin, Pid, Presence, ProcessId,
+    RunTimes, Tid, WatchId, WatchSpec, Worker,
 };
 use crate::schedule::{Budget, CallMark};
 
@@ -28,6 +29,8 @@ pub struct Settings {
     pub never: Vec<WildMatch>,
     pub hooks: Hooks,
     pub budget: Budget,
+    /// The processes are those of one job, which is meant to end. So none is a poller by design, and looks are brief.
+    pub guards_job: bool,
 }
 
 #[derive(Debug)]
@@ -45,6 +48,8 @@ pub enum Input {
         incident: Box<Incident>,
         is_alive: bool,
     },
+    /// What was stored of how long a watch's functions have held a thread.
+    Places(Vec<(FunctionKey, CallStatistics)>),
     /// What earlier agents did, for the rate limits.
     PastActions(Vec<PastAction>),
     /// A process that has joined a watch. One that changes watches is released, and joins under a new id.
@@ -82,7 +87,11 @@ pub enum News {
     Overdue {
         call: Call,
         bound: Duration,
+        /// Its `auto` bound, if that is well known.
+        usual: Option<Duration>,
     },
+    /// The oldest of those that are open now. It comes with each sample, and with each new suspect.
+    Requests(Vec<OpenRequest>),
     /// A call that was overdue is open no more.
     Returned {
         call: Call,
@@ -167,6 +176,8 @@ pub enum Checked {
     Gone,
     /// The kernel refused the signal.
     Failed(String),
+    /// This call cannot be cancelled, for this reason.
+    CannotCancel(String),
 }
 
 /// An operator's order to act. It stands in for the patience, and for nothing else: a fresh look must still find
@@ -224,6 +235,8 @@ pub enum Effect {
     Track(ProcessId, Vec<Tracked>),
     /// Learn no bound from the calls that are open on this worker.
     DoNotLearn(ProcessId, Worker),
+    /// Add this length to the stored statistics of a place.
+    Learn(FunctionKey, Duration),
     /// Send [`News::Cpu`], even if the process has exited.
     Measure(ProcessId),
     /// No effect will name this process again.
@@ -236,6 +249,8 @@ pub struct Tracked {
     /// For [`CallMark::Word`]. `None` if no marks are wanted at all.
     pub call_words: Option<Vec<u64>>,
     pub needs_memory: bool,
+    /// Requests may be queueing behind it.
+    pub is_stuck: bool,
 }
 
 #[derive(Debug)]

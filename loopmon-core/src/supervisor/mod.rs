@@ -2,14 +2,17 @@
 //! every [`Effect`] from [`Supervisor::poll`], and polls again by [`Supervisor::next_timeout`].
 
 mod action;
+mod cancelling;
 mod context;
 mod dormant;
 mod grounds;
+mod history;
 mod hooks;
 mod interface;
 mod orders;
 mod outbox;
 mod process;
+mod requests;
 mod stall;
 mod status;
 mod suspect;
@@ -31,6 +34,8 @@ use crate::model::{
 };
 use crate::schedule::{Account, Deadline, Need, Priority, Timer};
 
+/// Nearly every loop that a search can find shows within this time.
+const JOBS_SEARCH: Duration = Duration::from_secs(2);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// After a longer silence, loopmon itself was stopped, frozen or starved.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
@@ -51,8 +56,9 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(host: String, now: Now) -> Self {
-        let (settings, is_stopping, trusted_since, actions, outbox, last_key) = Default::default();
-        let shared = Shared { now, host, settings, is_stopping, trusted_since, actions, outbox, last_key };
+        let (settings, is_stopping, trusted_since, actions, places, outbox, last_key) = Default::default();
+        let shared =
+            Shared { now, host, settings, is_stopping, trusted_since, actions, places, outbox, last_key };
         let (watches, processes, dormant, account, looks, last_look) = Default::default();
         Self { shared, watches, processes, dormant, account, looks, last_look, is_settled: true }
     }
@@ -75,12 +81,24 @@ impl Supervisor {
                 let label = watch.map_or(Origin::Attached.label(""), |watch| watch.label());
                 self.dormant.resume(incident, is_alive, label, &mut self.shared);
             }
+            Input::Places(stored) => {
+                stored
+                    .into_iter()
+                    .for_each(|(key, holds)| _ = self.shared.places.entry(key).or_insert(holds));
+            }
             Input::PastActions(actions) => self.shared.actions.restore(actions, now.monotonic, now.wall),
             Input::Joined { process: id, watch, identity, name } => {
                 let watch =
                     self.watches.get(&watch).expect("a watch is announced before its processes").clone();
-                let facts =
-                    Facts { id, identity, name, watch, joined: now.monotonic, cpu: Default::default() };
+                let facts = Facts {
+                    id,
+                    identity,
+                    name,
+                    watch,
+                    joined: now.monotonic,
+                    cpu: Default::default(),
+                    requests: Vec::new(),
+                };
                 self.processes.insert(id, Process::new(facts));
             }
             Input::Process(id, news) => self.receive(id, news),
@@ -297,7 +315,9 @@ impl Supervisor {
             .watched()
             .filter(|process| !self.shared.is_stopping && !checking.contains(&&process.facts.identity));
         let wanted = free.flat_map(|process| {
-            process.wanted_looks().map(|(priority, due, worker)| (priority, due, process.facts.id, worker))
+            process
+                .wanted_looks(&self.shared)
+                .map(|(priority, due, worker)| (priority, due, process.facts.id, worker))
         });
         let mut wanted: Vec<_> = wanted.collect();
         wanted.sort();
@@ -311,9 +331,13 @@ impl Supervisor {
         let first_looks = due.iter().filter(|(priority, ..)| *priority == Priority::First).count();
         for (priority, due, id, worker) in due {
             let process = self.processes.get_mut(&id).expect("it wants a look");
-            if !process.wanted_looks().any(|(.., wanted)| wanted == worker) {
+            if !process.wanted_looks(&self.shared).any(|(.., wanted)| wanted == worker) {
                 continue;
             }
+            let policy = &process.facts.watch.spec.policy;
+            let is_hurried = policy.patience.is_none()
+                && policy.act_on.stalls
+                && history::usual_length(&process.suspects[&worker], &process.facts).is_some();
             let (suspect, watch) =
                 (process.suspects.get_mut(&worker).expect("it wants a look"), &process.facts.watch);
             let admitted = self.account.admits_at(priority, due);
@@ -330,8 +354,10 @@ impl Supervisor {
                 is_without_loop: has_incident || suspect.order.is_some(),
                 is_known_healthy,
                 first_looks,
+                is_hurried,
             };
-            let effort = self.account.start(need, now);
+            let longest_search = if self.shared.settings.guards_job { JOBS_SEARCH } else { Duration::MAX };
+            let effort = self.account.start(need, longest_search, now);
             self.last_look += 1;
             let look = Look {
                 id: LookId(self.last_look),

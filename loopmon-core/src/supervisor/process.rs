@@ -6,13 +6,15 @@ use std::time::Duration;
 use tracing::debug;
 
 use super::action::{self, Attempt, ORDER_LIFETIME};
+use super::cancelling::Cancelled;
 use super::context::{Context, Facts, Shared};
 use super::grounds::Grounds;
 use super::stall::Pollers;
 use super::suspect::{Sequel, Suspect};
-use super::{AnomalyScore, CpuBound, Effect, News, Sample, Tracked};
+use super::{AnomalyScore, Checked, CpuBound, Effect, News, Sample, Tracked, history};
+use crate::authorize::Waits;
 use crate::incident::{Ending, OpenIncident};
-use crate::model::{Call, Event, LookId, Presence, Tally, Tid, Verdict, Worker, milliseconds};
+use crate::model::{Call, Event, LookId, Outcome, Presence, Tally, Tid, Verdict, Worker, milliseconds};
 use crate::schedule::{Deadline, Priority, Timer};
 
 #[derive(Debug)]
@@ -27,6 +29,7 @@ pub struct Process {
     /// learned after the signal itself.
     checking: Option<(Attempt, Vec<News>)>,
     pollers: Pollers,
+    cancelled: Cancelled,
     tracked: Vec<Tracked>,
     is_measuring: bool,
 }
@@ -50,6 +53,7 @@ impl Process {
             life: Life::Running,
             checking,
             pollers,
+            cancelled: Cancelled::default(),
             tracked,
             is_measuring,
         }
@@ -95,8 +99,12 @@ impl Process {
             (News::Checked(checked), checking) => {
                 let Some((attempt, waiting)) = checking.take() else { return };
                 let suspect = self.suspects.get_mut(&attempt.worker).expect("nothing clears it meanwhile");
+                let (worker, is_still_due) = (suspect.worker, matches!(checked, Checked::CannotCancel(_)));
                 action::checked(checked, attempt, suspect, &mut Context { shared, process: &self.facts });
                 waiting.into_iter().for_each(|news| self.receive(news, shared));
+                if is_still_due && self.life == Life::Running {
+                    self.decide(worker, shared);
+                }
             }
             (news, Some((_, waiting))) => {
                 let voids_permit = matches!(news, News::Executed | News::Released);
@@ -107,9 +115,10 @@ impl Process {
             }
             _ if matches!(self.life, Life::Exited | Life::Released) => {}
             (News::Sample(sample), _) => self.sampled(*sample, shared),
-            (News::Overdue { call, bound }, _) => {
+            (News::Requests(open), _) => self.facts.requests = open,
+            (News::Overdue { call, bound, usual }, _) => {
                 let suspect = self.suspect(call.worker(), call.tid, call.started, now);
-                if suspect.grounds.add_call(call, bound) {
+                if suspect.grounds.add_call(call, bound, usual) {
                     suspect.looks.hasten(now, Priority::First);
                 }
             }
@@ -147,7 +156,10 @@ impl Process {
                 let context = &mut Context { shared, process: &self.facts };
                 match suspect.looked(found.map(|found| *found), &mut self.pollers, context) {
                     Sequel::Nothing => {}
-                    Sequel::Decide => self.decide(worker, shared),
+                    Sequel::Decide => {
+                        self.cancelled.review(suspect, context);
+                        self.decide(worker, shared);
+                    }
                     Sequel::Recovered => self.close_incident(worker, Ending::LeftLoop, shared),
                 }
             }
@@ -288,9 +300,12 @@ impl Process {
 
     fn close_incident(&mut self, worker: Worker, ending: Ending, shared: &mut Shared) {
         let context = &mut Context { shared, process: &self.facts };
-        self.closing.extend(
-            self.suspects.get_mut(&worker).and_then(|suspect| suspect.close_incident(ending, context)),
-        );
+        let closed =
+            self.suspects.get_mut(&worker).and_then(|suspect| suspect.close_incident(ending, context));
+        if let Some(closed) = closed.as_ref().filter(|closed| closed.record.outcome == Outcome::Cancelled) {
+            self.cancelled.add(&closed.record.fingerprint, context.now());
+        }
+        self.closing.extend(closed);
     }
 
     fn end_suspects(&mut self, ending: impl Fn(&OpenIncident) -> Ending, shared: &mut Shared) {
@@ -311,6 +326,7 @@ impl Process {
     fn drop_cleared_suspects(&mut self, shared: &mut Shared) {
         for (_, mut suspect) in self.suspects.extract_if(.., |_, suspect| suspect.is_cleared()) {
             shared.refuse(&mut suspect.order, "it is a suspect no more");
+            history::end_hold(&mut suspect, &mut Context { shared, process: &self.facts });
             if suspect.told.is_some() {
                 let elapsed_ms = milliseconds(shared.now.monotonic.saturating_sub(suspect.since.at));
                 shared.outbox.event(Event::Cleared {
@@ -370,6 +386,7 @@ impl Process {
                 .is_at_work()
                 .then(|| suspect.last.iter().flat_map(|last| &last.found.call_words).copied().collect()),
             needs_memory: suspect.streak.as_ref().is_some_and(|streak| streak.takes_memory()),
+            is_stuck: suspect.is_in_loop_incident(),
         });
         let tracked: Vec<_> = tracked.collect();
         if self.is_watched() && tracked != self.tracked {
@@ -379,14 +396,15 @@ impl Process {
     }
 
     /// The looks that it wants, now or later. Goroutines share threads, and a thread can have only one tracer.
-    pub fn wanted_looks(&self) -> impl Iterator<Item = (Priority, Duration, Worker)> {
+    pub fn wanted_looks(&self, shared: &Shared) -> impl Iterator<Item = (Priority, Duration, Worker)> {
         let is_tracing = self.suspects.values().any(|suspect| {
             matches!(suspect.worker, Worker::Goroutine(_)) && suspect.looks.running().is_some()
         });
         let is_free = !is_tracing && !self.is_checking() && self.life == Life::Running;
         let suspects = self.suspects.values().filter(move |_| is_free);
         suspects.flat_map(|suspect| {
-            let looks = suspect.next_looks(&self.facts.watch.spec.policy);
+            let lateness = history::lateness(suspect, &self.facts, shared);
+            let looks = suspect.next_looks(Waits::new(&self.facts.watch.spec.policy, lateness));
             looks.map(|(priority, due)| (priority, due, suspect.worker))
         })
     }

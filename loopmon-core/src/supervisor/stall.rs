@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::Subject;
 use super::context::Context;
 use super::suspect::{CALM_LOOKS_TO_RECOVER, LastLook, Sequel, Suspect};
-use crate::authorize::{HeldCall, Stay};
+use super::{Subject, history};
+use crate::authorize::{HeldCall, Stay, Waits};
 use crate::incident::OpenIncident;
-use crate::model::{IncidentKind, Observation, Policy, Progress, Verdict, Worker, is_same_code, place_of};
+use crate::model::{IncidentKind, Observation, Progress, Verdict, Worker, is_same_code, place_of};
 use crate::schedule::Priority;
 
 /// Grounds that arise this soon after a process has joined its watch were there from the start.
@@ -75,13 +75,15 @@ pub fn extend_stay(suspect: &mut Suspect, look: &LastLook, is_poller: bool, cont
         || !follows_signal && stay.as_ref().is_some_and(|stay| stay.has_advanced(found));
     let is_stalled = progress == Some(Progress::Stalled) && !is_poller;
 
+    suspect.has_advanced |= has_advanced;
+    let waits = history::waits(suspect, context);
     let stay = suspect.stay.insert(stay.unwrap_or_else(|| Stay::begin(found)));
     stay.extend(found);
     if has_advanced || !is_stalled {
         stay.end_stall();
     }
     if is_stalled {
-        stay.extend_stall(context.policy(), &suspect.clock, context.now());
+        stay.extend_stall(waits, &suspect.clock, context.now());
     }
     Standing { is_stalled, has_advanced }
 }
@@ -143,10 +145,10 @@ fn is_about_call(incident: &OpenIncident) -> bool {
 }
 
 /// Since when it has waited for the look that will open a stall's incident, or close it.
-pub fn wanted_look(suspect: &Suspect, policy: &Policy) -> Option<Duration> {
+pub fn wanted_look(suspect: &Suspect, waits: Waits) -> Option<Duration> {
     let is_wanted = match &suspect.incident {
         Some(incident) => incident.record.kind == IncidentKind::Stall && incident.doubts.calm_looks > 0,
-        None => suspect.stay.as_ref().is_some_and(|stay| stay.awaits_confirmation(policy, &suspect.clock)),
+        None => suspect.stay.as_ref().is_some_and(|stay| stay.awaits_confirmation(waits, &suspect.clock)),
     };
     suspect.last.as_ref().filter(|_| is_wanted && suspect.stay.is_some()).map(|last| last.began)
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::context::Watch;
 use super::process::Process;
+use super::requests;
 use crate::model::{Frame, SuspectStatus, WatchStatus, milliseconds, place_of, tenths};
 
 const CPU_WINDOW: Duration = Duration::from_millis(1500);
@@ -26,6 +27,7 @@ pub fn of_watch(watch: &Watch, mut processes: Vec<&Process>, now: Duration) -> W
         anomaly_score: tenths(processes.iter().map(|process| process.anomaly.score).fold(0.0, f64::max)),
         anomalous_pids: processes.iter().filter(|process| process.anomaly.is_sustained).map(pid).collect(),
         suspects: processes.iter().flat_map(|process| suspects_of(process, now)).collect(),
+        routes: Vec::new(),
     }
 }
 
@@ -49,6 +51,7 @@ fn suspects_of(process: &Process, now: Duration) -> Vec<SuspectStatus> {
                 place: report.map(place_of).filter(|place| *place != Frame::default()),
                 incident: incident.map(|incident| incident.id),
                 incident_kind: incident.map(|incident| incident.kind),
+                serving: requests::serving(suspect, &process.facts, now),
             }
         })
         .collect();

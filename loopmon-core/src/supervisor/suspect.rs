@@ -6,13 +6,14 @@ use tracing::debug;
 
 use super::context::Context;
 use super::grounds::Grounds;
+use super::history::{self, Hold};
 use super::stall::{self, Pollers};
-use super::{Effect, Order};
-use crate::authorize::{HeldCall, Stay, Streak, WorkClock};
+use super::{Effect, Order, requests};
+use crate::authorize::{HeldCall, Stay, Streak, Waits, WorkClock};
 use crate::incident::{Ending, OpenIncident, State};
 use crate::model::{
-    Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Policy, Progress,
-    Tally, ThreadReport, Tid, Trail, Verdict, Worker, fingerprint_of, fingerprint_of_call, is_same_code,
+    Action, Call, CpuSample, Event, Incident, IncidentKind, Observation, Origin, Outcome, Progress, Tally,
+    ThreadReport, Tid, Trail, Verdict, Worker, fingerprint_of, fingerprint_of_call, is_same_code,
     milliseconds, place_of,
 };
 use crate::schedule::{LookSchedule, Priority};
@@ -41,6 +42,9 @@ pub struct Suspect {
     pub last: Option<LastLook>,
     pub streak: Option<Streak>,
     pub stay: Option<Stay>,
+    pub hold: Option<Hold>,
+    /// The call that it is in has been seen to get somewhere, so history never shortens its wait.
+    pub has_advanced: bool,
     /// A look that began earlier saw another call.
     pub in_call_since: Duration,
     /// Its process has finished timed calls since the last look.
@@ -83,6 +87,8 @@ impl Suspect {
             last,
             streak,
             stay,
+            hold: None,
+            has_advanced: false,
             in_call_since: Duration::ZERO,
             has_finished_calls: false,
             incident,
@@ -130,7 +136,8 @@ impl Suspect {
 
     /// What the looks so far have found is about a call that is over.
     pub fn leave_call(&mut self, at: Duration, context: &mut Context) {
-        (self.last, self.stay, self.in_call_since) = (None, None, at);
+        history::end_hold(self, context);
+        (self.last, self.stay, self.in_call_since, self.has_advanced) = (None, None, at, false);
         context.shared.refuse(&mut self.order, "it has gone on to another call");
     }
 
@@ -147,13 +154,13 @@ impl Suspect {
 
     /// The first that the budget admits serves for all. There are none while a look is under way, or a hook, which
     /// may want to trace the thread itself.
-    pub fn next_looks(&self, policy: &Policy) -> impl Iterator<Item = (Priority, Duration)> + use<> {
+    pub fn next_looks(&self, waits: Waits) -> impl Iterator<Item = (Priority, Duration)> + use<> {
         let next = self.looks.next().and_then(|(priority, due)| match &self.incident {
             Some(incident) => (incident.state != State::Hook).then_some((priority, due)),
             None if self.grounds.is_only_anomaly() && self.order.is_none() => Some((Priority::Anomaly, due)),
             None => Some((priority, due)),
         });
-        let for_stall = next.and(stall::wanted_look(self, policy)).map(|since| (Priority::Stall, since));
+        let for_stall = next.and(stall::wanted_look(self, waits)).map(|since| (Priority::Stall, since));
         next.into_iter().chain(for_stall)
     }
 
@@ -199,7 +206,8 @@ impl Suspect {
         // Ending one that only waits for a deadlock, such as a supervisor, would not end the deadlock.
         let is_cause = found.evidence.deadlock.as_ref().is_some_and(|deadlock| deadlock.is_cause);
         self.grounds.is_deadlocked = is_cause;
-        let is_poller = pollers.recognises(self, &found, context.process.joined);
+        let is_poller =
+            !context.shared.settings.guards_job && pollers.recognises(self, &found, context.process.joined);
         if !self.is_worth_telling(&found) {
             return Sequel::Nothing;
         }
@@ -218,6 +226,7 @@ impl Suspect {
             self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Loop);
         let is_timeout = verdict.can_time_out() && self.grounds.call_past_limit(self.clock.worked).is_some();
         let last = LastLook { began, found, precedes_signal: false };
+        history::note_look(self, &last, context);
         let sequel = if is_cause {
             self.extend_streak(&last, context);
             self.found_stuck(IncidentKind::Deadlock, &last.found, context)
@@ -276,6 +285,7 @@ impl Suspect {
                 streak
             }
             streak => {
+                self.has_advanced |= found.signs.has_advanced;
                 if let Some(incident) = &mut self.incident {
                     let why = match found.signs.has_advanced {
                         true => "it has got somewhere since the look before",
@@ -305,6 +315,7 @@ impl Suspect {
             _ => self.grounds.innermost_call(),
         };
         let (worker, since) = (self.worker, self.since);
+        let serving = requests::serving(self, context.process, context.now());
         let incident = self.incident.get_or_insert_with(|| open(kind, worker, since, found, context));
         (incident.call, incident.doubts.calm_looks) = (overdue.map(|overdue| overdue.call.clone()), 0);
         incident.held_call.get_or_insert_with(|| HeldCall::of(found));
@@ -334,6 +345,9 @@ impl Suspect {
             // The store knows an incident by its first thread, and a goroutine moves.
             record.thread = ThreadReport { tid: record.thread.tid, ..found.report.clone() };
             record.call = overdue.map(|overdue| overdue.describe(context.now()));
+            if serving.all().next().is_some() {
+                record.serving = serving;
+            }
             if let Some(process) = &found.circumstances {
                 (record.connections, record.callers) = (process.connections.clone(), process.callers.clone());
                 record.other_threads = process.other_threads;
@@ -372,6 +386,9 @@ impl Suspect {
     /// The incident is returned for its CPU after to be measured.
     pub fn close_incident(&mut self, ending: Ending, context: &mut Context) -> Option<OpenIncident> {
         (self.streak, self.since) = (None, context.process.cpu.latest());
+        if ending == Ending::LeftLoop {
+            history::end_hold(self, context);
+        }
         let mut incident = self.incident.take()?;
         self.looks.hasten(context.now(), Priority::Routine);
         context.shared.answer(&mut incident, Some("it is over, or no longer watched"));
@@ -419,9 +436,11 @@ fn open(
         trail: (watch.origin != Origin::Foreground).then_some(trail),
         thread: found.report.clone(),
         call: None,
+        serving: Default::default(),
         action: Action::Report.to_string(),
         due: false,
         withheld: None,
+        not_cancelled: None,
         signals: Vec::new(),
         other_threads: 0,
         connections: Default::default(),

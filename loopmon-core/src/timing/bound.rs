@@ -34,6 +34,12 @@ pub fn is_trained(statistics: &CallStatistics) -> bool {
     statistics.calls() >= TRAINING_CALLS
 }
 
+/// The `auto` bound, once there are enough calls for it to shorten a wait.
+pub fn well_known_bound(statistics: &CallStatistics) -> Option<Duration> {
+    const ENOUGH_CALLS: u64 = 100;
+    (statistics.calls() >= ENOUGH_CALLS).then(|| bound(statistics, BoundRule::Auto))
+}
+
 pub fn bound(statistics: &CallStatistics, rule: BoundRule) -> Duration {
     let emti_high = || emti(statistics).map_or(UNTRAINED, |emti| emti.high);
     match rule {

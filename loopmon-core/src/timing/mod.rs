@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use allowance::{Allowance, Change};
 pub use anomaly::{ANOMALOUS, Baseline};
-pub use bound::{bound, emti, is_trained};
+pub use bound::{bound, emti, is_trained, well_known_bound};
 
 use crate::model::{BoundRule, CallStatistics, FunctionId, FunctionKey, Policy, names_of};
 
@@ -58,6 +58,15 @@ impl Timings {
         let function = &mut self.functions[id.0 as usize];
         function.all.record(duration);
         function.unsaved.record(duration);
+    }
+
+    pub fn record_cpu(&mut self, id: FunctionId, cpu: Duration) {
+        let Function { all, unsaved, .. } = &mut self.functions[id.0 as usize];
+        [all, unsaved].into_iter().for_each(|statistics| statistics.cpu.get_or_insert_default().record(cpu));
+    }
+
+    pub fn statistics(&self, id: FunctionId) -> &CallStatistics {
+        &self.functions[id.0 as usize].all
     }
 
     pub fn note_rest(&mut self, id: FunctionId, now: Duration) {

@@ -1,7 +1,10 @@
 //! The supervisor, on simulated time and without root.
 
+mod cancelling;
+mod deadlocks;
 mod guards;
 mod histories;
+mod history;
 mod incidents;
 mod oracle;
 mod program;

@@ -10,6 +10,9 @@ use nix::sys::signal::Signal;
 use crate::program::{Doing, Program};
 use crate::seconds;
 
+/// No history shortens a wait below this.
+const SHORTEST_AUTO: Duration = Duration::from_millis(500);
+
 /// One look's result.
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -24,7 +27,8 @@ pub struct Seen {
 
 #[derive(Debug)]
 pub struct Sent {
-    pub signal: Signal,
+    /// `None` for a try at cancelling.
+    pub signal: Option<Signal>,
     pub at: Duration,
     process: Identity,
     grounds: Grounds,
@@ -157,10 +161,14 @@ impl Oracle {
             self.orders.values().any(|&(about, _, given)| subjects.contains(&about) && given <= last.began);
         let earlier =
             self.sent.iter().rfind(|sent| sent.grounds.incident == incident).filter(|_| !is_ordered);
-        if let Some(first) = earlier {
+        if let Some(tried) = earlier.filter(|sent| sent.signal.is_none()) {
+            let tries = self.sent.iter().filter(|sent| sent.grounds.incident == incident).count();
+            assert!(last.began > tried.at, "no look has shown that cancelling failed");
+            assert!(permit.step() != Step::Cancel || tries < 3, "it is cancelled too often");
+        } else if let Some(first) = earlier {
             assert_eq!(permit.step(), Step::SignalProcess(Signal::SIGKILL), "a process gets a second action");
             assert!(
-                first.signal == Signal::SIGTERM && last.began >= first.at + first.grounds.grace,
+                first.signal == Some(Signal::SIGTERM) && last.began >= first.at + first.grounds.grace,
                 "the grace is cut short"
             );
         } else if !is_ordered {
@@ -218,7 +226,7 @@ impl Oracle {
             );
             let first_seen = looks.iter().find(is_same).unwrap().ended;
             let is_due = last.verdict == Verdict::Infinite
-                || now >= first_seen + policy.patience
+                || now >= first_seen + policy.patience.unwrap_or(SHORTEST_AUTO)
                 || last.signs.takes_memory;
             assert!(
                 is_operators || is_due && policy.act_on.contains(&last.verdict),
@@ -244,7 +252,9 @@ impl Oracle {
             in_call.iter().take_while(|seen| seen.progress == Some(Progress::Stalled)).collect();
         assert!(stalled.len() >= 2, "fewer than two looks in a row found it stalled");
         let lasted = now - stalled[stalled.len() - 1].ended;
-        assert!(lasted >= policy.stall_time().max(policy.patience), "the stall has not lasted");
+        let usual = if policy.patience.is_some() { USUAL_WAIT } else { SHORTEST_AUTO };
+        let least = policy.stall_after.unwrap_or(usual).max(policy.patience.unwrap_or_default());
+        assert!(lasted >= least, "the stall has not lasted");
     }
 
     /// At the moment of the signal, under the configuration of that moment, nothing spares the process.
@@ -289,7 +299,7 @@ impl Oracle {
             "past the rate limit"
         );
         self.sent.push(Sent {
-            signal: permit.step().signal(),
+            signal: permit.step().name().parse().ok(),
             at: now,
             process: program.identity.clone(),
             grounds,

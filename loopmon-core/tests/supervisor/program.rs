@@ -30,6 +30,7 @@ pub enum Doing {
     Batches,
     /// It seems stalled at each look, but reads input between them.
     Reading,
+    Deadlocked,
 }
 
 pub const RUNAWAY: Doing = Doing::Loop(Verdict::Runaway, "spin");
@@ -55,6 +56,10 @@ pub struct Program {
     pub is_alive: bool,
     pub is_stopped: bool,
     pub ignores_sigterm: bool,
+    pub can_be_cancelled: bool,
+    pub catches_everything: bool,
+    /// Each call is a request, and this is its route's bound, if that is well known.
+    pub route: Option<Option<Duration>>,
     /// Its handler has written something since the last look.
     pub has_logged: bool,
     pub has_timed_calls: bool,
@@ -92,6 +97,9 @@ impl Program {
             is_alive: true,
             is_stopped: false,
             ignores_sigterm: false,
+            can_be_cancelled: true,
+            catches_everything: false,
+            route: None,
             has_logged: false,
             has_timed_calls: false,
             has_names: true,
@@ -112,8 +120,10 @@ impl Program {
     }
 
     pub fn run_for(&mut self, time: Duration) {
-        for thread in
-            self.threads.iter_mut().filter(|thread| thread.doing != Doing::Nothing && !self.is_stopped)
+        for thread in self
+            .threads
+            .iter_mut()
+            .filter(|thread| !matches!(thread.doing, Doing::Nothing | Doing::Deadlocked) && !self.is_stopped)
         {
             thread.times.on_cpu += time.mul_f64(self.share);
             thread.times.starved += time.mul_f64(1.0 - self.share);
@@ -132,7 +142,9 @@ impl Program {
     }
 
     pub fn sample(&self, at: Duration) -> Option<Box<Sample>> {
-        let is_bound = |thread: &&Thread| thread.doing != Doing::Nothing && !self.is_stopped;
+        let is_bound = |thread: &&Thread| {
+            !matches!(thread.doing, Doing::Nothing | Doing::Deadlocked) && !self.is_stopped
+        };
         let bound = self
             .threads
             .iter()
@@ -161,6 +173,27 @@ impl Program {
         is_noticed.then_some(News::BusyGoroutine { g: 0xc000, tid, since })
     }
 
+    pub fn deadlocked(&self) -> Option<News> {
+        let Thread { tid, .. } = *self.threads.iter().find(|thread| thread.doing == Doing::Deadlocked)?;
+        Some(News::Deadlocked { worker: Worker::Thread(tid), tid })
+    }
+
+    pub fn requests(&self) -> News {
+        let open = |thread: &Thread| {
+            Some(OpenRequest {
+                request: Request { route: format!("/of/{}", thread.tid), ..Request::default() },
+                started: thread.since,
+                reader: Worker::Thread(thread.tid),
+                may_be_handed_over: false,
+                usual: self.route?,
+                usual_cpu: None,
+            })
+        };
+        News::Requests(
+            self.threads.iter().filter(|thread| thread.doing != Doing::Nothing).filter_map(open).collect(),
+        )
+    }
+
     pub fn call_of(&self, thread: &Thread) -> Call {
         Call {
             key: CallKey {
@@ -185,6 +218,7 @@ impl Program {
             _ if self.is_unreadable => (Verdict::Unknown, "compute"),
             _ if self.is_stopped => (Verdict::Blocked, "wait"),
             Doing::Nothing => (Verdict::Blocked, "wait"),
+            Doing::Deadlocked => (Verdict::Deadlocked, "lock"),
             Doing::Work => (Verdict::Busy, "compute"),
             Doing::Loop(..) if look.effort.search_time < self.search_needed => (Verdict::Busy, "compute"),
             Doing::Loop(verdict, function) => (verdict, function),
@@ -195,7 +229,7 @@ impl Program {
             Doing::Batches | Doing::Reading => (Verdict::Busy, "serve"),
         };
         let progress = match verdict.unwrap_or(true_verdict) {
-            Verdict::Blocked | Verdict::Unknown => None,
+            Verdict::Blocked | Verdict::Unknown | Verdict::Deadlocked => None,
             Verdict::Busy if verdict.is_some() => Some(Progress::Unknown),
             Verdict::Busy if function == "compute" => Some(Progress::Advancing),
             _ => Some(Progress::Stalled),
@@ -216,6 +250,12 @@ impl Program {
                 .into_iter()
                 .collect(),
             ..LiveEvidence::default()
+        });
+        let deadlock = (verdict == Verdict::Deadlocked).then(|| Deadlock {
+            parties: Vec::new(),
+            chain: Chain { summary: String::new(), links: Vec::new(), end: ChainEnd::Cycle },
+            is_cause: true,
+            stamps: [((self.identity.pid, look.worker), Stamp::Asleep { turns: thread.episode })].into(),
         });
         let has_frame = look.is_for_order || progress == Some(Progress::Stalled);
         let judgement = Judgement {
@@ -247,7 +287,7 @@ impl Program {
         };
         Observation {
             report: ThreadReport { tid: thread.tid, name: "worker".into(), cpu_percent: None, judgement },
-            evidence: Arc::new(Evidence { live, ..Evidence::of(Activity::Running) }),
+            evidence: Arc::new(Evidence { live, deadlock, ..Evidence::of(Activity::Running) }),
             signs: Signs {
                 has_advanced: (matches!(thread.doing, Doing::Consuming | Doing::Stalled(_))
                     || self.has_logged)

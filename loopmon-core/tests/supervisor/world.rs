@@ -40,6 +40,7 @@ enum Pending {
     Write(Box<Incident>),
     Hook(Box<HookRun>),
     Exit(usize),
+    Unwind(usize, usize),
 }
 
 pub struct World {
@@ -58,6 +59,7 @@ pub struct World {
     pub hooks: Vec<(Moment, u64)>,
     /// When each look ended, and the CPU that it took.
     pub costs: Vec<(Duration, Duration)>,
+    pub learned: Vec<(FunctionKey, Duration)>,
     watch: WatchId,
     pending: BTreeMap<(Duration, u64), Pending>,
     revoked: Vec<ProcessId>,
@@ -96,6 +98,7 @@ impl World {
             answers,
             hooks,
             costs,
+            learned: Vec::new(),
             watch: 0,
             pending,
             revoked,
@@ -234,7 +237,7 @@ impl World {
     }
 
     pub fn signals(&self) -> Vec<Signal> {
-        self.oracle.sent.iter().map(|sent| sent.signal).collect()
+        self.oracle.sent.iter().filter_map(|sent| sent.signal).collect()
     }
 
     pub fn run(&mut self, count: f64) {
@@ -387,6 +390,7 @@ impl World {
                 );
             }
             Effect::Track(id, tracked) => self.programs[self.owners[&id]].tracked = tracked,
+            Effect::Learn(place, length) => self.learned.push((place, length)),
             Effect::Measure(id) => self.measure(id),
             _ => {}
         }
@@ -446,6 +450,7 @@ impl World {
                 self.oracle.note_hook(&run, self.now);
                 self.input(Input::HookEnded { hook: run.id, failure: None });
             }
+            Pending::Unwind(program, thread) => self.set(program, thread, Doing::Nothing),
             Pending::Exit(program) => self.exit(program),
         }
     }
@@ -463,18 +468,21 @@ impl World {
                 && now >= thread.since + bound
                 && thread.overdue.replace(call.clone()).is_none()
             {
-                news.push(News::Overdue { call, bound });
+                news.push(News::Overdue { call, bound, usual: None });
             }
         }
         news.extend(self.programs[index].sample(now).map(News::Sample));
         news.extend(self.programs[index].busy_goroutine());
+        news.push(self.programs[index].requests());
+        news.extend(self.programs[index].deadlocked());
         news.into_iter().for_each(|news| self.input(Input::Process(id, news)));
     }
 
     fn check(&mut self, index: usize, permit: &Permit) -> Checked {
         let (program, check) = (&self.programs[index], permit.last_check());
         let thread = program.thread(check.tid);
-        let is_there = check.frame.as_ref().is_none_or(|frame| frame.frame_end == thread.episode)
+        let is_there = (check.waits.is_empty() || thread.doing == Doing::Deadlocked)
+            && check.frame.as_ref().is_none_or(|frame| frame.frame_end == thread.episode)
             && check.call.as_ref().is_none_or(|call| call.started == thread.since);
         match () {
             () if !program.is_alive => return Checked::Gone,
@@ -483,9 +491,19 @@ impl World {
             () if self.now >= permit.expires() || self.random.u8(..100) < self.weather.failed_checks => {
                 return Checked::Unsure("it did not stop".into());
             }
+            () if permit.step() == Step::Cancel && !program.can_be_cancelled => {
+                return Checked::CannotCancel("it is native".into());
+            }
             () => self.oracle.signalled(permit, program, &self.spec, &self.settings, self.now),
         }
-        match permit.step().signal() {
+        let (Step::SignalProcess(signal) | Step::SignalThread(signal)) = permit.step() else {
+            if !program.catches_everything {
+                let thread = program.threads.iter().position(|thread| thread.tid == check.tid).unwrap();
+                self.after(seconds(0.001), Pending::Unwind(index, thread));
+            }
+            return Checked::Sent;
+        };
+        match signal {
             Signal::SIGSTOP => self.programs[index].is_stopped = true,
             Signal::SIGKILL => self.after(seconds(0.001), Pending::Exit(index)),
             Signal::SIGTERM if !program.ignores_sigterm => self.after(seconds(0.05), Pending::Exit(index)),

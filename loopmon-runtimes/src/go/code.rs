@@ -166,6 +166,22 @@ impl<'a> Functions<'a> {
             || body.leads_to(starts, now)
     }
 
+    /// Whether this is a function that releases a mutex which some other has taken.
+    pub fn only_releases(&self, entry: u64) -> bool {
+        let Some(name) = self.name(entry) else { return false };
+        let body = || self.body(&name).filter(|_| !name.is_library());
+        let callees = || {
+            body().map_or(Vec::new(), |body| body.calls.iter().filter_map(|call| self.name(call.1)).collect())
+        };
+        name.releases_mutex()
+            || callees().iter().any(|callee| callee.releases_mutex())
+                && !callees().iter().any(|callee| callee.takes_mutex())
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.linker.modules.at(address).is_some()
+    }
+
     /// Whether a call of it returns with a mutex held. `None` if that cannot be told.
     fn acquires(&self, entry: u64, depth: u8) -> Option<bool> {
         let name = self.name(entry)?;

@@ -52,6 +52,11 @@ impl Holders<'_> {
         self.reach(stack.iter().chain(bodies.iter().flat_map(|(_, body)| &body.globals)).copied().collect())
     }
 
+    /// What a closure can release, whoever comes to call it. Its words are its function, and then what it has captured.
+    pub fn releasable(&self, closure: &[u64]) -> Reach {
+        self.reach(if self.functions.only_releases(closure[0]) { closure[1..].into() } else { Vec::new() })
+    }
+
     /// What these calls have most likely taken before they came to wait.
     pub fn likely(&self, calls: &[Call]) -> Reach {
         let roots = |call: &Call| {

@@ -24,6 +24,7 @@ const FRAME_POINTERS: [u64; 2] = [104, 96];
 /// A waiter's entry in a queue, a `sudog`, starts with its goroutine, its neighbours and its semaphore.
 const ENTRY_WORDS: std::ops::RangeInclusive<usize> = 8..=16;
 const SEMAPHORE: usize = 3;
+const CLOSURE_WORDS: std::ops::RangeInclusive<usize> = 2..=8;
 /// The calls that the runtime and the package `sync` put on top of a waiter's own.
 const INNERMOST_CALLS: usize = 5;
 
@@ -59,6 +60,9 @@ struct Marker<'a> {
     pending: Vec<u64>,
     /// Those that can run, and have not been asked about mutexes yet.
     unasked: Vec<u64>,
+    functions: &'a Functions<'a>,
+    /// The same for the closures that are within reach, as a timer's is.
+    closures: Vec<Vec<u64>>,
 }
 
 /// Whether the runtime's reason for a wait is one that only another goroutine can end.
@@ -91,9 +95,18 @@ pub fn lost(linker: &Linker, list: List, pages: &Arc<dyn Pages>) -> Option<Vec<L
     let (heap, records) =
         (&Heap::read(linker, list.list, &Memory::new(pages.clone()))?, &all.keys().copied().collect());
     let holders = Holders { functions, heap, memory, records };
-    let (marked, pending, unasked) = Default::default();
-    let mut marker =
-        Marker { heap, memory: &Memory::new(pages.clone()), all: &all, waiting, marked, pending, unasked };
+    let (marked, pending, unasked, closures) = Default::default();
+    let mut marker = Marker {
+        heap,
+        memory: &Memory::new(pages.clone()),
+        all: &all,
+        waiting,
+        marked,
+        pending,
+        unasked,
+        functions,
+        closures,
+    };
     let running: Vec<u64> = all.keys().copied().filter(|g| !marker.waiting.contains_key(g)).collect();
     running.into_iter().for_each(|g| marker.wake(g));
     marker
@@ -108,7 +121,9 @@ pub fn lost(linker: &Linker, list: List, pages: &Arc<dyn Pages>) -> Option<Vec<L
             break;
         }
         let possible = |g: u64| holders.possible(all[&g].record.pc, &all[&g].stack);
-        let possible: Vec<Reach> = std::mem::take(&mut marker.unasked).into_iter().map(possible).collect();
+        let mut possible: Vec<Reach> =
+            std::mem::take(&mut marker.unasked).into_iter().map(possible).collect();
+        possible.extend(marker.closures.drain(..).map(|closure| holders.releasable(&closure)));
         for &g in marker.waiting.keys() {
             taken.entry(g).or_insert_with(|| holders.likely(&all[&g].calls(g, memory)));
         }
@@ -122,14 +137,25 @@ pub fn lost(linker: &Linker, list: List, pages: &Arc<dyn Pages>) -> Option<Vec<L
             break;
         }
     }
-    Some(describe(&marker, &taken, main))
+    // `main` may wait for good on purpose, while other goroutines do the work.
+    let is_live = |g: &u64| !marker.waiting.contains_key(g);
+    let serves = |of: &Goroutine| {
+        let Status::Waiting(number) = of.record.status else { return false };
+        wait_reason(memory, list.reasons, number).is_some_and(|reason| reason == "IO wait")
+    };
+    let works = |(g, of): (&u64, &Goroutine)| {
+        let mut names = of.calls(*g, memory).into_iter().filter_map(|call| functions.name(call.pc));
+        is_live(g) && (serves(of) || marker.waiting.len() == 1 && names.any(|name| !name.is_library()))
+    };
+    let is_main_lost = !is_live(&main) && !all.iter().any(works);
+    Some(describe(&marker, &taken, is_main_lost))
 }
 
 fn mutexes(waiting: &HashMap<u64, Wait>) -> HashSet<u64> {
     waiting.values().filter_map(|wait| if let Wait::Mutex(at) = wait { Some(*at) } else { None }).collect()
 }
 
-fn describe(marker: &Marker, taken: &HashMap<u64, Reach>, main: u64) -> Vec<Lost> {
+fn describe(marker: &Marker, taken: &HashMap<u64, Reach>, is_main_lost: bool) -> Vec<Lost> {
     let holders_of = |mutex: u64| -> Vec<u64> {
         let has = |g: &&u64| taken.get(g).is_some_and(|reach| reach.has(mutex, marker.heap));
         let (queued, others): (Vec<u64>, Vec<u64>) =
@@ -143,10 +169,10 @@ fn describe(marker: &Marker, taken: &HashMap<u64, Reach>, main: u64) -> Vec<Lost
     let holding: HashSet<u64> = holders.values().flatten().copied().collect();
     let lost = |(&g, &wait): (&u64, &Wait)| {
         let (kind, object, holders) = match (wait, marker.all[&g].reason.as_str()) {
-            (Wait::Mutex(at), _) if !holders[&at].is_empty() || marker.waiting.contains_key(&main) => {
+            (Wait::Mutex(at), _) if !holders[&at].is_empty() || is_main_lost => {
                 (WaitKind::Lock, format!("the mutex near {at:#x}"), holders[&at].clone())
             }
-            _ if !marker.waiting.contains_key(&main) && !holding.contains(&g) => return None,
+            _ if !is_main_lost && !holding.contains(&g) => return None,
             (Wait::Semaphore(_), _) => (WaitKind::Completion, "a wait group".into(), Vec::new()),
             (_, "sync.Cond.Wait") => (WaitKind::Condition, "a condition".into(), Vec::new()),
             (_, reason) => (WaitKind::Condition, format!("a channel ({reason})"), Vec::new()),
@@ -240,6 +266,9 @@ impl Marker<'_> {
             return Some(());
         };
         let words = object.words(u64::MAX, self.memory)?;
+        if CLOSURE_WORDS.contains(&words.len()) && self.functions.is_code(words[0]) {
+            self.closures.push(words.clone());
+        }
         let waiter = words.first().filter(|_| ENTRY_WORDS.contains(&words.len()));
         match waiter.and_then(|g| Some((*g, *self.waiting.get(g)?))) {
             Some((g, Wait::Queued)) => self.wake(g),

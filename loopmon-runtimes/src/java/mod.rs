@@ -24,7 +24,7 @@ use self::threads::Threads;
 pub use self::waits::JAVA_MONITOR;
 use self::x86_64::Unwinder;
 use crate::code::Code;
-use crate::{Awaited, Calls, Linker, Memory, Reader, Sleeper, Still};
+use crate::{Awaited, Calls, Cancellation, Linker, Memory, Reader, Sleeper, Still};
 
 /// The tables leave out the layout of an interpreted frame and the encodings, so a later release may differ.
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
@@ -80,6 +80,11 @@ impl HotSpot {
 }
 
 impl Reader for HotSpot {
+    fn cancellation(&self, tid: i32, memory: &Memory) -> Result<Cancellation, String> {
+        let thread = self.thread_state(tid, memory).filter(|_| KNOWN_RELEASES.contains(&self.release));
+        thread.map(|thread| Cancellation::JavaAgent { thread }).ok_or(crate::cancel::UNSURE.into())
+    }
+
     fn describe(&self) -> String {
         format!("HotSpot {}", self.release)
     }

@@ -26,7 +26,7 @@ use self::heap::Heap;
 use self::layout::Layout;
 use self::source::LineCache;
 use crate::code::Code;
-use crate::{Calls, Linker, Memory, Reader, RegexMatch, Still};
+use crate::{Calls, Cancellation, Linker, Memory, Reader, RegexMatch, Still};
 
 struct Node {
     module: String,
@@ -58,6 +58,10 @@ impl Node {
 }
 
 impl Reader for Node {
+    fn cancellation(&self, _: i32, _: &Memory) -> Result<Cancellation, String> {
+        Ok(Cancellation::Inspector)
+    }
+
     fn describe(&self) -> String {
         format!("Node {}", self.layout.version.node)
     }

@@ -50,6 +50,16 @@ impl Layout {
         })
     }
 
+    /// In `zend_executor_globals`: `vm_interrupt`, which `timed_out` follows, and `hard_timeout`.
+    pub fn timeout_fields(&self) -> (u64, u64) {
+        let (flags, seconds) = match self.minor {
+            0..=2 => (58, 64),
+            3 => (46, 56),
+            _ => (62, 72),
+        };
+        (self.current_frame + flags, self.current_frame + seconds)
+    }
+
     pub fn live_range_count(&self) -> usize {
         self.local_names + 16
     }

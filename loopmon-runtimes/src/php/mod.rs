@@ -14,9 +14,12 @@ use loopmon_core::model::Frame;
 use self::function::Function;
 use self::layout::{Layout, array, frame, generator};
 use self::threads::Globals;
+use crate::cancel::UNSURE;
 use crate::code::Code;
 use crate::scripting::{jit::Jit, text};
-use crate::{Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Still, Value, Variable};
+use crate::{
+    Call, Calls, Cancellation, Linker, MOST_CALLS, Memory, Patch, Reader, RegexMatch, Still, Value, Variable,
+};
 
 const EVALUATOR: &str = "execute_ex";
 /// In `zend_module_entry`.
@@ -83,6 +86,24 @@ impl Reader for Php {
 
     fn code(&self, code: u64, memory: &Memory, _: &Linker) -> Option<Code> {
         Function::at(code, &self.layout, memory)?.code(memory)
+    }
+
+    fn cancellation(&self, _: i32, _: &Memory) -> Result<Cancellation, String> {
+        match ["fpm", "cgi", "libphp", "mod_php"].iter().any(|server| self.module.contains(server)) {
+            true => Ok(Cancellation::Patches),
+            false => Err("it is a script of PHP's command line, whose process would end with it".into()),
+        }
+    }
+
+    /// These are the flags that the handler of PHP's time limit sets. Its signal would also start the hard timeout,
+    /// which nothing stops where there is no limit, and which would then end a later request.
+    fn patches(&self, tid: i32, _: &str, memory: &Memory) -> Result<Vec<Patch>, String> {
+        let (globals, (flags, hard_timeout)) =
+            (self.thread_state(tid, memory).ok_or(UNSURE)?, self.layout.timeout_fields());
+        match (memory.get::<[u8; 2]>(globals, flags), memory.word(globals, hard_timeout)) {
+            (Some([0 | 1, 0 | 1]), Some(1..=3600)) => Ok(vec![Patch::new(globals + flags, [1_u8; 2])]),
+            _ => Err(UNSURE.into()),
+        }
     }
 
     fn has_variables(&self) -> bool {

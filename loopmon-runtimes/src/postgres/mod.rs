@@ -1,7 +1,7 @@
 //! Reads the statement that a PostgreSQL backend is running. Its calls are native, so it has no others.
 
 use crate::code::Code;
-use crate::{Calls, Linker, Memory, Reader, Still};
+use crate::{Calls, Cancellation, Linker, Memory, Reader, Still};
 
 const LONGEST_STATEMENT: usize = 1024;
 
@@ -45,6 +45,12 @@ impl Reader for Postgres {
 
     fn code(&self, _: u64, _: &Memory, _: &Linker) -> Option<Code> {
         None
+    }
+
+    /// The postmaster, which SIGINT would shut down, never has a statement.
+    fn cancellation(&self, _: i32, memory: &Memory) -> Result<Cancellation, String> {
+        let statement = memory.pointer(self.statement, 0);
+        statement.map(|_| Cancellation::Interrupt).ok_or("it is running no statement".into())
     }
 
     fn statement(&self, memory: &Memory) -> Option<String> {

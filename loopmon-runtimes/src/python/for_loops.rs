@@ -53,6 +53,28 @@ pub(super) fn guarded_depth(exception_table: &[u8], offset: u64) -> usize {
     entry.map_or(0, |entry| entry.stack_depth)
 }
 
+/// Whether an exception that is raised at the end of a pass, in a loop around `offset`, could miss the `except`,
+/// `finally` or `with` around that loop. CPython then charges it to an instruction that the compiler may have left
+/// unguarded: before 3.13 the one before the loop's head, and since then the jump itself.
+pub(super) fn may_miss_handler(minor: u8, bytecode: &[u8], exception_table: &[u8], offset: u64) -> bool {
+    let guarded = guarded(exception_table);
+    let handler =
+        |at: u64| guarded.iter().find(|entry| entry.offsets.contains(&at)).map(|entry| entry.handler);
+    let jumps = jumps::backward(minor, bytecode);
+    let is_jump = |it: &jumps::Instruction| jumps.iter().any(|jump| jump.from + 1 == it.next);
+    let (back, others): (Vec<_>, Vec<_>) = jumps::instructions(minor, bytecode).partition(is_jump);
+    let around =
+        jumps.iter().zip(back).filter(|(jump, _)| jump.kind != JumpKind::Resume && jump.to <= offset);
+    around.filter(|(jump, _)| jumps.iter().any(|other| other.to == jump.to && offset <= other.from)).any(
+        |(jump, it)| {
+            let charged = handler(if minor < 13 { jump.to.wrapping_sub(jumps::UNIT) } else { it.at });
+            // It is safe if some instruction of the loop's own would be handled in the same way.
+            let mut body = others.iter().filter(|other| (jump.to..=jump.from).contains(&other.at)).peekable();
+            body.peek().is_some() && body.all(|other| handler(other.at) != charged)
+        },
+    )
+}
+
 /// Each entry has four numbers, of six bits to a byte, highest first.
 fn guarded(table: &[u8]) -> Vec<Guarded> {
     const CONTINUES: u8 = 0x40;

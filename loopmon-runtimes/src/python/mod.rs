@@ -4,6 +4,7 @@
 
 mod actions;
 mod attributes;
+mod cancel;
 mod for_loops;
 mod frames;
 mod iterators;
@@ -26,7 +27,8 @@ use self::layout::Layout;
 use self::objects::Heap;
 use crate::code::Code;
 use crate::{
-    Awaited, Call, Calls, Linker, MOST_CALLS, Memory, Reader, RegexMatch, Sleeper, Still, Value, Variable,
+    Awaited, Call, Calls, Cancellation, Linker, MOST_CALLS, Memory, Patch, Reader, RegexMatch, Sleeper,
+    Still, Value, Variable,
 };
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -49,13 +51,16 @@ struct Python {
     runtime: u64,
     code_type: u64,
     none: u64,
+    /// The address of `PyExc_RuntimeError`.
+    error: Option<u64>,
 }
 
 pub fn find(linker: &Linker, memory: &Memory) -> Option<Box<dyn Reader>> {
-    const NAMES: [&str; 5] = [EVALUATOR, "_PyRuntime", "PyCode_Type", "_Py_NoneStruct", "Py_Version"];
+    const NAMES: [&str; 6] =
+        [EVALUATOR, "_PyRuntime", "PyCode_Type", "_Py_NoneStruct", "Py_Version", "PyExc_RuntimeError"];
     const CANDIDATE: u64 = 0xc0;
     linker.program_and(&["libpython"]).into_iter().find_map(|module| {
-        let [Some(evaluator), Some(runtime), Some(code_type), Some(none), version] =
+        let [Some(evaluator), Some(runtime), Some(code_type), Some(none), version, error] =
             linker.addresses(module, &NAMES)[..]
         else {
             return None;
@@ -75,7 +80,7 @@ pub fn find(linker: &Linker, memory: &Memory) -> Option<Box<dyn Reader>> {
             (layout, layout.minor < 14 || layout.minor <= layout::NEWEST && table[1] & 0xff >= CANDIDATE)
         };
         let module = linker.modules.maps.at(evaluator)?.module_name()?;
-        Some(Box::new(Python { module, layout, is_known, runtime, code_type, none }) as _)
+        Some(Box::new(Python { module, layout, is_known, runtime, code_type, none, error }) as _)
     })
 }
 
@@ -187,6 +192,17 @@ impl Reader for Python {
 
     fn regex(&self, _: &Calls, still: &Still, _: &[Frame], memory: &Memory) -> Option<RegexMatch> {
         self.is_known.then(|| regex::under_way(&self.heap(memory), still))?
+    }
+
+    fn cancellation(&self, _: i32, _: &Memory) -> Result<Cancellation, String> {
+        let is_possible = self.is_known && self.layout.minor >= 9;
+        is_possible
+            .then_some(Cancellation::Patches)
+            .ok_or(format!("loopmon cannot cancel a call in {}", self.describe()))
+    }
+
+    fn patches(&self, tid: i32, holder: &str, memory: &Memory) -> Result<Vec<Patch>, String> {
+        cancel::patches(self, tid, holder, memory)
     }
 
     fn waits(&self, sleepers: &[Sleeper], memory: &Memory, _: &Linker) -> Vec<(i32, Awaited)> {

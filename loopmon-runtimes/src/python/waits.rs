@@ -54,7 +54,10 @@ pub(super) fn of(python: &Python, sleepers: &[Sleeper], memory: &Memory) -> Vec<
                     Awaited::new(WaitKind::Lock, format!("the RLock at {lock:#x}"), owner)
                 }
                 false => {
+                    // To acquire again a lock that one holds is a way to wait for another thread's release.
+                    let is_signal = calls_acquire(heap, &thread.frames[0]);
                     let owners = inside.get(&lock).into_iter().flatten().copied();
+                    let owners = owners.filter(|&owner| owner != thread.tid || !is_signal);
                     Awaited::new(WaitKind::Lock, format!("the Lock at {lock:#x}"), owners)
                 }
             })
@@ -110,6 +113,21 @@ fn lock_in(heap: &Heap, slot: u64) -> Option<u64> {
     let object =
         if heap.class_of(object)?.builtin.starts_with("builtin_") { heap.field(object, 8)? } else { object };
     (heap.is(object, LOCK) || heap.is(object, RLOCK)).then_some(object)
+}
+
+/// As opposed to entering a `with` block.
+fn calls_acquire(heap: &Heap, frame: &Frame) -> bool {
+    let name = |method: u64| match heap.class_of(method)?.builtin.starts_with("builtin_") {
+        true => heap.memory.c_string(heap.memory.word(heap.field(method, 0)?, 0)?, 16),
+        false => heap.name(heap.field(Some(method).filter(|&it| heap.is(it, "method_descriptor"))?, 8)?),
+    };
+    frame
+        .all_slots()
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(object_in)
+        .filter_map(name)
+        .any(|name| name == "acquire")
 }
 
 /// A lock has a semaphore, or since 3.13 a mutex whose address a waiter keeps on its stack.

@@ -219,6 +219,11 @@ impl Driver {
             }
             Effect::Track(id, workers) => self.note(id, Note::Track(workers)),
             Effect::DoNotLearn(id, worker) => self.note(id, Note::DoNotLearn(worker)),
+            Effect::Learn(place, length) => {
+                self.store.iter().for_each(|store| {
+                    store.save_statistics(vec![(place.clone(), [length].into_iter().collect())])
+                });
+            }
             Effect::Measure(id) => {
                 let (process, driver) =
                     (self.processes[&id].process.clone(), self.instruments.driver.clone());
@@ -252,11 +257,13 @@ impl Driver {
         handle.is_revoked = Arc::default();
         let (process, is_revoked) = (handle.process.clone(), handle.is_revoked.clone());
         let (calls, driver) = (self.instruments.calls.clone(), self.instruments.driver.clone());
+        let symbols = self.instruments.symbols.clone();
         let started = spawn("signal", move || {
             let before = News::Cpu(process.cpu_sample(None));
             // A check that never reported would hold up all news of its process.
-            let checked =
-                catch_unwind(AssertUnwindSafe(|| respond::carry_out(permit, &process, &calls, &is_revoked)));
+            let checked = catch_unwind(AssertUnwindSafe(|| {
+                respond::carry_out(permit, &process, &calls, &symbols, &is_revoked)
+            }));
             let checked = News::Checked(checked.unwrap_or_else(|_| Checked::Unsure(Examiner::BUG.into())));
             driver.send(Message::Batch([before, checked].map(|news| Message::news(id, news)).into()));
         });
@@ -279,12 +286,16 @@ impl Driver {
 
     fn status(&self, probes: &ProbeCounts) -> Status {
         let now = monotonic_now();
+        let mut watches = self.supervisor.watches(now);
+        watches
+            .iter_mut()
+            .for_each(|watch| watch.routes = probes.routes.get(&watch.id).cloned().unwrap_or_default());
         Status {
             schema: SCHEMA,
             pid: own_pid(),
             version: env!("CARGO_PKG_VERSION").into(),
             uptime_seconds: (now - self.started).as_secs(),
-            watches: self.supervisor.watches(now),
+            watches,
             questions: self.supervisor.questions(),
             dropped_calls: probes.dropped_calls,
             store_is_writable: self.store.as_ref().is_none_or(Store::is_well),

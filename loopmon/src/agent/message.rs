@@ -1,5 +1,6 @@
 //! What other threads and tasks tell the driver.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,9 @@ use loopmon_core::{Input, News, Subject};
 use tokio::sync::{mpsc, oneshot};
 
 use super::tracker::Catalogue;
-use crate::model::{Action, Event, Frame, Incident, LookId, Observation, ProcessId, Status, Totals};
+use crate::model::{
+    Action, Event, Frame, Incident, LookId, Observation, ProcessId, RouteStatus, Status, Totals, WatchId,
+};
 use crate::process::Process;
 
 pub enum Message {
@@ -46,6 +49,7 @@ pub enum Message {
 }
 
 pub struct ProbeCounts {
+    pub routes: BTreeMap<WatchId, Vec<RouteStatus>>,
     pub dropped_calls: u64,
     pub open_calls: usize,
     pub enrolled_processes: usize,

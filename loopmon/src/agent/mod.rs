@@ -116,6 +116,8 @@ impl Agent {
 pub fn guard_job(root: Process, spec: WatchSpec, observer: Box<dyn Observer>) -> Result<()> {
     let ((sender, messages), symbols) = (message::channel(), Arc::<Symbols>::default());
     let mut supervisor = Supervisor::new(host_name()?, driver::now());
+    let settings = loopmon_core::Settings { guards_job: true, ..Default::default() };
+    supervisor.handle(driver::now(), Input::Configure(settings));
     supervisor
         .handle(driver::now(), Input::Watch { id: 1, spec: Box::new(spec), origin: Origin::Foreground });
     let tracker = tracker::track_job(root, 1, symbols.clone(), sender.clone())?;

@@ -99,10 +99,10 @@ impl Prepared {
     }
 
     fn warn_of_idle_limit(&mut self, subject: &str) {
-        if self.spec.policy.limit.is_some() && self.spec.functions.is_empty() {
+        if self.spec.policy.limit.is_some() && self.spec.functions.is_empty() && !self.spec.policy.requests {
             self.warnings.push(format!(
-                "the limit applies only to timed calls, and nothing in {subject} is timed so far; name a function \
-                 to time, or mark one with LOOPMON_CALL"
+                "the limit applies only to timed calls, and nothing in {subject} is timed so far; give --requests, \
+                 name a function to time, or mark one with LOOPMON_CALL"
             ));
         }
     }

@@ -15,6 +15,7 @@ use crate::store::Recorder;
 enum Request {
     Record(Box<Incident>, Option<Arc<Evidence>>),
     Statistics(FunctionKey, mpsc::Sender<Option<CallStatistics>>),
+    StatisticsOfWatch(String, mpsc::Sender<Vec<(FunctionKey, CallStatistics)>>),
     SaveStatistics(Vec<(FunctionKey, CallStatistics)>),
     /// The sender is dropped once they are written.
     SaveWatches(Vec<(WatchId, WatchSpec)>, mpsc::Sender<()>),
@@ -73,6 +74,7 @@ fn serve(
                 driver.send(Message::Input(Input::Stored { id: incident.id }));
             }
             Request::Statistics(key, reply) => drop(reply.send(recorder.statistics(&key))),
+            Request::StatisticsOfWatch(name, reply) => drop(reply.send(recorder.statistics_of_watch(&name))),
             Request::SaveStatistics(learned) => recorder.save_statistics(learned),
             Request::SaveWatches(attached, _done) => {
                 recorder.save_watches(attached);
@@ -97,6 +99,13 @@ impl Store {
         let (reply, answer) = mpsc::channel();
         self.send(Request::Statistics(key.clone(), reply));
         answer.recv().ok().flatten()
+    }
+
+    /// It waits for the store.
+    pub fn statistics_of_watch(&self, name: &str) -> Vec<(FunctionKey, CallStatistics)> {
+        let (reply, answer) = mpsc::channel();
+        self.send(Request::StatisticsOfWatch(name.into(), reply));
+        answer.recv().unwrap_or_default()
     }
 
     pub fn save_statistics(&self, learned: Vec<(FunctionKey, CallStatistics)>) {

@@ -59,14 +59,14 @@ impl Questions {
             waiting.retain(|_, incident| incident.outcome == Outcome::StillLooping);
             let Some((id, incident)) = waiting.pop_first() else { continue };
             match ask(&incident) {
-                Ok(true) => agent
-                    .act(id, Action::Terminate, incident.thread.judgement.place)
+                Ok(Some(action)) => agent
+                    .act(id, action, incident.thread.judgement.place)
                     .wait()
                     .flatten()
                     .err()
                     .into_iter()
                     .for_each(|why| print::warning(&format!("{why:#}"))),
-                Ok(false) => {}
+                Ok(None) => {}
                 Err(_) => {
                     return print::warning(
                         "there is nobody to ask on standard input, so loops are only reported",
@@ -82,13 +82,20 @@ impl Questions {
 }
 
 /// On standard error, which leaves standard output to the events.
-fn ask(incident: &Incident) -> io::Result<bool> {
+fn ask(incident: &Incident) -> io::Result<Option<Action>> {
     // A key that was pressed earlier is no answer to this.
     let _ = tcflush(io::stdin(), FlushArg::TCIFLUSH);
     let mut text = vec![b'\n'];
     print::story(&mut text, incident)?;
+    if incident.not_cancelled.is_none() {
+        write!(text, "\nAnswer c to cancel the stuck call, and keep the process.")?;
+    }
     write!(text, "\nEnd pid {} ({})? [y/N] ", incident.pid, Escaped(&incident.command))?;
     anstream::stderr().write_all(&text)?;
     let answer = io::stdin().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    Ok(match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(Action::Terminate),
+        "c" | "cancel" => Some(Action::Cancel),
+        _ => None,
+    })
 }

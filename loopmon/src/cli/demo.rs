@@ -56,7 +56,8 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     let observer = Relay { printer: EventPrinter::new(globals.json), ended };
     let agent = Agent::new(globals.state_dir.as_deref().unwrap_or(scratch.path()), Box::new(observer))?;
     std::os::unix::fs::chown(&port_folder, Some(launch.user().as_raw()), None)?;
-    let policy = Policy { action: Action::Terminate, patience: PATIENCE, ..Policy::default() };
+    let policy =
+        Policy { action: Action::Terminate, patience: Some(PATIENCE), requests: true, ..Policy::default() };
     let spec = WatchSpec {
         name: "demo".into(),
         target: Target::Processes(vec![service.identity()?]),

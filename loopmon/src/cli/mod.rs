@@ -58,7 +58,7 @@ enum Command {
     /// List the loops that were found, or tell the story of one
     Incidents(incidents::Arguments),
     /// Show how long each timed function takes, and when a call of it is overdue
-    Bounds,
+    Bounds(bounds::Arguments),
     /// Run as a daemon, with the watches of a configuration file and those that are attached
     Agent(agent::Arguments),
     /// Give the agent a watch, which survives its restarts
@@ -116,7 +116,7 @@ pub fn main(run_tool: tools::Runner) -> ExitCode {
         Command::Demo(arguments) => demo::run(&arguments, &globals),
         Command::Watch(arguments) => watch::run(*arguments, &globals),
         Command::Incidents(arguments) => incidents::run(&arguments, &globals),
-        Command::Bounds => bounds::run(&globals),
+        Command::Bounds(arguments) => bounds::run(&arguments, &globals),
         Command::Agent(arguments) => agent::run(arguments, &globals),
         Command::Attach(arguments) => attach::run(*arguments, &globals),
         Command::Detach(arguments) => attach::detach(&arguments, &globals),

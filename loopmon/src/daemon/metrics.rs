@@ -1,4 +1,4 @@
-//! Prometheus metrics. No label comes from a watched process.
+//! Prometheus metrics. The only label that comes from a watched process is a route, which is plain and of few values.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -98,6 +98,7 @@ fn render(status: &Status, totals: &Totals) -> Result<String> {
     add_agent(&metrics, status)?;
     add_own_cost(&metrics)?;
     add_watches(&metrics, status)?;
+    add_routes(&metrics, status)?;
     let watches = status.watches.iter().map(|watch| watch.origin.label(&watch.name));
     add_totals(&metrics, totals, watches.chain(totals.keys().map(String::as_str)).collect())?;
     Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?)
@@ -153,6 +154,20 @@ fn add_watches(metrics: &Metrics, status: &Status) -> Result<()> {
     Ok(())
 }
 
+fn add_routes(metrics: &Metrics, status: &Status) -> Result<()> {
+    let bounds = metrics.gauge("route_bound_seconds", &["watch", "route"], "When a request is overdue.")?;
+    let requests = metrics.counter("route_requests_total", &["watch", "route"], "Requests learned from.")?;
+    for watch in &status.watches {
+        for route in &watch.routes {
+            let labels = [watch.origin.label(&watch.name), &route.route];
+            let bound = bounds.with_label_values(&labels);
+            bound.set(bound.get().max(route.bound_ms / 1e3));
+            requests.with_label_values(&labels).inc_by(route.calls as f64);
+        }
+    }
+    Ok(())
+}
+
 /// Every series is there from the start, since `increase` misses the step from absent to 1.
 fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Result<()> {
     let total = |watch: &str, tally| {
@@ -187,7 +202,7 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
                 .with_label_values(&[watch, &verdict.to_string()])
                 .inc_by(total(watch, Tally::Look(verdict)));
         }
-        for outcome in [Outcome::Ended, Outcome::EndedByOther, Outcome::Recovered, Outcome::StillLooping] {
+        for outcome in Outcome::ALL {
             for (counter, tally) in &outcomes {
                 counter
                     .with_label_values(&[watch, &outcome.to_string()])

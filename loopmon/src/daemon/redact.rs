@@ -14,7 +14,7 @@ impl Observer for Redacting {
         let mut event = event.clone();
         match &mut event {
             Event::Verdict { thread, .. } => thread.judgement.redact(),
-            Event::Incident(incident) | Event::Question(incident) => incident.thread.judgement.redact(),
+            Event::Incident(incident) | Event::Question(incident) => incident.redact(),
             _ => {}
         }
         self.0.event(time, &event);
@@ -30,6 +30,10 @@ pub fn redacted(mut value: Value) -> Value {
     match &mut value {
         Value::Array(items) => items.iter_mut().for_each(|item| *item = redacted(item.take())),
         Value::Object(fields) => {
+            // A watch has a `target` too, which is no secret.
+            if fields.contains_key("route") {
+                fields.remove("target");
+            }
             fields.retain(|name, _| !["locals", "statement"].contains(&name.as_str()));
             fields.values_mut().for_each(|field| *field = redacted(field.take()));
         }

@@ -32,6 +32,7 @@ pub fn is_on_stack(call: &Call, stack: &Stack, stack_top: u64, modules: &Modules
             search.function(stack_top.wrapping_sub(depth), return_address)
         }
         CallFrame::Scope { guard } => search.scope(guard),
+        CallFrame::Request { .. } => Some(true),
     }
 }
 

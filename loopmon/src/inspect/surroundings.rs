@@ -77,7 +77,7 @@ pub fn surroundings(
 }
 
 /// The kernel does not say whose an alarm is, only that it has one to deliver. In a container it may say nothing.
-fn alarm_may_be_pending() -> bool {
+pub(super) fn alarm_may_be_pending() -> bool {
     let timers = std::fs::read_to_string("/proc/timer_list").unwrap_or_default();
     // Where its symbols are left out, the list names no function at all.
     !timers.contains("tick_") || timers.contains("it_real_fn")

@@ -4,7 +4,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
-use loopmon_common::KernelLayout;
+use loopmon_common::{KernelLayout, SocketLayout};
 
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -51,11 +51,28 @@ pub fn task_layout() -> Result<TaskLayout> {
     })
 }
 
-pub fn kernel_layout() -> Result<KernelLayout> {
+pub fn kernel_layout() -> Result<(KernelLayout, SocketLayout)> {
     let bytes = read_kernel_btf()?;
     let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
     let offset = |name, member| btf.offset(name, member);
-    Ok(KernelLayout {
+    let sockets = SocketLayout {
+        task_cpu_time: offset("task_struct", "se")? + offset("sched_entity", "sum_exec_runtime")?,
+        task_files: offset("task_struct", "files")?,
+        files_table: offset("files_struct", "fdt")?,
+        table_files: offset("fdtable", "fd")?,
+        file_inode: offset("file", "f_inode")?,
+        file_socket: offset("file", "private_data")?,
+        inode_mode: offset("inode", "i_mode")?,
+        socket_sock: offset("socket", "sk")?,
+        socket_inode_number: offset("socket_alloc", "vfs_inode")? + offset("inode", "i_ino")?,
+        sock_socket: offset("sock", "sk_socket")?,
+        sock_type: offset("sock", "sk_type")?,
+        sock_port: offset("sock_common", "skc_num")?,
+        sock_family: offset("sock_common", "skc_family")?,
+        sock_backlog: offset("sock", "sk_max_ack_backlog")?,
+        unix_address: offset("unix_sock", "addr").unwrap_or(0),
+    };
+    let tasks = KernelLayout {
         task_thread_pid: offset("task_struct", "thread_pid")?,
         task_group_leader: offset("task_struct", "group_leader")?,
         task_exit_code: offset("task_struct", "exit_code")?,
@@ -66,7 +83,8 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         upid_namespace: offset("upid", "ns")?,
         namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
         agent_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino() as u32,
-    })
+    };
+    Ok((tasks, sockets))
 }
 
 struct Btf<'a> {

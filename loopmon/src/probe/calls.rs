@@ -10,7 +10,7 @@ use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
 
 use super::calibrate::SPECIMEN_ID;
 use super::uprobes::CALL_EDGE;
-use super::{Attachment, LeasedModule, OpenCalls, Plain, Uprobes};
+use super::{Attachment, LeasedModule, OpenCalls, Plain, Traffic, Uprobes};
 use crate::model::{FinishedCall, FunctionId, Pid, Tid, Worker};
 use crate::process::Thread;
 
@@ -45,11 +45,12 @@ impl Uprobes {
 
 impl CallTable {
     pub(super) fn new(
+        traffic: Traffic,
         open: HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
         finished: RingBuf<MapData>,
         failures: PerCpuArray<MapData, u64>,
     ) -> Self {
-        Self { open: OpenCalls::new(open), finished, failures }
+        Self { open: OpenCalls::new(open, traffic), finished, failures }
     }
 
     pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
@@ -93,7 +94,9 @@ impl CallTable {
     }
 
     pub fn dropped_calls(&self) -> u64 {
-        self.count(Failure::OpenCallsFull) + self.count(Failure::FinishedCallsFull)
+        self.count(Failure::OpenCallsFull)
+            + self.count(Failure::FinishedCallsFull)
+            + self.count(Failure::TransfersFull)
     }
 
     pub fn dropped_life_events(&self) -> u64 {

@@ -25,6 +25,14 @@ pub enum LifeEvent {
     },
 }
 
+/// What the probes are to tell of a process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interest {
+    /// Its forks wake the tracker.
+    pub is_urgent: bool,
+    pub times_requests: bool,
+}
+
 pub struct Life {
     watched: HashMap<MapData, u32, Plain<Membership>>,
     records: RingBuf<MapData>,
@@ -36,9 +44,10 @@ impl Life {
     }
 
     /// From here on, the kernel adds its children. News that is not urgent waits for the next drain.
-    pub fn enrol(&mut self, pid: Pid, watch: WatchId, anchor: Tid, is_urgent: bool) -> Result<()> {
+    pub fn enrol(&mut self, pid: Pid, watch: WatchId, anchor: Tid, interest: Interest) -> Result<()> {
+        let (is_urgent, times_requests) = (interest.is_urgent.into(), interest.times_requests.into());
         let membership =
-            Plain(Membership { watch, anchor: anchor.0.cast_unsigned(), is_urgent: is_urgent.into() });
+            Plain(Membership { watch, anchor: anchor.0.cast_unsigned(), is_urgent, times_requests });
         self.watched
             .insert(pid.0.cast_unsigned(), membership, 0)
             .with_context(|| format!("cannot watch pid {pid}"))
@@ -48,7 +57,7 @@ impl Life {
     pub fn hear_of_strangers(&mut self, is_wanted: bool) {
         let everyone = Pid(STRANGERS.cast_signed());
         if is_wanted {
-            let _ = self.enrol(everyone, 0, Tid(0), false);
+            let _ = self.enrol(everyone, 0, Tid(0), Interest::default());
         } else {
             self.forget(everyone);
         }

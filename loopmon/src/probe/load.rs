@@ -8,7 +8,7 @@ use aya::maps::{Map, MapError};
 use aya::programs::RawTracePoint;
 use aya::{Ebpf, EbpfLoader};
 
-use super::{CallTable, Life, Plain, ProbeLog, Sampler, Uprobes, btf};
+use super::{CallTable, Life, Plain, ProbeLog, Sampler, Traffic, Uprobes, btf};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/ebpf/x86_64.o"));
@@ -20,6 +20,7 @@ const CAP_SYS_ADMIN: u32 = 21;
 pub struct Probes {
     pub life: Life,
     pub calls: CallTable,
+    pub traffic: Traffic,
     pub log: ProbeLog,
     pub uprobes: Arc<Uprobes>,
     pub sampler: Arc<Sampler>,
@@ -29,9 +30,12 @@ pub fn load() -> Result<Probes> {
     check_host()?;
     crate::process::allow_many_open_files()?;
 
-    let layout = Plain(btf::kernel_layout()?);
-    let mut ebpf =
-        EbpfLoader::new().btf(None).override_global("LAYOUT", &layout, true).load(OBJECT).context(REFUSED)?;
+    let (tasks, sockets) = btf::kernel_layout()?;
+    let (tasks, sockets) = (Plain(tasks), Plain(sockets));
+    let mut loader = EbpfLoader::new();
+    loader.btf(None).override_global("LAYOUT", &tasks, true).override_global("SOCKETS", &sockets, true);
+    let mut ebpf = loader.load(OBJECT).context(REFUSED)?;
+    drop(loader);
     for (name, tracepoint) in [
         ("process_fork", "sched_process_fork"),
         ("process_exec", "sched_process_exec"),
@@ -47,7 +51,9 @@ pub fn load() -> Result<Probes> {
 
     let log = ProbeLog::new(&mut ebpf)?;
     let life = Life::new(take(&mut ebpf, "WATCHED")?, take(&mut ebpf, "LIFE")?);
+    let traffic = Traffic::new(&mut ebpf)?;
     let calls = CallTable::new(
+        traffic.clone(),
         take(&mut ebpf, "OPEN_CALLS")?,
         take(&mut ebpf, "FINISHED_CALLS")?,
         take(&mut ebpf, "FAILURES")?,
@@ -56,7 +62,7 @@ pub fn load() -> Result<Probes> {
     let hits = ebpf.take_map("HITS").context("the probes have no map HITS")?;
     let uprobes = Arc::new(Uprobes::new(ebpf, multi));
     let sampler = Arc::new(Sampler::new(uprobes.clone(), bursts, last_hits, hits));
-    Ok(Probes { life, calls, log, uprobes, sampler })
+    Ok(Probes { life, calls, traffic, log, uprobes, sampler })
 }
 
 const REFUSED: &str = "the kernel refused loopmon's probes; they need Linux 6.1 or later, and root on the \

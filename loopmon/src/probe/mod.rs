@@ -16,18 +16,20 @@ mod saved_registers;
 mod seccomp;
 mod syscall;
 mod task_iterator;
+mod traffic;
 mod uprobes;
 
 pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
 pub use lease::{LeasedModule, NoLease};
-pub use life::{Life, LifeEvent};
+pub use life::{Interest, Life, LifeEvent};
 pub use load::{Probes, check_host, load};
 pub use log::ProbeLog;
 pub use open_calls::OpenCalls;
 #[cfg(target_arch = "x86_64")]
 pub use saved_registers::saved_registers;
 pub use seccomp::filters_allow_restart;
+pub use traffic::Traffic;
 pub use uprobes::{Attachment, Uprobes};
 
 /// Lets aya take a record that `loopmon-common` declares as plain bytes.

@@ -9,7 +9,7 @@ use aya::maps::MapData;
 use loopmon_common::{CallKey, OpenCall, Pairing, Site};
 use loopmon_symbols::{FileOffset, Operand};
 
-use super::Plain;
+use super::{Plain, Traffic};
 use crate::model::{Argument, Call, CallFrame, Number, Tid};
 
 /// Iteration starts again when its last key is deleted, so under churn it needs an end.
@@ -19,7 +19,7 @@ type Records = aya::maps::HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>;
 
 /// The default is for a loopmon without probes, and stays empty.
 #[derive(Clone, Default)]
-pub struct OpenCalls(Arc<RwLock<Table>>);
+pub struct OpenCalls(Arc<RwLock<Table>>, Option<Traffic>);
 
 #[derive(Default)]
 struct Table {
@@ -35,8 +35,8 @@ struct Entry {
 }
 
 impl OpenCalls {
-    pub(super) fn new(records: Records) -> Self {
-        Self(Arc::new(RwLock::new(Table { records: Some(records), entries: HashMap::new() })))
+    pub(super) fn new(records: Records, traffic: Traffic) -> Self {
+        Self(Arc::new(RwLock::new(Table { records: Some(records), entries: HashMap::new() })), Some(traffic))
     }
 
     /// Functions that share a name share an id, and may share a site: then the code of either counts.
@@ -58,6 +58,12 @@ impl OpenCalls {
     }
 
     pub fn has(&self, call: &Call) -> bool {
+        if let CallFrame::Request { connection } = call.frame {
+            return self
+                .1
+                .as_ref()
+                .is_some_and(|traffic| traffic.is_open(call.pid(), connection, call.key.frame));
+        }
         let record = self.read().records.as_ref().and_then(|records| records.get(&Plain(call.key), 0).ok());
         record.is_some_and(|Plain(record)| Duration::from_nanos(record.started) == call.started)
     }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, ensure};
 use aya::Ebpf;
@@ -53,6 +53,10 @@ impl Uprobes {
         Self { ebpf: Mutex::new(ebpf), multi }
     }
 
+    pub(super) fn programs(&self) -> MutexGuard<'_, Ebpf> {
+        self.ebpf.lock().expect("attaching does not panic")
+    }
+
     pub fn has_multi_links(&self) -> bool {
         self.multi.is_some()
     }
@@ -86,7 +90,7 @@ impl Uprobes {
         );
         let scope =
             UProbeScope::OneProcess(NonZeroU32::new(anchor.tid.0.cast_unsigned()).context("no thread")?);
-        let mut ebpf = self.ebpf.lock().expect("attaching does not panic");
+        let mut ebpf = self.programs();
         let program: &mut UProbe = program(&mut ebpf, name)?.try_into()?;
         for (offset, cookie) in points {
             let point = UProbeAttachPoint {

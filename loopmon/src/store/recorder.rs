@@ -58,18 +58,25 @@ impl Recorder {
 
     /// What is known of a function, including what could not be written yet.
     pub fn statistics(&self, key: &FunctionKey) -> Option<CallStatistics> {
-        let query = |connection: &_| statistics::get(connection, key);
-        let stored = match &self.writer {
-            Some(writer) => writer.read(query),
-            None if self.readable => Reader::new(&self.folder).read(query),
-            None => Ok(None),
-        };
-        // The function starts untrained, and the next write reports the failure.
-        let mut known = stored.unwrap_or_default();
+        let mut known = self.recall(|connection| statistics::get(connection, key));
         if let Some(unwritten) = self.backlog.statistics.get(key) {
             known.get_or_insert_default().merge(unwritten);
         }
         known
+    }
+
+    /// Its routes and places.
+    pub fn statistics_of_watch(&self, name: &str) -> Vec<(FunctionKey, CallStatistics)> {
+        self.recall(|connection| statistics::of_watch(connection, name))
+    }
+
+    /// After a failure the watch starts untrained, and the next write reports it.
+    fn recall<T: Default>(&self, query: impl Fn(&rusqlite::Connection) -> Result<T, Fault>) -> T {
+        match &self.writer {
+            Some(writer) => writer.read(query).unwrap_or_default(),
+            None if self.readable => Reader::new(&self.folder).read(query).unwrap_or_default(),
+            None => T::default(),
+        }
     }
 
     /// Adds newly learned calls to the stored ones. The caller must not hand the same calls in again.

@@ -18,6 +18,20 @@ pub fn get(connection: &Connection, key: &FunctionKey) -> Result<Option<CallStat
     Ok(json.as_deref().map(serde_json::from_str).transpose()?)
 }
 
+/// The latest of its routes and places.
+pub fn of_watch(connection: &Connection, name: &str) -> Result<Vec<(FunctionKey, CallStatistics)>, Fault> {
+    let mut select = connection.prepare_cached(
+        "SELECT function, build, statistics FROM statistics WHERE module = ? AND build IN (?, ?, ?)
+         ORDER BY saved_ms DESC LIMIT 1500",
+    )?;
+    let wanted = [name, FunctionKey::ROUTE, FunctionKey::HELD, FunctionKey::RECOVERED];
+    let rows = select.query_and_then(wanted, |row| {
+        let (function, build, json): (_, _, String) = row.try_into()?;
+        Ok((FunctionKey { function, module: name.into(), build }, serde_json::from_str(&json)?))
+    })?;
+    rows.collect()
+}
+
 /// A page has every build of its functions, so that a save between two pages moves no row past the reader.
 pub fn page(
     connection: &Connection,

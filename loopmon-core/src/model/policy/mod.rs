@@ -11,21 +11,16 @@ pub use act_on::ActOn;
 use nix::sys::signal::Signal;
 pub use table::{Flag, Policy, Setting};
 
-/// What `--stall-after auto` comes to.
-const AUTO_STALL_TIME: Duration = Duration::from_secs(10);
-
-impl Policy {
-    /// How long a thread is stalled before an incident opens.
-    pub fn stall_time(&self) -> Duration {
-        self.stall_after.unwrap_or(AUTO_STALL_TIME)
-    }
-}
+/// The default patience, and what `auto` comes to without any history.
+pub const USUAL_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Report,
     /// Left to the operator.
     Ask,
+    /// Ends the stuck call, and keeps its process.
+    Cancel,
     /// The first signal, then SIGKILL after the grace.
     Terminate,
     Kill,
@@ -40,12 +35,15 @@ pub enum Step {
     SignalProcess(Signal),
     /// The signal's handler runs on the stuck thread.
     SignalThread(Signal),
+    Cancel,
 }
 
 impl Step {
-    pub fn signal(self) -> Signal {
+    /// As an incident records it.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::SignalProcess(signal) | Self::SignalThread(signal) => signal,
+            Self::SignalProcess(signal) | Self::SignalThread(signal) => signal.as_str(),
+            Self::Cancel => "cancel",
         }
     }
 }
@@ -55,6 +53,7 @@ impl Action {
     pub fn first_step(self, policy: &Policy) -> Option<Step> {
         match self {
             Self::Report | Self::Ask => None,
+            Self::Cancel => Some(Step::Cancel),
             Self::Terminate => Some(Step::SignalProcess(policy.first_signal)),
             Self::Kill => Some(Step::SignalProcess(Signal::SIGKILL)),
             Self::Stop => Some(Step::SignalProcess(Signal::SIGSTOP)),
@@ -82,6 +81,7 @@ impl fmt::Display for Action {
         f.write_str(match self {
             Self::Report => "report",
             Self::Ask => "ask",
+            Self::Cancel => "cancel",
             Self::Terminate => "terminate",
             Self::Kill => "kill",
             Self::Stop => "stop",

@@ -58,15 +58,21 @@ pub fn action(text: &str) -> Result<Action, String> {
         "terminate" => Ok(Action::Terminate),
         "kill" => Ok(Action::Kill),
         "stop" => Ok(Action::Stop),
+        "cancel" => Ok(Action::Cancel),
         "ask" => Ok(Action::Ask),
         _ => signal(text).map(Action::Signal).map_err(|_| {
-            "expected report, ask, terminate, kill, stop, or a signal's name such as SIGUSR1".into()
+            "expected report, ask, cancel, terminate, kill, stop, or a signal's name such as SIGUSR1".into()
         }),
     }
 }
 
+pub fn or_else(text: &str) -> Result<Action, String> {
+    let action = action(text).ok().filter(|&action| action != Action::Cancel);
+    action.ok_or("expected report, ask, terminate, kill, stop, or a signal's name such as SIGUSR1".into())
+}
+
 /// `None` for `auto`.
-pub fn stall_after(text: &str) -> Result<Option<Duration>, String> {
+pub fn auto_or_duration(text: &str) -> Result<Option<Duration>, String> {
     match text.to_lowercase().as_str() {
         "auto" => Ok(None),
         _ => duration(text).map(Some).map_err(|_| "expected auto, or a duration such as 30s".into()),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::settings::{self as parse, duration, globs};
-use super::{ActOn, Action, BoundRule, RateLimit, Rule};
+use super::{ActOn, Action, BoundRule, RateLimit, Rule, USUAL_WAIT};
 
 pub struct Setting {
     pub name: &'static str,
@@ -65,26 +65,29 @@ macro_rules! policy {
 
 // Each has its help, its field and default, its flag, how it is read from text, and how it is written.
 policy! {
-    /// What to do about a loop: report, ask, terminate, kill, stop, or a signal to send to the looping thread
-    /// [default: report]
+    /// What to do about a loop: report, ask, cancel, terminate, kill, stop, or a signal to send to the looping
+    /// thread [default: report]
     action: Action = Action::Report, Flag::Once("ACTION"),
         |texts| parse::action(one(texts)?), |action| json!(action.to_string());
+    /// What to do where `cancel` cannot be done, or has not worked within the grace [default: report]
+    or_else: Action = Action::Report, Flag::Once("ACTION"),
+        |texts| parse::or_else(one(texts)?), |&action| json!((action != Action::Report).then(|| action.to_string()));
     /// The signal that `terminate` starts with [default: SIGTERM]
     first_signal: Signal = Signal::SIGTERM, Flag::Once("SIGNAME"),
         |texts| parse::signal(one(texts)?), |signal| json!(signal.as_str());
-    /// How long `terminate` waits before SIGKILL [default: 5s]
+    /// How long `terminate` waits before SIGKILL, and `cancel` before --or-else [default: 5s]
     grace: Duration = Duration::from_secs(5), Flag::Once("DURATION"),
         |texts| duration(one(texts)?), |grace| json!(time(*grace));
     /// What calls for the action; polling, deadlocked and stalled may be given, or stuck for all but polling
     /// [default: infinite,repeating,runaway]
     act_on: ActOn = ActOn::default(), Flag::CommaSeparated("LIST"),
         |texts| texts.iter().flat_map(|list| list.split(',')).map(ActOn::parse).collect(), |all| json!(all.names());
-    /// How long a verdict short of proof must hold first [default: 10s]
-    patience: Duration = Duration::from_secs(10), Flag::Once("DURATION"),
-        |texts| duration(one(texts)?), |patience| json!(time(*patience));
+    /// How long a verdict short of proof must hold first; auto goes by history [default: 10s]
+    patience: Option<Duration> = Some(USUAL_WAIT), Flag::Once("auto|DURATION"),
+        |texts| parse::auto_or_duration(one(texts)?), |patience| json!(patience.map_or("auto".into(), time));
     /// How long a thread gets nowhere before it is an incident of kind stall [default: auto]
     stall_after: Option<Duration> = None, Flag::Once("auto|DURATION"),
-        |texts| parse::stall_after(one(texts)?), |after| json!(after.map(time));
+        |texts| parse::auto_or_duration(one(texts)?), |after| json!(after.map(time));
     /// A function, thread name or fingerprint that is never acted on
     ignore: Vec<WildMatch> = Vec::new(), Flag::Repeated("GLOB"),
         |texts| Ok(globs(texts)), |all| all.iter().map(WildMatch::to_string).collect();
@@ -117,10 +120,14 @@ policy! {
     overhead: f64 = 1.0, Flag::Once("PERCENT|off"),
         |texts| parse::share_of_core(one(texts)?),
         |percent| json!(if percent.is_finite() { format!("{percent}%") } else { "off".into() });
-    /// Record each frame's arguments and locals, which may hold secrets
-    capture: bool = false, Flag::Switch,
-        |texts| one(texts)?.to_lowercase().parse().map_err(|_| "expected true or false".into()),
-        |&is_on| json!(is_on.then_some("true"));
+    /// Time the service's requests, and learn a bound for each route
+    requests: bool = false, Flag::Switch, switch, |&is_on| json!(is_on.then_some("true"));
+    /// Record the request line and each frame's locals, which may hold secrets
+    capture: bool = false, Flag::Switch, switch, |&is_on| json!(is_on.then_some("true"));
+}
+
+fn switch(texts: &[String]) -> Result<bool, String> {
+    one(texts)?.to_lowercase().parse().map_err(|_| "expected true or false".into())
 }
 
 fn one(texts: &[String]) -> Result<&str, String> {
@@ -178,10 +185,11 @@ mod tests {
         let mut policy = Policy::default();
         let values = [
             "SIGUSR1",
+            "kill",
             "abrt",
             "1500ms",
             "polling, stuck",
-            "2m 3s",
+            "auto",
             "45s",
             "a*",
             "b?",
@@ -191,6 +199,7 @@ mod tests {
             "handle=2s",
             "paper",
             "0.25%",
+            "true",
             "true",
         ];
         assert_eq!(values.len(), Policy::SETTINGS.len());

@@ -309,11 +309,11 @@ pub fn stop(stop: Stop, outside: &Outside) -> String {
         Stop::Exits | Stop::Calls(_) | Stop::Waits(_)
             if outside.reads_clock && !matches!(stop, Stop::Waits(_)) =>
         {
-            "it reads the clock, and moves on when time passes".into()
+            "it reads the clock, so its copy could not show a loop".into()
         }
         Stop::Exits => "it is on its way to finishing".into(),
-        Stop::Calls(call) => format!("it goes on to call {}", call_name(call)),
-        Stop::Waits(call) => format!("it goes on to wait in {}", call_name(call)),
+        Stop::Calls(call) => format!("no loop was found in its copy, up to a call of {}", call_name(call)),
+        Stop::Waits(call) => format!("no loop was found in its copy, up to a wait in {}", call_name(call)),
         Stop::Instruction { .. } => "it runs an instruction whose result cannot be foreseen".into(),
         Stop::OutOfMemory => "it works through more memory than a replica may hold".into(),
         Stop::Faults { .. } | Stop::OutOfTime => {

@@ -274,7 +274,7 @@ impl LookJob {
 fn highest_frame(calls: &[Call]) -> u64 {
     let address = |call: &Call| match call.frame {
         CallFrame::Function { slot: address, .. } | CallFrame::Scope { guard: address } => address,
-        CallFrame::GoFunction { .. } => 0,
+        CallFrame::GoFunction { .. } | CallFrame::Request { .. } => 0,
     };
     calls.iter().map(address).max().unwrap_or(0)
 }

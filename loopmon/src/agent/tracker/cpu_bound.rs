@@ -21,6 +21,8 @@ const CENSUS_INTERVAL_A_THREAD: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 pub struct CpuBoundThreads {
+    /// A thread is CPU-bound only after this many more windows than usual.
+    extra_windows: u32,
     /// When the window began, and the process's CPU time then.
     window: (Duration, Duration),
     /// How many in a row the process as a whole has been CPU-bound for.
@@ -42,6 +44,11 @@ struct Reading {
 }
 
 impl CpuBoundThreads {
+    /// Jobs are full of short bursts of work, and a look at each would be a cost that a service does not have.
+    pub fn of_job() -> Self {
+        Self { extra_windows: 8, ..Self::default() }
+    }
+
     /// For a process whose work moves from thread to thread: since when it has been CPU-bound as a whole.
     pub fn update_whole(&mut self, process: &Process, now: Duration, cpu_time: Duration) -> Option<Duration> {
         let (began, windows) = (self.window.0, self.process_windows);
@@ -63,7 +70,8 @@ impl CpuBoundThreads {
                 self.process_windows = windows + 1;
             }
         }
-        (self.process_windows >= WINDOWS_IN_A_ROW).then(|| now.saturating_sub(WINDOW * self.process_windows))
+        (self.process_windows >= WINDOWS_IN_A_ROW + self.extra_windows)
+            .then(|| now.saturating_sub(WINDOW * self.process_windows))
     }
 
     /// If the window is over, the share of a core that the process used in it.
@@ -124,7 +132,10 @@ impl CpuBoundThreads {
                 reading.windows == 0 || read(tid, Some(reading)).map(|new| *reading = new).is_some()
             });
         }
-        let bound = self.threads.iter().filter(|(_, reading)| reading.windows >= WINDOWS_IN_A_ROW);
+        let bound = self
+            .threads
+            .iter()
+            .filter(|(_, reading)| reading.windows >= WINDOWS_IN_A_ROW + self.extra_windows);
         Some(bound.map(|(&tid, reading)| (tid, now.saturating_sub(WINDOW * reading.windows))).collect())
     }
 }

@@ -110,8 +110,7 @@ impl JobTracker {
         self.outbox.push(Message::Handle { id, process: process.clone(), catalogue: self.catalogue.clone() });
         self.outbox.input(Input::Joined { process: id, watch: self.watch, identity, name });
         let exec_stamp = process.live_thread().and_then(|thread| thread.exec_stamp()).ok();
-        self.members
-            .insert(pid, Member { id, process: process.clone(), exec_stamp, pulse: Pulse::default() });
+        self.members.insert(pid, Member { id, process: process.clone(), exec_stamp, pulse: Pulse::of_job() });
         Some(process)
     }
 }

@@ -10,6 +10,8 @@ use crate::process::Process;
 pub struct Exclusions {
     /// When each worker was last found stuck, or waiting on a loop.
     stuck_at: HashMap<Worker, Duration>,
+    /// The same for any worker.
+    last_stuck: Duration,
     /// The server that each worker was last found waiting on, at work, and when.
     callees: HashMap<Worker, (Duration, Process)>,
 }
@@ -17,6 +19,7 @@ pub struct Exclusions {
 impl Exclusions {
     pub fn note_stuck(&mut self, worker: Worker, now: Duration) {
         self.stuck_at.insert(worker, now);
+        self.last_stuck = now;
     }
 
     pub fn note_callee(&mut self, worker: Worker, callee: Process, now: Duration) {
@@ -25,6 +28,11 @@ impl Exclusions {
 
     pub fn keep_callees_of(&mut self, is_suspect: impl Fn(Worker) -> bool) {
         self.callees.retain(|&worker, _| is_suspect(worker));
+    }
+
+    /// It may have been the stuck one, or have queued behind it.
+    pub fn excludes_request(&self, started: Duration) -> bool {
+        started <= self.last_stuck
     }
 
     pub fn excludes(&self, call: &FinishedCall) -> bool {

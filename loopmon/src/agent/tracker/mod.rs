@@ -13,6 +13,8 @@ mod mailbox;
 mod outbox;
 mod placing;
 mod pulse;
+mod requests;
+mod routes;
 mod sampling;
 mod upkeep;
 mod watch;
@@ -58,6 +60,11 @@ const USUAL_CALL_COST: Duration = Duration::from_micros(10);
 /// The epoll token of everything but a pidfd, whose token is its pid.
 const NOT_A_PROCESS: u64 = 0;
 
+/// Edge-triggered, or a record that asks for no wake-up would cause one all the same.
+fn on_wakeup() -> EpollEvent {
+    EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS)
+}
+
 pub struct Tracker {
     services: Services,
     watches: BTreeMap<WatchId, Watch>,
@@ -101,11 +108,9 @@ impl Tracker {
         let mailbox = Mailbox::new()?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&mailbox, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
-        // Edge-triggered, or a record that asks for no wake-up would cause one all the same.
-        let on_wakeup = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, NOT_A_PROCESS);
-        epoll.add(&probes.life, on_wakeup)?;
-        epoll.add(&probes.calls, on_wakeup)?;
-        epoll.add(&probes.log, on_wakeup)?;
+        epoll.add(&probes.life, on_wakeup())?;
+        epoll.add(&probes.calls, on_wakeup())?;
+        epoll.add(&probes.log, on_wakeup())?;
         let sender = mailbox.sender();
         let services = Services {
             probes,
@@ -204,8 +209,16 @@ impl Tracker {
             Request::Status(reply) => {
                 let Probes { calls, life, .. } = &self.services.probes;
                 let (dropped_calls, open_calls) = (calls.dropped_calls(), calls.open.all().len());
-                let counts =
-                    ProbeCounts { dropped_calls, open_calls, enrolled_processes: life.enrolled().len() };
+                let of_watch = |(&id, watch): (&WatchId, &Watch)| {
+                    (id, watch.routes.status(watch.spec.policy.bound, &self.services.timings))
+                };
+                let routes = self.watches.iter().map(of_watch).collect();
+                let counts = ProbeCounts {
+                    routes,
+                    dropped_calls,
+                    open_calls,
+                    enrolled_processes: life.enrolled().len(),
+                };
                 self.services.outbox.push(Message::Status(counts, reply));
             }
             Request::TellCalls => self.tells_calls = true,
@@ -247,6 +260,14 @@ impl Tracker {
                 timings.record(call.function, call.returned.saturating_sub(call.started));
             }
         });
+        for (pid, answered) in probes.traffic.take_answered() {
+            if let Some(watched) = self.processes.get_mut(&pid)
+                && watched.finish_request(&answered)
+                && let Some(watch) = self.watches.get_mut(&watched.watch)
+            {
+                watch.routes.learn(&answered, &watch.spec.name, timings);
+            }
+        }
         for (call, at) in overdue {
             self.with_process(call.pid(), |watched, services, _| watched.tell_return(call, at, services));
         }
@@ -280,6 +301,7 @@ impl Tracker {
         self.next_scan = now + SCAN_INTERVAL;
         for watched in self.processes.values_mut() {
             watched.tell_closed_calls(&mut self.services);
+            watched.scan_requests(&mut self.services, &self.watches[&watched.watch]);
         }
         for call in self.services.probes.calls.open.all() {
             let watched = self.processes.get_mut(&call.pid());

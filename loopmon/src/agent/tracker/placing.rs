@@ -7,7 +7,7 @@ use loopmon_core::News;
 use super::Tracker;
 use super::watched::Watched;
 use crate::model::{Pid, WatchId};
-use crate::probe::LifeEvent;
+use crate::probe::{Interest, LifeEvent};
 use crate::process::{Listed, Process, all_processes, is_gone, monotonic_now};
 
 /// Most processes are gone by this age, and need never be opened.
@@ -42,7 +42,7 @@ impl Tracker {
         let Some(watched) = self.processes.get_mut(&parent) else { return self.await_newcomer(child) };
         let watch = watched.watch;
         if !self.watches.get_mut(&watch).is_some_and(|watch| watch.admits_prompt_fork(monotonic_now())) {
-            watched.set_urgent(false, &mut self.services);
+            watched.set_interest(Interest { is_urgent: false, ..watched.interest }, &mut self.services);
             return self.await_newcomer(child);
         }
         match Process::open(child) {

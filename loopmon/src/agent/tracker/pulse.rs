@@ -37,6 +37,10 @@ pub struct Beat<'a> {
 }
 
 impl Pulse {
+    pub fn of_job() -> Self {
+        Self { cpu_bound: CpuBoundThreads::of_job(), ..Self::default() }
+    }
+
     pub fn take(&mut self, beat: Beat, outbox: &mut Outbox, mailbox: &Mailbox, symbols: &Arc<Symbols>) {
         let Beat { id, process, now, is_go, is_explained } = beat;
         if self.anomaly.is_due(now.at) {

@@ -57,8 +57,9 @@ impl Tracker {
             self.place_all();
         }
         for watched in self.processes.values_mut() {
-            watched.set_urgent(self.watches[&watched.watch].is_prompt(), &mut self.services);
+            watched.set_interest(self.watches[&watched.watch].interest(), &mut self.services);
         }
+        self.services.probes.traffic.keep_processes(|pid| self.processes.contains_key(&pid));
         self.watches.values().for_each(|watch| watch.catalogue.forget_unused());
         if now >= self.upkeep.next_prune {
             self.prune(now);

@@ -8,7 +8,9 @@ use loopmon_core::Input;
 
 use super::Services;
 use super::catalogue::Catalogue;
-use crate::model::{Origin, Target, WatchId, WatchSpec};
+use super::routes::WatchRoutes;
+use crate::model::{FunctionKey, Origin, Target, WatchId, WatchSpec};
+use crate::probe::Interest;
 use crate::process::Selector;
 
 /// A master may fork this many workers at once, and each is probed within a millisecond.
@@ -21,6 +23,7 @@ pub struct Watch {
     pub origin: Origin,
     pub selector: Selector,
     pub catalogue: Arc<Catalogue>,
+    pub routes: WatchRoutes,
     /// Each is given once, however many workers it is true of.
     warnings: HashSet<String>,
     forks_paid_at: Duration,
@@ -33,6 +36,7 @@ impl Watch {
             spec,
             origin,
             catalogue,
+            routes: WatchRoutes::default(),
             warnings: HashSet::new(),
             forks_paid_at: Duration::ZERO,
         }
@@ -41,6 +45,18 @@ impl Watch {
     /// For the supervisor, at its start and after each change.
     pub(super) fn announce(&self, id: WatchId, services: &mut Services) {
         services.outbox.input(Input::Watch { id, spec: Box::new(self.spec.clone()), origin: self.origin });
+    }
+
+    /// Takes up what earlier watches of its name have learned of its routes and places.
+    pub(super) fn recall(&mut self, services: &mut Services) {
+        let stored = services.store.statistics_of_watch(&self.spec.name).into_iter();
+        let (routes, places): (Vec<_>, _) = stored.partition(|(key, _)| key.build == FunctionKey::ROUTE);
+        routes.into_iter().for_each(|(key, stored)| self.routes.restore(key, stored, &mut services.timings));
+        services.outbox.input(Input::Places(places));
+    }
+
+    pub fn interest(&self) -> Interest {
+        Interest { is_urgent: self.is_prompt(), times_requests: self.spec.policy.requests }
     }
 
     /// A watch of the whole host reads a process's files only once it is CPU-bound.

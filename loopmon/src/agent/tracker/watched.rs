@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use loopmon_core::{Input, News};
+use loopmon_requests::{Answered, Server};
 use nix::sys::epoll::{EpollEvent, EpollFlags};
 
 use super::catalogue::Surveyed;
 use super::coverage::Coverage;
 use super::learning::Exclusions;
 use super::pulse::{Beat, Pulse};
+use super::requests::{Around, Requests};
 use super::{Note, Services, Watch};
 use crate::agent::message::Message;
 use crate::model::{Call, FinishedCall, FunctionId, ProcessId, Tid, WatchId, Worker};
+use crate::probe::Interest;
 use crate::process::{Process, monotonic_now};
-use crate::timing::{Allowance, Change};
+use crate::timing::{self, Allowance, Change};
 
 /// A deep recursion has a record for every frame.
 const MOST_OVERDUE_CALLS: usize = 16_384;
@@ -31,8 +34,8 @@ pub struct Watched {
     pub watch: WatchId,
     pub coverage: Coverage,
     phase: Phase,
-    /// Whether its forks wake the tracker.
-    is_urgent: bool,
+    pub interest: Interest,
+    requests: Requests,
     allowance: Allowance,
     next_review: Duration,
     /// Those that the supervisor has been told of, by what their finished records will show.
@@ -61,7 +64,7 @@ impl Watched {
     pub fn join(process: Process, watch_id: WatchId, watch: &Watch, services: &mut Services) -> Result<Self> {
         let (identity, name) = (process.identity()?, process.name()?);
         let anchor = process.live_thread().map_or(process.pid().main_thread(), |thread| thread.tid);
-        services.probes.life.enrol(process.pid(), watch_id, anchor, watch.is_prompt())?;
+        services.probes.life.enrol(process.pid(), watch_id, anchor, watch.interest())?;
         services.epoll.add(process.pidfd(), EpollEvent::new(EpollFlags::EPOLLIN, process.pid().0 as u64))?;
         services.last_process += 1;
         let (id, process) = (ProcessId(services.last_process), Arc::new(process));
@@ -78,7 +81,8 @@ impl Watched {
             watch: watch_id,
             coverage: Coverage::new(anchor),
             phase: Phase::Running,
-            is_urgent: watch.is_prompt(),
+            interest: watch.interest(),
+            requests: Requests::default(),
             allowance: Allowance::new(monotonic_now()),
             next_review: Duration::ZERO,
             overdue: HashMap::new(),
@@ -90,11 +94,14 @@ impl Watched {
         })
     }
 
-    pub fn set_urgent(&mut self, is_urgent: bool, services: &mut Services) {
+    pub fn set_interest(&mut self, interest: Interest, services: &mut Services) {
+        let pid = self.process.pid();
+        if self.interest.times_requests != interest.times_requests {
+            services.probes.traffic.with_server(pid, Server::forget_all);
+        }
         // A pid that has passed to a stranger must not be enrolled again.
-        if std::mem::replace(&mut self.is_urgent, is_urgent) != is_urgent && !self.process.has_exited() {
-            let _ =
-                services.probes.life.enrol(self.process.pid(), self.watch, self.coverage.anchor(), is_urgent);
+        if std::mem::replace(&mut self.interest, interest) != interest && !self.process.has_exited() {
+            let _ = services.probes.life.enrol(pid, self.watch, self.coverage.anchor(), interest);
         }
     }
 
@@ -136,7 +143,7 @@ impl Watched {
     }
 
     fn move_anchor(&mut self, anchor: Tid, services: &mut Services, watch: &mut Watch) {
-        if services.probes.life.enrol(self.process.pid(), self.watch, anchor, self.is_urgent).is_ok() {
+        if services.probes.life.enrol(self.process.pid(), self.watch, anchor, self.interest).is_ok() {
             self.coverage.move_anchor(anchor, &self.process, services, watch);
         }
     }
@@ -151,6 +158,7 @@ impl Watched {
     }
 
     pub fn leave(mut self, how: News, services: &mut Services) {
+        services.probes.traffic.with_server(self.process.pid(), Server::forget_all);
         let _ = services.epoll.delete(self.process.pidfd());
         services.outbox.news(self.id, News::Calls(self.finished_calls));
         self.tell(how, services);
@@ -174,6 +182,10 @@ impl Watched {
             Note::DoNotLearn(worker) => self.exclusions.note_stuck(worker, now),
             Note::WaitsOn(worker, callee) => self.exclusions.note_callee(worker, callee, now),
             Note::Scanned(scan) => self.coverage.scanned(scan, &self.process, services, watch),
+            Note::Track(tracked) => {
+                self.pulse.tracked = tracked;
+                self.list_requests(services, watch);
+            }
             note => self.pulse.receive(note).into_iter().for_each(|news| services.outbox.news(self.id, news)),
         }
     }
@@ -185,6 +197,33 @@ impl Watched {
         self.allowance.note_call(call.function);
         (!self.overdue.is_empty())
             .then(|| self.overdue.remove(&(call.worker, call.function, call.started)))?
+    }
+
+    /// Counts it, and returns whether it may be learned from.
+    pub fn finish_request(&mut self, answered: &Answered) -> bool {
+        self.finished_calls += 1;
+        !self.exclusions.excludes_request(answered.request.read.at)
+    }
+
+    pub fn scan_requests(&mut self, services: &mut Services, watch: &Watch) {
+        if self.interest.times_requests {
+            services.probes.traffic.set_go(self.process.pid(), self.coverage.is_go());
+        }
+        let (process, tracked) = (&*self.process, &self.pulse.tracked);
+        let news = self.requests.scan(&Around { process, tracked, watch, services, now: monotonic_now() });
+        news.into_iter().for_each(|news| self.tell(news, services));
+    }
+
+    fn list_requests(&mut self, services: &mut Services, watch: &Watch) {
+        let (process, tracked, now) = (&*self.process, &self.pulse.tracked, monotonic_now());
+        tracked.iter().filter(|it| it.is_stuck).for_each(|it| self.exclusions.note_stuck(it.worker, now));
+        if self.interest.times_requests {
+            let open = match tracked.is_empty() {
+                true => News::Requests(Vec::new()),
+                false => self.requests.list(&Around { process, tracked, watch, services, now }),
+            };
+            services.outbox.news(self.id, open);
+        }
     }
 
     pub fn may_learn_from(&self, call: &FinishedCall) -> bool {
@@ -204,7 +243,8 @@ impl Watched {
     pub fn tell_overdue(&mut self, call: Call, bound: Duration, services: &mut Services) {
         let key = (call.worker(), call.function(), call.started);
         if self.overdue.len() < MOST_OVERDUE_CALLS && self.overdue.insert(key, call.clone()).is_none() {
-            self.tell(News::Overdue { call, bound }, services);
+            let usual = timing::well_known_bound(services.timings.statistics(call.function()));
+            self.tell(News::Overdue { call, bound, usual }, services);
         }
     }
 
@@ -241,6 +281,9 @@ impl Watched {
             && (!is_quiet || self.pulse.anomaly.is_due(now.at))
         {
             self.coverage.rescan(now.process, &self.process, services, watch);
+        }
+        if !self.pulse.tracked.is_empty() {
+            self.list_requests(services, watch);
         }
         let (is_go, is_explained) = (self.coverage.is_go(), self.allowance.is_resting());
         let beat = Beat { id: self.id, process: &self.process, now, is_go, is_explained };

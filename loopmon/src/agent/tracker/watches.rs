@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use loopmon_core::Input;
 
-use super::Tracker;
 use super::watch::Watch;
+use super::{Services, Tracker, on_wakeup};
 use crate::agent::Prepared;
 use crate::model::{Event, Origin, Pid, Target, WatchId, WatchSpec};
 use crate::process::Process;
@@ -93,7 +93,8 @@ impl Tracker {
     /// All at once, so that no process falls to a wider watch first.
     fn start_watches(&mut self, new: Vec<(WatchId, Origin, Prepared)>) {
         for (id, origin, prepared) in &new {
-            let watch = Watch::new(prepared.spec.clone(), *origin, prepared.catalogue.clone());
+            let mut watch = Watch::new(prepared.spec.clone(), *origin, prepared.catalogue.clone());
+            watch.recall(&mut self.services);
             watch.announce(*id, &mut self.services);
             self.watches.insert(*id, watch);
         }
@@ -101,11 +102,25 @@ impl Tracker {
             .probes
             .life
             .hear_of_strangers(self.watches.values().any(|watch| watch.spec.target.is_standing()));
+        self.see_to_requests();
         self.place_all();
         // A milder policy must not wait for the new watches' probes.
         self.services.outbox.flush();
         for (id, _, prepared) in new {
             self.make_ready(id, prepared);
+        }
+    }
+
+    /// Their probes are attached only while some watch wants them.
+    fn see_to_requests(&mut self) {
+        let Services { probes, epoll, outbox, .. } = &mut self.services;
+        if !self.watches.values().any(|watch| watch.spec.policy.requests) {
+            probes.traffic.stop();
+        } else if let Err(error) = probes.traffic.start(&probes.uprobes, epoll, on_wakeup()) {
+            outbox.warning(format!("requests are not timed: {error:#}"));
+        }
+        for watched in self.processes.values_mut() {
+            watched.set_interest(self.watches[&watched.watch].interest(), &mut self.services);
         }
     }
 

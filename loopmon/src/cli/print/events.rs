@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anstyle::Style;
 
 use super::style::{self, DOUBTFUL, FAINT, GOOD, STRONG};
-use super::{Escaped, words};
+use super::{Escaped, request, words};
 use crate::model::Stamped;
 use crate::model::{
     Event, Incident, Judgement, Observer, Outcome, Pattern, Pid, Progress, Tid, Verdict, own_frame,
@@ -58,11 +58,13 @@ pub fn lines(time: SystemTime, event: &Event) -> String {
     {
         lines += &format!("{:indent$}{}\n", "", Escaped(&details), indent = clock.len() + LABEL_WIDTH + 2);
     }
-    if let Event::Incident(incident) = event
-        && let Some(chain) = incident.callers.first()
-    {
-        lines +=
-            &format!("{:indent$}{}\n", "", Escaped(&chain.summary), indent = clock.len() + LABEL_WIDTH + 2);
+    if let Event::Incident(incident) = event {
+        let caller = incident.callers.first().map(|chain| chain.summary.clone());
+        let not_cancelled =
+            incident.not_cancelled.as_ref().map(|why| format!("It was not cancelled: {why}."));
+        for line in request::lines(&incident.serving).into_iter().chain(caller).chain(not_cancelled) {
+            lines += &format!("{:indent$}{}\n", "", Escaped(&line), indent = clock.len() + LABEL_WIDTH + 2);
+        }
     }
     lines
 }
@@ -152,6 +154,7 @@ fn outcome(incident: &Incident) -> String {
     let function = function.or_else(|| incident.thread.judgement.place.as_ref()?.function.as_ref());
     let subject = function.unwrap_or(&incident.command);
     let response = match (incident.signals.last(), &incident.withheld) {
+        _ if incident.outcome == Outcome::Cancelled => String::new(),
         (Some(sent), _) if incident.outcome == Outcome::Ended => format!(" by {}", sent.signal),
         (Some(sent), Some(why)) => format!(" after {} ({why})", sent.signal),
         (Some(sent), None) => format!(" after {}", sent.signal),

@@ -8,6 +8,7 @@ mod check;
 mod escape;
 mod events;
 mod json;
+mod request;
 mod stack;
 mod status;
 mod story;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::events::{question, some_of};
 use super::style::{BAD, DOUBTFUL, STRONG};
 use super::thread::field;
-use super::{Escaped, Table, words};
+use super::{Escaped, Table, request, words};
 use crate::model::{Pid, Status, Target, WatchStatus};
 
 pub fn status(out: &mut impl Write, status: &Status) -> io::Result<()> {
@@ -24,6 +24,7 @@ pub fn status(out: &mut impl Write, status: &Status) -> io::Result<()> {
     for incident in &status.questions {
         let (id, text) = (incident.id, question(incident));
         writeln!(out, "\n{DOUBTFUL}{}{DOUBTFUL:#}", Escaped(&text))?;
+        field(out, "request", request::lines(&incident.serving))?;
         field(out, "reason", [&incident.thread.judgement.reason])?;
         field(out, "unless", &incident.thread.judgement.unless)?;
         field(
@@ -41,7 +42,11 @@ pub fn status(out: &mut impl Write, status: &Status) -> io::Result<()> {
         return writeln!(out, "\nNo suspects.");
     }
     writeln!(out)?;
-    suspects(&status.watches).write(out)
+    suspects(&status.watches).write(out)?;
+    for suspect in status.watches.iter().flat_map(|watch| &watch.suspects) {
+        field(out, &suspect.tid.to_string(), request::lines(&suspect.serving))?;
+    }
+    Ok(())
 }
 
 fn watches(watches: &[WatchStatus]) -> Table<7> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::chart::cpu_chart;
 use super::style::{self, DOUBTFUL, STRONG};
 use super::thread::{field, grounds, party, stack};
-use super::{Escaped, words};
+use super::{Escaped, request, words};
 use crate::model::{Incident, IncidentKind, Outcome, OverdueCall, Placement};
 
 const SHOWN_CONNECTIONS: usize = 8;
@@ -26,12 +26,24 @@ pub fn story(out: &mut impl Write, incident: &Incident) -> io::Result<()> {
     field(out, "cgroup", cgroup.iter().filter(|path| *path != "/"))?;
     field(out, "container", container)?;
     field(out, "pod", pod)?;
-    field(out, "call", incident.call.iter().flat_map(|call| [words::call(call), lateness(call)]))?;
+    field(out, "request", request::lines(&incident.serving))?;
+    let is_request =
+        |call: &&OverdueCall| incident.serving.all().any(|it| call.function.ends_with(&it.route));
+    field(
+        out,
+        "call",
+        incident
+            .call
+            .iter()
+            .filter(|call| !is_request(call))
+            .flat_map(|call| [words::call(call), lateness(call)]),
+    )?;
     grounds(out, &thread.judgement)?;
     field(out, "callers", callers(incident))?;
     writeln!(out)?;
 
-    field(out, "action", [action(incident)].into_iter().chain(collateral(incident)))?;
+    let not_cancelled = incident.not_cancelled.as_ref().map(|why| format!("it was not cancelled: {why}"));
+    field(out, "action", [action(incident)].into_iter().chain(not_cancelled).chain(collateral(incident)))?;
     field(out, "outcome", [ending(incident)])?;
     let process = words::change(cpu.cpu_before_percent, cpu.cpu_after_percent);
     let host = words::change(cpu.host_cpu_before_percent, cpu.host_cpu_after_percent);
@@ -118,6 +130,7 @@ fn collateral(incident: &Incident) -> Vec<String> {
 fn ending(incident: &Incident) -> String {
     let what = match incident.outcome {
         Outcome::Ended => "ended by loopmon",
+        Outcome::Cancelled => "cancelled by loopmon, and its process lives,",
         Outcome::EndedByOther => "ended, but not by loopmon,",
         Outcome::Recovered if incident.signals.is_empty() => "recovered by itself",
         Outcome::Recovered => "recovered",

@@ -21,7 +21,7 @@ pub fn verdict(verdict: Verdict) -> Style {
 
 pub fn outcome(outcome: Outcome) -> Style {
     match outcome {
-        Outcome::Ended | Outcome::Recovered => GOOD,
+        Outcome::Ended | Outcome::Cancelled | Outcome::Recovered => GOOD,
         Outcome::EndedByOther => DOUBTFUL,
         Outcome::StillLooping => BAD,
     }

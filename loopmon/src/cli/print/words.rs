@@ -72,6 +72,7 @@ pub fn outcome(kind: IncidentKind, outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Ended => "ended",
         Outcome::EndedByOther => "ended by other",
+        Outcome::Cancelled => "cancelled",
         Outcome::Recovered => "recovered",
         Outcome::StillLooping if kind == IncidentKind::Deadlock => "still deadlocked",
         Outcome::StillLooping if kind == IncidentKind::Stall => "still stalled",

@@ -36,7 +36,7 @@ const OTHER_PASSED_SIGNALS: [Signal; 3] = [SIGUSR1, SIGUSR2, SIGALRM];
 #[derive(Args)]
 #[command(
     after_help = "Here the defaults are --action terminate, --act-on infinite,repeating,runaway,deadlocked, \
-                        --patience 5s and --grace 2s. `terminate` and `kill` end the whole job.\n\
+                        --patience 4s and --grace 2s. `terminate` and `kill` end the whole job.\n\
                         Exit codes: 3 if the job was ended for a hang, and else the command's own."
 )]
 pub struct Arguments {
@@ -107,13 +107,18 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
 fn policy_of(given: PolicyArguments, globals: &Globals) -> Result<Policy> {
     let act_on =
         [ActOn::default(), ActOn::parse("deadlocked").expect("it is a verdict")].into_iter().collect();
-    let (patience, grace) = (Duration::from_secs(5), Duration::from_secs(2));
+    let (patience, grace) = (Some(Duration::from_secs(4)), Duration::from_secs(2));
     let defaults = Policy { action: Action::Terminate, act_on, patience, grace, ..Policy::default() };
     let policy = given.over(defaults.clone(), globals)?;
+    ensure!(
+        !matches!(policy.or_else, Action::Terminate | Action::Kill | Action::Ask),
+        "under `run`, --or-else takes only report, stop or a signal"
+    );
     ensure!(policy.action != Action::Ask, "`run` cannot ask, since the input is the job's; use `watch`");
     ensure!(
-        (policy.limit, policy.bound, &policy.first_bounds) == (None, defaults.bound, &defaults.first_bounds),
-        "`run` times no calls, so it takes no --limit, --bound or --flow; use `watch`"
+        (policy.limit, policy.bound, &policy.first_bounds) == (None, defaults.bound, &defaults.first_bounds)
+            && !policy.requests,
+        "`run` times no calls, so it takes no --limit, --bound, --requests or --flow; use `watch`"
     );
     Ok(policy)
 }

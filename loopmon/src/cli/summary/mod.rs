@@ -34,6 +34,7 @@ struct LoopSummary {
     /// Due, and then recovered with no signal: a kill would have been a mistake.
     due_recovered: usize,
     ended: usize,
+    cancelled: usize,
     ended_by_other: usize,
     recovered: usize,
     still_looping: usize,
@@ -59,6 +60,7 @@ impl LoopSummary {
                 record.due && record.outcome == Outcome::Recovered && record.signals.is_empty()
             }),
             ended: outcomes(Outcome::Ended),
+            cancelled: outcomes(Outcome::Cancelled),
             ended_by_other: outcomes(Outcome::EndedByOther),
             recovered: outcomes(Outcome::Recovered),
             still_looping: outcomes(Outcome::StillLooping),
@@ -96,12 +98,13 @@ fn write(out: &mut impl Write, loops: &[LoopSummary]) -> io::Result<()> {
         "INCIDENTS",
         "DUE (RECOVERED)",
         "ENDED",
+        "CANCELLED",
         "BY OTHER",
         "RECOVERED",
         "LOOPING",
         "LOOP",
     ])
-    .align_right(2..9);
+    .align_right(2..10);
     for summary in loops {
         let location = words::location(summary.place.as_ref(), summary.function.as_deref());
         table.row([
@@ -111,6 +114,7 @@ fn write(out: &mut impl Write, loops: &[LoopSummary]) -> io::Result<()> {
             summary.incidents.to_string(),
             format!("{} ({})", summary.due, summary.due_recovered),
             summary.ended.to_string(),
+            summary.cancelled.to_string(),
             summary.ended_by_other.to_string(),
             summary.recovered.to_string(),
             summary.still_looping.to_string(),

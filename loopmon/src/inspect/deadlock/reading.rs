@@ -13,6 +13,7 @@ use nix::sys::signal::Signal::{self, *};
 use super::descriptors::{Call, Ends};
 use super::futex::{CONTENDED, Futex, kind_by_name};
 use crate::inspect::runtimes::is_jvm_housekeeping;
+use crate::inspect::surroundings::alarm_may_be_pending;
 use crate::inspect::{Language, Stack};
 use crate::model::{Pid, Tid, WaitGraph, WaitKind, Waiter, WaiterId, Waker, Worker};
 use crate::process::{Maps, Modules, Process, SystemCall, Thread};
@@ -128,8 +129,10 @@ impl Reading {
         threads.retain(|thread| thread.tid != pid.main_thread() || thread.is_live());
         let calls: Vec<(Thread, Option<SystemCall>)> =
             threads.iter().map(|&thread| (thread, thread.system_call().ok().flatten())).collect();
+        let runner = (flavour == Flavour::Other).then(|| test_runner(subject, &calls, symbols)).flatten();
         let is_housekeeping = |(thread, call): &(Thread, Option<SystemCall>)| {
             flavour == Flavour::Jvm && call.is_some() && is_jvm_housekeeping(*thread)
+                || Some(thread.tid) == runner
         };
         let may_be_stuck = |call: SystemCall| {
             Futex::of(call)
@@ -154,8 +157,15 @@ impl Reading {
                 || flavour == Flavour::Jvm && on_futexes.get(&thread.tid).is_some_and(is_for_monitor)
         });
         self.restless.extend(restless.map(|(thread, ..)| (pid, Worker::Thread(thread.tid))));
+        // An alarm is the usual time limit of a call that has none. In Python its handler ends a wait for a lock too.
+        let has_alarm = flavour != Flavour::Go
+            && self.graph.handles_signals.contains(&pid)
+            && first.status().ok()?.sigcgt & bit(SIGALRM) != 0
+            && (process.has_timers() || alarm_may_be_pending());
         let waiter = |entry: &(Thread, Option<SystemCall>)| {
             let found = on_futexes.remove(&entry.0.tid).or_else(|| ends.waiter(entry.0, entry.1?));
+            let found = found
+                .filter(|found| !has_alarm || found.kind == WaitKind::Lock && flavour != Flavour::Python);
             // A finalizer can be a party to a deadlock. The rest of what such a thread waits for is no matter.
             let is_housekeeping = is_housekeeping(entry);
             let found = found.filter(|found| !is_housekeeping || found.kind == WaitKind::Lock);
@@ -172,6 +182,16 @@ impl Reading {
         }
         Some(waiters)
     }
+}
+
+/// The first thread of Rust's test harness, whose wait has a timeout only so that it can say that a test is slow.
+fn test_runner(subject: &Subject, calls: &[(Thread, Option<SystemCall>)], symbols: &Symbols) -> Option<Tid> {
+    let has_timeout = |call: &Option<SystemCall>| Some(Futex::of((*call)?)?.has_timeout);
+    let ((main, call), others) = calls.split_first().filter(|(_, others)| !others.is_empty())?;
+    (has_timeout(call)? && others.iter().all(|(_, call)| has_timeout(call) == Some(false))).then_some(())?;
+    let stack = Stack::of_sleeper(*main, subject.modules()?, symbols)?.named(subject.modules()?, symbols);
+    let mut names = stack.iter().filter_map(|frame| frame.function.as_deref());
+    names.any(|name| name.starts_with("test::console::run_tests_console")).then_some(main.tid)
 }
 
 fn is_for_monitor(waiter: &Waiter) -> bool {

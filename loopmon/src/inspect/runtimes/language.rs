@@ -50,6 +50,10 @@ impl Language {
         ThreadReader::new(self.reader.as_deref()?, Linker::new(thread, modules, symbols).ok()?)
     }
 
+    pub fn reader(&self) -> Option<&dyn Reader> {
+        self.reader.as_deref()
+    }
+
     /// Whether the machine's variables are the program's, and not a runtime's.
     pub fn is_native(&self) -> bool {
         self.generator.is_none()

@@ -4,6 +4,8 @@ mod awaited;
 mod survey;
 mod unix_peers;
 
+pub use unix_peers::in_network;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -30,10 +30,14 @@ pub struct UnixPeer {
 pub type UnixPeers = HashMap<u64, UnixPeer>;
 
 pub fn unix_peers(namespace: &File) -> Result<UnixPeers, Refusal> {
+    let kernel = in_network(namespace, open)?;
+    kernel.and_then(list).map_err(|error| Facility::SocketDiagnostics.refused(error))
+}
+
+pub fn in_network<T: Send>(namespace: &File, work: impl FnOnce() -> T + Send) -> Result<T, Refusal> {
     let is_own = fs::metadata(OWN_NAMESPACE).and_then(|own| Ok(own.ino() == namespace.metadata()?.ino()));
     // Entering takes a capability that `check` need not have, even where nothing would change.
-    let kernel = if is_own.unwrap_or(false) { open() } else { inside(namespace, open)? };
-    kernel.and_then(list).map_err(|error| Facility::SocketDiagnostics.refused(error))
+    if is_own.unwrap_or(false) { Ok(work()) } else { inside(namespace, work) }
 }
 
 pub fn try_socket_diagnostics() -> Result<(), Refusal> {

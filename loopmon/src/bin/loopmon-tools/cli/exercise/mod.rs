@@ -103,7 +103,7 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
         BoundRule::Auto
     };
     let policy = Policy {
-        patience: arguments.patience,
+        patience: Some(arguments.patience),
         bound: arguments.bound.unwrap_or(untrained),
         act_on: arguments.act_on.clone().map(ActOn::from_iter).unwrap_or_default(),
         stall_after: Some(arguments.stall_after),
