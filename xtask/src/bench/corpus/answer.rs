@@ -13,9 +13,11 @@ pub struct Answer {
     /// `stalled` if any process is, and else `advancing` if any is.
     pub progress: &'static str,
     pub is_loop: bool,
+    /// Any process is, a descendant included.
+    pub is_deadlocked: bool,
     /// None unless the case's holder is labelled.
     pub has_holder: Option<bool>,
-    /// A healthy run is said to loop, to be deadlocked, or to poll when it waits for nothing.
+    /// A healthy program is said to loop or to be deadlocked, or one at work to poll when it waits for nothing.
     pub is_accusation: bool,
     pub took: Duration,
     side: Side,
@@ -38,12 +40,19 @@ impl Answer {
             "polling" => !may_poll,
             verdict => verdict == "deadlocked" || gravest.is_loop(),
         };
+        let is_deadlocked = processes.iter().any(|process| process["verdict"] == "deadlocked");
+        let is_accusation = match case.side() {
+            Side::Hangs | Side::Deadlocks => false,
+            Side::Healthy => is_wrong,
+            Side::Idle => is_deadlocked || gravest.is_loop(),
+        };
         Self {
             verdict: check.verdict().to_owned(),
             progress: progress.unwrap_or("unknown"),
             is_loop: gravest.is_loop(),
+            is_deadlocked,
             has_holder: case.holder.as_ref().and_then(|holder| holder.is(&held["loop"])),
-            is_accusation: case.side() == Side::Healthy && is_wrong,
+            is_accusation,
             took: check.took,
             side: case.side(),
             place: place(&held["loop"]).unwrap_or_default(),
@@ -65,12 +74,13 @@ impl fmt::Display for Answer {
         let mark = match self.side {
             Side::Hangs if !self.is_flagged() => "MISSED: ",
             Side::Hangs if self.has_holder == Some(false) => "WRONG HOLDER: ",
-            Side::Healthy if self.is_accusation => "ACCUSED: ",
-            Side::Healthy if self.is_stalled() => "STALLED: ",
+            Side::Deadlocks if !self.is_deadlocked => "MISSED: ",
+            Side::Healthy | Side::Idle if self.is_accusation => "ACCUSED: ",
+            Side::Healthy | Side::Idle if self.is_stalled() => "STALLED: ",
             _ => "",
         };
         let Self { verdict, progress, place, reason, .. } = self;
-        write!(out, "{verdict:<10}{progress:<10}{:>5.2} s  {mark}{place}{reason}", self.took.as_secs_f64())
+        write!(out, "{verdict:<11}{progress:<10}{:>5.2} s  {mark}{place}{reason}", self.took.as_secs_f64())
     }
 }
 

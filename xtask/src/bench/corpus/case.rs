@@ -21,8 +21,14 @@ pub enum Part {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Side {
+    /// Endless loops
     Hangs,
+    /// Healthy programs at work
     Healthy,
+    /// Threads or processes that wait for each other
+    Deadlocks,
+    /// Healthy programs that wait or contend
+    Idle,
 }
 
 #[derive(Deserialize)]
@@ -31,8 +37,10 @@ pub struct Case {
     pub part: Part,
     pub language: String,
     pub kind: String,
-    /// Every hang has one, and no healthy run.
+    /// Every endless loop has one, and no other case.
     pub holder: Option<Holder>,
+    /// Whether its waits are a deadlock. None for an endless loop or a healthy run.
+    pub deadlocks: Option<bool>,
     /// It prints `ready` once its libraries are loaded.
     #[serde(default)]
     pub says_ready: bool,
@@ -64,7 +72,12 @@ fn ask<T: DeserializeOwned>(arguments: &[&str]) -> Result<T> {
 
 impl Case {
     pub fn side(&self) -> Side {
-        if self.holder.is_some() { Side::Hangs } else { Side::Healthy }
+        match self.deadlocks {
+            Some(true) => Side::Deadlocks,
+            Some(false) => Side::Idle,
+            None if self.holder.is_some() => Side::Hangs,
+            None => Side::Healthy,
+        }
     }
 
     /// Downloads and builds it if that is still to do, and returns the words that start it.

@@ -1,4 +1,4 @@
-//! What `check` says of the hangs and the healthy runs in `tests/corpus` and `tests/hangs`.
+//! What `check` says of the hangs, the deadlocks and the healthy programs in `tests/corpus` and `tests/hangs`.
 
 mod answer;
 mod case;
@@ -29,9 +29,9 @@ pub struct Options {
     /// The held-out part prints only totals
     #[arg(long, default_value = "development")]
     part: Part,
-    /// Only the hangs, or only the healthy runs
-    #[arg(long)]
-    only: Option<Side>,
+    /// Only the cases of these tables
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Side>,
     /// Only these languages, as the tables name them
     #[arg(long, value_delimiter = ',')]
     language: Vec<String>,
@@ -71,7 +71,7 @@ impl Options {
     fn choose(&self, mut cases: Vec<Case>) -> Vec<Case> {
         cases.retain(|case| {
             case.part == self.part
-                && self.only.is_none_or(|side| side == case.side())
+                && (self.only.is_empty() || self.only.contains(&case.side()))
                 && (self.language.is_empty() || self.language.contains(&case.language))
                 && (self.kind.is_empty() || self.kind.contains(&case.kind))
                 && (self.names.is_empty() || self.names.iter().any(|part| case.name.contains(part)))

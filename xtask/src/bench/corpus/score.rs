@@ -23,10 +23,25 @@ const OF_HEALTHY_RUNS: &[Measure] = &[
     ("stalled", "10% at most", |answer| Some(answer.is_stalled())),
     ("advancing", "70%", |answer| Some(answer.progress == "advancing")),
 ];
+const OF_DEADLOCKS: &[Measure] = &[
+    ("deadlocked", "80%", |answer| Some(answer.is_deadlocked)),
+    ("blocked", "", |answer| Some(answer.verdict == "blocked")),
+];
+const OF_IDLE_PROGRAMS: &[Measure] = &[
+    ("deadlocked", "none", |answer| Some(answer.is_deadlocked)),
+    ("loop verdict", "none", |answer| Some(answer.is_loop)),
+    ("stalled", "", |answer| Some(answer.is_stalled())),
+    ("blocked", "", |answer| Some(answer.verdict == "blocked")),
+];
 const LABELS: [Label; 2] = [|case| &case.language, |case| &case.kind];
 
 pub fn print(trials: &[Trial]) {
-    let sides = [(Side::Hangs, "Hangs", OF_HANGS), (Side::Healthy, "Healthy runs", OF_HEALTHY_RUNS)];
+    let sides = [
+        (Side::Hangs, "Hangs", OF_HANGS),
+        (Side::Healthy, "Healthy runs", OF_HEALTHY_RUNS),
+        (Side::Deadlocks, "Deadlocks", OF_DEADLOCKS),
+        (Side::Idle, "Idle programs", OF_IDLE_PROGRAMS),
+    ];
     for (side, title, measures) in sides {
         let trials: Vec<_> = trials.iter().filter(|trial| trial.case.side() == side).collect();
         if trials.is_empty() {

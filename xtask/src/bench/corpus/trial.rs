@@ -18,6 +18,8 @@ const WARM_UP: Duration = Duration::from_millis(500);
 const START_UP: Duration = Duration::from_millis(500);
 /// A case that naps would take minutes to use that much CPU, so this much sleep ends its warm-up too.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+/// From `ready` until a deadlock has formed, or an idle program has come to rest.
+const SETTLING: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(50);
 /// A run that has used this much CPU or memory could end during a check, so the case is started again.
 const MOST_CPU: Duration = Duration::from_secs(6);
@@ -48,8 +50,9 @@ impl<'a> Trial<'a> {
                 drop(run);
                 run = Run::start(host, self.case, &words)?;
             }
-            // An everyday program is a family of processes.
-            let form = if self.case.language == "everyday" { "--pid" } else { "" };
+            // An everyday program is a family of processes, and a wait may be in any of a family.
+            let is_family = self.case.language == "everyday" || self.case.deadlocks.is_some();
+            let form = if is_family { "--pid" } else { "" };
             let mut command = host.loopmon(&format!("check --json {form} {}", run.pid()));
             let name = format!("{}-{number}", self.case.name.replace('/', "-"));
             if let Some(folder) = options.save.as_ref().filter(|_| options.evidence) {
@@ -94,6 +97,11 @@ impl Run {
         if case.says_ready {
             run.0.expect("ready");
             enough = procfs::cpu_time(run.pid()) + WARM_UP;
+        }
+        if case.deadlocks.is_some() {
+            run.keep_for(SETTLING);
+            run.ensure_running()?;
+            return Ok(run);
         }
         let mut slept = Duration::ZERO;
         while slept < LONGEST_SLEEP {
