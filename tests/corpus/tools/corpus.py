@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import calibrate
+import waits
 from build import bounded, build, command, mutated
 from fetch import Failure, run, unpacked, words
 from measure import measure
@@ -52,6 +53,11 @@ def prepare_everyday(program: Case) -> list[str]:
     return bounded(words().parent, ["bash", "-c", COPIES + program["command"]])
 
 
+def prepare_wait(case: Case) -> list[str]:
+    with locked(CACHE / "waits"):
+        return waits.command(case)
+
+
 def prepare_written(path: Path) -> list[str]:
     """Of a folder or a small program in tests/hangs."""
     cache = CACHE / "hangs"
@@ -78,6 +84,8 @@ def cases() -> Iterator[tuple[Case, Prepare]]:
     for program in everyday_programs():
         labels = {"name": f"everyday/{program['name']}", "language": "everyday"}
         yield program | labels, partial(prepare_everyday, program)
+    for case in waits.cases():
+        yield case, partial(prepare_wait, case)
     for line in (HANGS / "cases.jsonl").read_text().splitlines():
         case = json.loads(line)
         yield case | {"part": "development"}, partial(prepare_written, HANGS / case["name"])
