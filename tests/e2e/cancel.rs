@@ -89,6 +89,7 @@ fn on_a_jvm_an_error_is_thrown_and_no_file_is_left() {
     let mut watch = watch(&host, &shop, "");
     (0..2).for_each(|_| _ = assert_cancels(&shop, &mut watch, "/orders/7?spin"));
     shop.process.expect_stderr("java.lang.Error: loopmon cancelled this stuck call");
+    shop.process.expect_stderr("at Shop.spin");
     let pid = shop.process.pid();
     let is_own =
         |name: &String| name.ends_with(&format!("-{pid}.so")) || *name == format!(".attach_pid{pid}");

@@ -139,6 +139,16 @@ fn http2_is_timed_by_stream() {
 }
 
 #[test]
+fn http_is_read_from_a_go_server() {
+    let host = Host::shared();
+    let shop = Shop::start(&host, Server::Go);
+    let watch = host.watch(&[&shop.process], "--requests");
+    (0..3).for_each(|_| _ = shop.ask("ok"));
+    watch.stop();
+    assert_eq!(host.bound(ROUTE)["calls"], 3);
+}
+
+#[test]
 fn any_other_protocol_is_timed_by_port() {
     let host = Host::shared();
     let (service, master) = Service::start(fixtures::c_service(), 1);

@@ -88,9 +88,9 @@ fn fpm() -> PathBuf {
 
 fn fpm_settings(host: &Host, port: u16, folder: &Path) -> PathBuf {
     let file = host.path(format!("fpm-{port}.conf"));
-    let pool = format!("user = root\nlisten = 127.0.0.1:{port}\nenv[FOLDER] = {}", folder.display());
+    let pool = format!("user = root\nlisten = 127.0.0.1:{port}\nenv[FOLDER] = {}\nclear_env = no", folder.display());
     let limits =
-        "php_value[max_execution_time] = 0\nphp_value[memory_limit] = 2G\nphp_flag[log_errors] = off";
+        "php_value[memory_limit] = 2G\nphp_flag[log_errors] = off";
     let text = format!(
         "[global]\nerror_log = /dev/null\n[www]\npm = static\npm.max_children = 2\n{pool}\n{limits}\n"
     );

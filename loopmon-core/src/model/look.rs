@@ -98,6 +98,8 @@ pub struct Signs {
     /// A replica saw a loop and could not confirm it, or had no room to finish.
     pub is_near_miss: bool,
     pub is_napping: bool,
+    /// It is a database's backend, in the middle of a statement.
+    pub runs_statement: bool,
     pub has_exited: bool,
 }
 

@@ -53,7 +53,9 @@ pub struct OpenRequest {
     pub request: Request,
     /// On the monotonic clock.
     pub started: Duration,
-    pub reader: Worker,
+    /// `None` once the server has closed its connection, as an event loop does when the client hangs up. Only a worker
+    /// that it was handed to can still be at it.
+    pub reader: Option<Worker>,
     /// Its reader has gone on to wait for others, so another worker may have it.
     pub may_be_handed_over: bool,
     /// Its route's `auto` bounds in wall time and in CPU time, where they are well known.

@@ -126,8 +126,11 @@ impl Account {
         let at = match priority {
             _ if self.running >= most => return None,
             Priority::Decisive => self.all.within(2 * BURST, share),
+            // Decisive looks can keep the debt deep for good, and routine ones must not be served in its place.
             Priority::First => {
-                self.all.within(BURST, share).max(self.fruitless.within(FRUITLESS_BURST, self.first_share()))
+                let late = (self.running == 0).then(|| self.routine.paid_at.max(due.saturating_add(LONGEST_WAIT)));
+                let solvent = self.all.within(BURST, share).min(late.unwrap_or(Duration::MAX));
+                solvent.max(self.fruitless.within(FRUITLESS_BURST, self.first_share()))
             }
             Priority::Routine if self.running_routine > 0 => return None,
             Priority::Routine => self
@@ -194,6 +197,9 @@ impl Account {
         self.running_routine -= usize::from(priority == Priority::Routine);
         self.running_stall -= usize::from(priority == Priority::Stall);
         self.promised -= effort.search_time.min(LATE_SEARCH);
+        if priority == Priority::First && now < self.all.within(BURST, share) {
+            self.routine.add(cost, ROUTINE_PART * share, now);
+        }
         self.all.add(cost, share, now);
         match priority {
             // A full look must not use up the burst, or the hang that follows a slow request would wait.

@@ -14,6 +14,8 @@ const FAR: u32 = 4;
 /// It may yet recover until it has been held for this many times the longest that did.
 const RECOVERY_MARGIN: u32 = 2;
 const ENOUGH_HOLDS: u64 = 30;
+/// A call has run for about this long before its first look, from which its hold is measured.
+const UNSEEN: Duration = Duration::from_secs(1);
 const MOST_PLACES: usize = 4000;
 const LONGEST_NAME: usize = 200;
 
@@ -94,6 +96,7 @@ pub fn lateness(suspect: &Suspect, process: &Facts, shared: &Shared) -> Lateness
         return Lateness::MayRecover;
     }
     let of_holds = || of_place(FunctionKey::HELD).filter(|holds| holds.calls() >= ENOUGH_HOLDS)?.longest();
+    let of_holds = || Some(of_holds()? + UNSEEN);
     match usual_length(suspect, process).or_else(of_holds) {
         Some(usual) if length >= FAR * usual && !suspect.has_advanced => Lateness::FarBeyond,
         _ => Lateness::Unknown,
@@ -105,7 +108,7 @@ pub fn usual_length(suspect: &Suspect, process: &Facts) -> Option<Duration> {
     let is_running =
         suspect.last.as_ref().is_some_and(|last| last.found.evidence.activity == Activity::Running);
     let of_request = |open: &OpenRequest| {
-        open.usual_cpu.filter(|_| is_running && open.reader == suspect.worker).or(open.usual)
+        open.usual_cpu.filter(|_| is_running && open.reader == Some(suspect.worker)).or(open.usual)
     };
     let bounds: Option<Vec<_>> = requests::fitting(suspect, process).into_iter().map(of_request).collect();
     bounds.and_then(|bounds| bounds.into_iter().max()).or_else(|| suspect.grounds.innermost_call()?.usual)

@@ -30,7 +30,7 @@ use self::dormant::Dormant;
 use self::process::{Life, Process};
 use crate::incident::{IncidentKey, State};
 use crate::model::{
-    Effort, Incident, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec, WatchStatus, Worker,
+    Effort, Incident, IncidentKind, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec, WatchStatus, Worker,
 };
 use crate::schedule::{Account, Deadline, Need, Priority, Timer};
 
@@ -264,13 +264,14 @@ impl Supervisor {
     }
 
     fn order(&mut self, order: Order) {
+        self.hand_over_dormant();
         if let Err((id, why)) = orders::deliver(order, self.processes.values_mut(), self.shared.now.monotonic)
         {
             self.shared.outbox.push(Effect::Answer(id, Err(why)));
         }
     }
 
-    fn keep_time(&mut self) {
+    fn hand_over_dormant(&mut self) {
         if !self.dormant.is_empty() {
             for process in
                 self.processes.values_mut().filter(|process| process.is_watched() && !process.is_checking())
@@ -279,6 +280,10 @@ impl Supervisor {
             }
             self.dormant.tell_untold(&mut self.shared);
         }
+    }
+
+    fn keep_time(&mut self) {
+        self.hand_over_dormant();
         self.start_hooks();
         self.processes.values_mut().for_each(|process| process.keep_time(&mut self.shared));
         let is_over =
@@ -348,9 +353,11 @@ impl Supervisor {
             }
             let (has_incident, is_known_healthy) =
                 (suspect.incident.is_some(), suspect.looks.is_known_healthy(now));
+            let is_timeout = suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Timeout);
             let need = Need {
                 priority,
-                has_incident: suspect.is_in_loop_incident(),
+                // A call that is merely past its limit must not take the budget from a search for a loop.
+                has_incident: suspect.is_in_loop_incident() && (priority != Priority::Routine || !is_timeout),
                 is_without_loop: has_incident || suspect.order.is_some(),
                 is_known_healthy,
                 first_looks,

@@ -33,7 +33,7 @@ pub fn deliver<'a>(
     };
     let refusal = match suspect {
         _ if !order.action.touches_process() => {
-            format!("`{}` does nothing; choose terminate, kill, stop or a signal", order.action)
+            format!("`{}` does nothing; choose cancel, terminate, kill, stop or a signal", order.action)
         }
         None if matches!(subject, Subject::Process(_)) => {
             format!("{subject} is not a suspect of any watch; `loopmon status` lists those that are")

@@ -15,7 +15,7 @@ const HANDOVER_TO_A_SLEEPER: Duration = Duration::from_secs(8);
 pub fn fitting<'a>(suspect: &Suspect, process: &'a Facts) -> Vec<&'a OpenRequest> {
     let found_at = suspect.hold.as_ref().map_or(Duration::MAX, |hold| hold.began);
     let earlier = || process.requests.iter().filter(move |open| open.started <= found_at);
-    let own: Vec<_> = earlier().filter(|open| open.reader == suspect.worker).collect();
+    let own: Vec<_> = earlier().filter(|open| open.reader == Some(suspect.worker)).collect();
     if !own.is_empty() {
         return own;
     }

@@ -33,6 +33,7 @@ impl Pollers {
     pub fn recognises(&mut self, suspect: &Suspect, found: &Observation, joined: Duration) -> bool {
         // A timed call began under the watch, and an incident that was taken over knows of an earlier time.
         let has_history = !suspect.grounds.calls().is_empty()
+            || found.signs.runs_statement
             || suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Stall);
         if found.signs.is_inconclusive || has_history {
             return false;

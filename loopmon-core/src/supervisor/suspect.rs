@@ -226,7 +226,9 @@ impl Suspect {
             self.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Loop);
         let is_timeout = verdict.can_time_out() && self.grounds.call_past_limit(self.clock.worked).is_some();
         let last = LastLook { began, found, precedes_signal: false };
-        history::note_look(self, &last, context);
+        if !is_poller {
+            history::note_look(self, &last, context);
+        }
         let sequel = if is_cause {
             self.extend_streak(&last, context);
             self.found_stuck(IncidentKind::Deadlock, &last.found, context)

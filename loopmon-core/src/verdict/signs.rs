@@ -35,6 +35,7 @@ pub fn signs(evidence: &Evidence, verdict: Verdict, earlier: Option<&Evidence>, 
         takes_memory: takes_memory(evidence, growth),
         is_inconclusive: is_suspended || was_never_copied || verdict == Verdict::Unknown,
         is_near_miss: verdict == Verdict::Busy && runs.any(is_unfinished),
+        runs_statement: false,
         is_napping: evidence.activity == Activity::Napping,
         has_exited: evidence.activity == Activity::Exited,
     }

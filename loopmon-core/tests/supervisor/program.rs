@@ -183,7 +183,7 @@ impl Program {
             Some(OpenRequest {
                 request: Request { route: format!("/of/{}", thread.tid), ..Request::default() },
                 started: thread.since,
-                reader: Worker::Thread(thread.tid),
+                reader: Some(Worker::Thread(thread.tid)),
                 may_be_handed_over: false,
                 usual: self.route?,
                 usual_cpu: None,

@@ -154,7 +154,7 @@ fn a_stall_that_gets_a_loop_verdict_or_reaches_the_limit_goes_on_as_that() {
     world.run(30.0);
     assert_eq!(world.store[&1].kind, IncidentKind::Stall);
     world.run_until(seconds(20.0), has_signalled);
-    assert_eq!(world.store[&1].kind, IncidentKind::Timeout);
+    world.run_until(seconds(1.0), |world| world.store[&1].kind == IncidentKind::Timeout);
 }
 
 #[test]

@@ -12,9 +12,11 @@ typedef struct {
 
 enum { GET_ENV = 6, JNI_1_6 = 0x00010006, JVMTI_1_0 = 0x30010000 };
 enum { FIND_CLASS = 6, EXCEPTION_CLEAR = 17, PUSH_LOCAL_FRAME = 19, POP_LOCAL_FRAME = 20, NEW_OBJECT = 28 };
-enum { GET_METHOD_ID = 33, GET_FIELD_ID = 94, GET_LONG_FIELD = 101, NEW_STRING_UTF = 167 };
-enum { GET_ALL_THREADS = 3, STOP_THREAD = 6, DEALLOCATE = 46, GET_METHOD_NAME = 63, GET_STACK_TRACE = 103 };
-enum { DISPOSE_ENVIRONMENT = 126, ADD_CAPABILITIES = 141, CAN_SIGNAL_THREAD = 1 << 10 };
+enum { GET_METHOD_ID = 33, CALL_OBJECT_METHOD = 34, CALL_VOID_METHOD = 61, GET_FIELD_ID = 94 };
+enum { GET_BOOLEAN_FIELD = 96, GET_LONG_FIELD = 101, SET_BOOLEAN_FIELD = 105, NEW_STRING_UTF = 167 };
+enum { GET_ALL_THREADS = 3, SUSPEND_THREAD = 4, RESUME_THREAD = 5, STOP_THREAD = 6, DEALLOCATE = 46 };
+enum { GET_METHOD_NAME = 63, GET_STACK_TRACE = 103, DISPOSE_ENVIRONMENT = 126, ADD_CAPABILITIES = 141 };
+enum { CAN_SIGNAL_THREAD = 1 << 10, CAN_SUSPEND = 1 << 20 };
 enum { THROWN, FAILED, NOT_IN_METHOD };
 enum { MOST_FRAMES = 256 };
 
@@ -25,11 +27,20 @@ static int is_equal(const char *a, const char *b) {
     return *a == *b;
 }
 
+static Object class_named(Interface jni, const char *name) {
+    return FUNCTION(jni, FIND_CLASS, Object, const char *)(jni, name);
+}
+
+// A field or a method, by the function that finds it. One that is missing leaves no exception behind.
+static Object member(Interface jni, int finder, Object class, const char *name, const char *type) {
+    Object found = class ? FUNCTION(jni, finder, Object, Object, const char *, const char *)(jni, class, name, type) : 0;
+    FUNCTION(jni, EXCEPTION_CLEAR, void)(jni);
+    return found;
+}
+
 // A Thread keeps the address of the JVM's own record of it in `eetop`.
 static Object find_thread(Interface jni, Interface jvmti, long record) {
-    Object class = FUNCTION(jni, FIND_CLASS, Object, const char *)(jni, "java/lang/Thread");
-    if (!class) return 0;
-    Object field = FUNCTION(jni, GET_FIELD_ID, Object, Object, const char *, const char *)(jni, class, "eetop", "J");
+    Object field = member(jni, GET_FIELD_ID, class_named(jni, "java/lang/Thread"), "eetop", "J");
     Object *threads, found = 0;
     int count;
     if (!field || FUNCTION(jvmti, GET_ALL_THREADS, int, int *, Object **)(jvmti, &count, &threads)) return 0;
@@ -40,14 +51,20 @@ static Object find_thread(Interface jni, Interface jvmti, long record) {
     return found;
 }
 
-static Object new_error(Interface jni) {
-    Object class = FUNCTION(jni, FIND_CLASS, Object, const char *)(jni, "java/lang/Error");
-    if (!class) return 0;
-    Object constructor = FUNCTION(jni, GET_METHOD_ID, Object, Object, const char *, const char *)(
-        jni, class, "<init>", "(Ljava/lang/String;)V");
-    if (!constructor) return 0;
+// It is given the thread's stack, so that the service's log shows the loop.
+static Object new_error(Interface jni, Object thread) {
+    Object class = class_named(jni, "java/lang/Error");
+    Object make = member(jni, GET_METHOD_ID, class, "<init>", "(Ljava/lang/String;)V");
+    Object set = member(jni, GET_METHOD_ID, class, "setStackTrace", "([Ljava/lang/StackTraceElement;)V");
+    Object get = member(
+        jni, GET_METHOD_ID, class_named(jni, "java/lang/Thread"), "getStackTrace", "()[Ljava/lang/StackTraceElement;");
+    if (!make || !set || !get) return 0;
     Object message = FUNCTION(jni, NEW_STRING_UTF, Object, const char *)(jni, "loopmon cancelled this stuck call");
-    return message ? FUNCTION(jni, NEW_OBJECT, Object, Object, Object, ...)(jni, class, constructor, message) : 0;
+    Object error = message ? FUNCTION(jni, NEW_OBJECT, Object, Object, Object, ...)(jni, class, make, message) : 0;
+    Object stack = error ? FUNCTION(jni, CALL_OBJECT_METHOD, Object, Object, Object, ...)(jni, thread, get) : 0;
+    if (stack) FUNCTION(jni, CALL_VOID_METHOD, void, Object, Object, ...)(jni, error, set, stack);
+    FUNCTION(jni, EXCEPTION_CLEAR, void)(jni);
+    return error;
 }
 
 static int is_in_method(Interface jvmti, Object thread, const char *method) {
@@ -66,16 +83,28 @@ static int is_in_method(Interface jvmti, Object thread, const char *method) {
     return found;
 }
 
+// StopThread also interrupts the thread, which would close the channel on which it then answers. From JDK 14 on that
+// flag is a field, and is put back.
+static int throw_in(Interface jni, Interface jvmti, Object thread, Object error) {
+    Object flag = member(jni, GET_FIELD_ID, class_named(jni, "java/lang/Thread"), "interrupted", "Z");
+    unsigned char was = flag && FUNCTION(jni, GET_BOOLEAN_FIELD, unsigned char, Object, Object)(jni, thread, flag);
+    if (FUNCTION(jvmti, STOP_THREAD, int, Object, Object)(jvmti, thread, error)) return FAILED;
+    if (flag) FUNCTION(jni, SET_BOOLEAN_FIELD, void, Object, Object, unsigned char)(jni, thread, flag, was);
+    return THROWN;
+}
+
 static int cancel(Interface jni, Interface jvmti, const char *options) {
-    static const unsigned capabilities[4] = {CAN_SIGNAL_THREAD};
+    static const unsigned capabilities[4] = {CAN_SIGNAL_THREAD | CAN_SUSPEND};
     long record = 0;
     while (*options >= '0' && *options <= '9') record = 10 * record + (*options++ - '0');
     if (!record || *options != ' ' || FUNCTION(jvmti, ADD_CAPABILITIES, int, const void *)(jvmti, capabilities))
         return FAILED;
-    Object thread = find_thread(jni, jvmti, record), error = thread ? new_error(jni) : 0;
-    if (!error) return FAILED;
-    if (!is_in_method(jvmti, thread, options + 1)) return NOT_IN_METHOD;
-    return FUNCTION(jvmti, STOP_THREAD, int, Object, Object)(jvmti, thread, error) ? FAILED : THROWN;
+    Object thread = find_thread(jni, jvmti, record), error = thread ? new_error(jni, thread) : 0;
+    // It is held from the check to the throw, so that the error cannot land in its next request.
+    if (!error || FUNCTION(jvmti, SUSPEND_THREAD, int, Object)(jvmti, thread)) return FAILED;
+    int outcome = is_in_method(jvmti, thread, options + 1) ? throw_in(jni, jvmti, thread, error) : NOT_IN_METHOD;
+    FUNCTION(jvmti, RESUME_THREAD, int, Object)(jvmti, thread);
+    return outcome;
 }
 
 // `options` is the address of the thread's record, a space, and the method's name.

@@ -3,6 +3,7 @@
 mod accuracy;
 mod budget;
 mod call_cost;
+mod cancel;
 mod corpus;
 mod figure;
 mod footprint;
@@ -15,6 +16,7 @@ mod pause;
 mod rivals;
 mod scale;
 mod throughput;
+mod traffic;
 mod verdict_latency;
 
 use std::{env, fs, thread};
@@ -56,10 +58,12 @@ enum Benchmark {
     Scale,
     /// What `instrument` marks in SQLite and two crates, and what that costs
     Instrument,
-    /// Hangs caught and healthy requests killed, beside timeouts and the dissertation's rule
+    /// Hangs caught and healthy requests ended on real servers, beside timeouts
     Accuracy(accuracy::Options),
-    /// Draw a service's CPU over time, with loopmon and without
-    Chart(accuracy::Chart),
+    /// What becomes of healthy requests when hangs are cancelled, terminated or left to the server's timeout
+    Cancel(cancel::Options),
+    /// The CPU that `--requests` adds to each request, and to a process that is not watched
+    Requests,
     /// Speed beside bpftrace, gdb and py-spy
     Rivals,
     /// The throughput that a loaded HTTP service loses
@@ -92,7 +96,8 @@ pub fn run(options: &Options) -> Result<()> {
             Benchmark::Loops(options) => loops::run(&host, options),
             Benchmark::Instrument => instrument::run(&host),
             Benchmark::Accuracy(options) => accuracy::run(&host, options),
-            Benchmark::Chart(options) => accuracy::chart(&host, options),
+            Benchmark::Cancel(options) => cancel::run(&host, options),
+            Benchmark::Requests => throughput::requests(&host),
             Benchmark::Rivals => rivals::run(&host),
             Benchmark::Throughput => throughput::run(&host),
             Benchmark::Budget => budget::run(&host),

@@ -24,6 +24,8 @@ const EVERYWHERE: &[&str] = &[
     "pausing::sleepers_are_undisturbed",
     "redeploying::a_library_that_is_overwritten_and_opened_again_runs_as_written",
     "redeploying::a_program_that_is_overwritten_and_executed_again_runs_as_written",
+    "requests::any_other_protocol_is_timed_by_port",
+    "requests::http_is_read_from_a_go_server",
     "seccomp::a_process_that_may_not_restart_a_call_is_never_paused",
     "variables::a_short_cycle_is_shown_with_its_values_and_place",
     "variables::nan_never_meets_its_exit",
@@ -45,6 +47,8 @@ pub fn fixtures() -> Vec<Fixture> {
     [
         fixtures::c_calls(),
         fixtures::c_calls().flag("-O0"),
+        fixtures::c_service(),
+        Fixture::new("shop/shop.go"),
         fixtures::go_calls(),
         fixtures::kinds(),
         fixtures::loops(),

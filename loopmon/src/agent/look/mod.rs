@@ -16,7 +16,7 @@ use super::tracker::{self, Catalogue, Note, Request};
 use crate::inspect::{self, FirstSight, Goroutine, MemoryPool, Stack, StackError};
 use crate::model::{
     Activity, Call, CallFrame, Deadlock, Effort, Evidence, Look, LoopFrame, Observation, Presence, Progress,
-    RunTimes, ThreadReport, Worker,
+    RunTimes, Signs, ThreadReport, Worker,
 };
 use crate::probe::{OpenCalls, Sampler};
 use crate::process::{Process, Thread, monotonic_now};
@@ -54,6 +54,7 @@ struct Gathered {
     loop_frame: Option<LoopFrame>,
     call_words: Vec<u64>,
     replica_time: Duration,
+    runs_statement: bool,
 }
 
 impl From<Activity> for Gathered {
@@ -63,6 +64,7 @@ impl From<Activity> for Gathered {
             loop_frame: None,
             call_words: Vec::new(),
             replica_time: Duration::ZERO,
+            runs_statement: false,
         }
     }
 }
@@ -196,6 +198,7 @@ impl LookJob {
             call_words: sight.call_words(&examined.cursors),
             evidence: examined.evidence,
             replica_time: examined.replica_time,
+            runs_statement: examiner.language().statement(*thread).is_some(),
         }))
     }
 
@@ -219,7 +222,7 @@ impl LookJob {
     }
 
     fn judge(&self, gathered: Gathered, thread: Thread, before: Baseline) -> Observation {
-        let Gathered { evidence, loop_frame, call_words, .. } = gathered;
+        let Gathered { evidence, loop_frame, call_words, runs_statement, .. } = gathered;
         let on_cpu = || thread.run_times().ok()?.on_cpu.checked_sub(before.times?.on_cpu);
         let elapsed = monotonic_now() - self.started;
         let report = ThreadReport {
@@ -263,7 +266,7 @@ impl LookJob {
         Observation {
             report,
             evidence: Arc::new(evidence.abridged()),
-            signs,
+            signs: Signs { runs_statement, ..signs },
             circumstances,
             call_words,
             bytes_read,

@@ -16,7 +16,7 @@ use crate::timing;
 /// Nothing younger is worth a system call.
 const YOUNGEST: Duration = Duration::from_millis(20);
 const MOST_CHECKED_A_SCAN: usize = 64;
-const MOST_LISTED: usize = 16;
+const MOST_LISTED: usize = 64;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// The calls in which a thread waits for any of many connections.
 const POLLS: [&str; 7] = ["epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "select", "pselect6"];
@@ -30,6 +30,8 @@ pub struct Requests {
     /// The threads that have been seen in an event loop while a request of theirs was open.
     event_loops: HashSet<u32>,
     next_sweep: Duration,
+    /// The connections that the last sweep found closed. The next drops them, unless they have been listed since.
+    closed: HashSet<u64>,
 }
 
 /// What it needs to know of its process.
@@ -49,7 +51,11 @@ impl Requests {
         let scan = |server: &mut Server| {
             if now >= self.next_sweep {
                 self.next_sweep = now + SWEEP_INTERVAL;
-                server.keep(|connection, descriptor| is_connected(process, connection, descriptor));
+                let earlier = std::mem::take(&mut self.closed);
+                server.keep(|connection, descriptor| {
+                    is_connected(process, connection, descriptor)
+                        || !earlier.contains(&connection) && self.closed.insert(connection)
+                });
                 self.event_loops.retain(|&tid| process.thread(Tid(tid.cast_signed())).is_live());
             }
             let is_over = |call: &mut Call| {
@@ -87,25 +93,22 @@ impl Requests {
         services.probes.traffic.with_server(process.pid(), scan).unwrap_or_default()
     }
 
-    /// The suspects' own come first, and then the newest, since the oldest may all be long polls.
+    /// Oldest first.
     pub fn list(&mut self, around: &Around) -> News {
         let list = |server: &mut Server| {
             let is_suspects = |open: &Open| around.tracked.iter().any(|it| it.worker == reader_of(open));
-            let mut all: Vec<&Open> =
-                server.open().filter(|open| open.read.at + YOUNGEST <= around.now).collect();
-            all.sort_by_key(|open| (!is_suspects(open), std::cmp::Reverse(open.read.at)));
-            let present = all.into_iter().take(MOST_CHECKED_A_SCAN).filter(|open| around.has(open));
-            let mut present: Vec<_> = present.collect();
+            let mut all: Vec<&Open> = server.open().filter(|open| open.read.at + YOUNGEST <= around.now).collect();
             // A list that is cut short could make one of several seem the only one that fits.
-            let is_whole = server.open().count() <= MOST_CHECKED_A_SCAN;
-            present.sort_by_key(|open| open.read.at);
-            present.retain(|open| is_whole || is_suspects(open));
-            present.truncate(if is_whole { MOST_CHECKED_A_SCAN } else { MOST_LISTED });
+            if all.len() > MOST_LISTED {
+                all.retain(|open| is_suspects(open));
+            }
+            all.sort_by_key(|open| open.read.at);
             let describe = |open: &Open| {
+                self.closed.remove(&open.connection);
                 let has_moved_on = !server.is_latest(open) || self.is_in_event_loop(open, around.process);
                 around.describe(open, has_moved_on && !is_suspects(open))
             };
-            present.into_iter().map(describe).collect()
+            all.into_iter().take(MOST_LISTED).map(describe).collect()
         };
         News::Requests(
             around.services.probes.traffic.with_server(around.process.pid(), list).unwrap_or_default(),
@@ -165,20 +168,21 @@ impl Around<'_> {
             Subject::Path { method, target } => (Some(*method), Some(target).filter(|_| policy.capture)),
             Subject::Stream(_) | Subject::Turn => (None, None),
         };
+        let is_connected = self.has(open);
         let request = Request {
             route: name[method.map_or(0, |method| method.len() + 1)..].into(),
             method: method.map(String::from),
             target: target.cloned(),
             elapsed_ms: milliseconds(self.now - open.read.at),
             bound_ms: milliseconds(timing::bound(statistics, policy.bound)),
-            client_gone: has_peer_gone(self.process, open.descriptor, open.connection),
+            client_gone: !is_connected || has_peer_gone(self.process, open.descriptor, open.connection),
             calls: statistics.calls(),
             longest_ms: statistics.longest().map(milliseconds),
         };
         OpenRequest {
             request,
             started: open.read.at,
-            reader: reader_of(open),
+            reader: is_connected.then(|| reader_of(open)),
             may_be_handed_over,
             usual: timing::well_known_bound(statistics),
             usual_cpu: statistics.cpu.as_deref().and_then(timing::well_known_bound),

@@ -1,64 +1,83 @@
-//! What each method would have done to the requests.
+//! What loopmon did to the requests, and what each timeout would have done.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::observe::{HORIZON, Record};
-use super::services::Build;
+use loopmon_tests::shop::Server;
+
+use super::trial::{HORIZON, Record};
 use crate::bench::figure::Figure;
 
-const TIMEOUTS: [u64; 4] = [2, 5, 10, 30];
-const TARGET_SHARE: f64 = 0.9;
+const PRINTED_TIMEOUTS: [f64; 4] = [2.0, 5.0, 10.0, 30.0];
 
-pub fn print(records: &[Record]) {
+pub struct Score {
+    pub caught: usize,
+    pub wrongly_ended: usize,
+    /// A hang that is missed counts as lasting to the horizon.
+    pub median_seconds: f64,
+    pub cpu_lost: f64,
+}
+
+pub struct Methods {
+    pub healthy: usize,
+    pub loopmon: Score,
+    /// From the shortest to the longest.
+    pub fixed: Vec<Score>,
+    /// Multiples of each route's 99th percentile.
+    pub learned: Vec<Score>,
+}
+
+pub fn methods(records: &[Record], usual: &BTreeMap<Server, Duration>) -> Methods {
     let all: Vec<_> = records.iter().collect();
-    println!(
-        "\n  {:<34}{:>14}{:>16}{:>22}{:>12}",
-        "", "hangs caught", "healthy killed", "median s (9 in 10)", "CPU-s lost"
-    );
-    let is_met = row("loopmon's default", &all, |record| record.default);
-    row("the anomaly score alone", &all, |record| record.anomaly);
-    for limit in TIMEOUTS.map(Duration::from_secs) {
-        row(&format!("a timeout of {limit:?}"), &all, |record| {
-            (record.request.hangs || record.time > limit).then_some(limit)
-        });
-    }
-    let marked: Vec<_> = records.iter().filter(|record| record.request.build == Build::Marked).collect();
-    row("marked only: loopmon's default", &marked, |record| record.default);
-    row("marked only: the dissertation's", &marked, |record| record.paper);
-    println!("  Target, 90% caught and no healthy request killed: {}", if is_met { "met" } else { "MISSED" });
-
-    let mut mistakes = BTreeMap::<_, (usize, usize)>::new();
-    for record in records {
-        let (wrong, all) =
-            mistakes.entry((record.request.hangs, record.request.build, record.request.kind)).or_default();
-        (*wrong, *all) = (*wrong + usize::from(record.request.hangs != record.default.is_some()), *all + 1);
-    }
-    for ((hangs, build, kind), (wrong, all)) in mistakes.into_iter().filter(|(_, (wrong, _))| *wrong > 0) {
-        println!(
-            "  The default {} {wrong} of {all}: {build:?} {kind}",
-            if hangs { "missed" } else { "KILLED" }
-        );
+    let by_route = |step| timeout(&all, |record| usual[&record.server].mul_f64(1.15_f64.powi(step)));
+    Methods {
+        healthy: records.iter().filter(|record| !record.hangs).count(),
+        loopmon: loopmon(&all),
+        fixed: (1..=120).map(|quarters| timeout(&all, |_| Duration::from_millis(250 * quarters))).collect(),
+        learned: (0..100).map(by_route).collect(),
     }
 }
 
-/// Lost is the CPU that a hang used until its end or the horizon, and that of healthy work which was killed.
-fn row(method: &str, records: &[&Record], ends_after: impl Fn(&Record) -> Option<Duration>) -> bool {
-    let (hangs, healthy): (Vec<&Record>, Vec<_>) = records.iter().partition(|record| record.request.hangs);
-    let times: Vec<f64> =
-        hangs.iter().filter_map(|record| ends_after(record)).map(|after| after.as_secs_f64()).collect();
-    let (caught, killed) = (times.len(), healthy.iter().filter_map(|record| ends_after(record)).count());
-    let lost = |record: &&Record| {
-        let until = ends_after(record).or(record.request.hangs.then_some(HORIZON)).unwrap_or_default();
-        record.cpu.as_secs_f64() * until.div_duration_f64(record.time)
+fn loopmon(records: &[&Record]) -> Score {
+    score(records, |record| record.ended_as.as_ref().map(|_| record.time))
+}
+
+fn timeout(records: &[&Record], limit: impl Fn(&Record) -> Duration) -> Score {
+    score(records, |record| Some(limit(record)).filter(|&limit| limit < record.length && limit <= HORIZON))
+}
+
+/// Lost is the CPU that a hang used until its end or the horizon, and that of healthy work which was ended.
+fn score(records: &[&Record], ends_after: impl Fn(&Record) -> Option<Duration>) -> Score {
+    let until = |record: &Record| ends_after(record).or(record.hangs.then_some(HORIZON)).unwrap_or_default();
+    let ended = |hangs| records.iter().filter(|record| record.hangs == hangs && ends_after(record).is_some()).count();
+    let times = records.iter().filter(|record| record.hangs).map(|record| until(record).as_secs_f64());
+    Score {
+        caught: ended(true),
+        wrongly_ended: ended(false),
+        median_seconds: Figure::new(times, "s").median(),
+        cpu_lost: records.iter().map(|it| it.cpu.as_secs_f64() * until(it).div_duration_f64(it.time)).sum(),
+    }
+}
+
+pub fn print(methods: &Methods, records: &[Record]) {
+    let row = |name: &str, score: &Score, records: &[&Record]| {
+        let hangs = records.iter().filter(|record| record.hangs).count();
+        let caught = format!("{} of {hangs}", score.caught);
+        let ended = format!("{} of {}", score.wrongly_ended, records.len() - hangs);
+        println!("  {name:<22}{caught:>14}{ended:>16}{:>12.1}{:>12.0}", score.median_seconds, score.cpu_lost);
     };
-    let times = Some(Figure::new(times, "s")).filter(|_| caught > 0);
-    println!(
-        "  {method:<34}{:>14}{:>16}{:>22}{:>12.0}",
-        format!("{caught} of {}", hangs.len()),
-        format!("{killed} of {}", healthy.len()),
-        times.map(|times| format!("{:.1} ({:.1})", times.median(), times.quantile(0.9))).unwrap_or_default(),
-        records.iter().map(lost).sum::<f64>(),
-    );
-    killed == 0 && caught as f64 >= TARGET_SHARE * hangs.len() as f64
+    println!("\n  {:<22}{:>14}{:>16}{:>12}{:>12}", "", "hangs caught", "healthy ended", "median s", "CPU-s lost");
+    let all: Vec<_> = records.iter().collect();
+    row("loopmon", &methods.loopmon, &all);
+    for seconds in PRINTED_TIMEOUTS {
+        row(&format!("a timeout of {seconds} s"), &timeout(&all, |_| Duration::from_secs_f64(seconds)), &all);
+    }
+    let mut by_server = BTreeMap::<_, Vec<_>>::new();
+    records.iter().for_each(|record| by_server.entry(record.server).or_default().push(record));
+    by_server.iter().for_each(|(server, records)| row(&format!("loopmon on {server:?}"), &loopmon(records), records));
+
+    let Score { wrongly_ended, median_seconds, .. } = methods.loopmon;
+    let is_as_good = |other: &Score| other.median_seconds <= median_seconds && other.wrongly_ended <= wrongly_ended;
+    let is_below = !methods.fixed.iter().chain(&methods.learned).any(is_as_good);
+    println!("  loopmon lies below both curves: {}", if is_below { "yes" } else { "NO" });
 }

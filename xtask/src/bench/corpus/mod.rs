@@ -1,7 +1,7 @@
 //! What `check` says of the hangs, the deadlocks and the healthy programs in `tests/corpus` and `tests/hangs`.
 
 mod answer;
-mod case;
+pub(super) mod case;
 mod score;
 mod trial;
 
