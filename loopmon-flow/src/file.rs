@@ -17,8 +17,19 @@ const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
+struct Entry<'a> {
+    name: String,
+    /// The offset of its key.
+    start: usize,
+    value: &'a Value<'a>,
+}
+
 impl Model {
     pub fn parse(text: &str) -> Result<Self, Error> {
+        if text.trim_start().starts_with('<') {
+            let advice = "this is XML, and a flow file is TOML; `loopmon flow import` makes one from BPEL or extended WSDL";
+            return Err(Error::at(text, 0, advice));
+        }
         let document = DeTable::parse(text)
             .map_err(|error| Error::at(text, error.span().map_or(0, |span| span.start), error.message()))?;
         let mut tables = Vec::new();
@@ -34,18 +45,24 @@ impl Model {
 
         let (mut model, mut names) = (Self::default(), BTreeSet::new());
         for (rank, entries) in tables {
-            let mut entries: Vec<_> = entries.iter().collect();
-            entries.sort_by_key(|(key, _)| key.span().start);
-            for (key, value) in entries {
-                let name: Name = key.get_ref().as_ref().into();
-                if rank == 0 && (name.is_empty() || !name.chars().all(is_in_name)) {
-                    return Err(Error::at(
-                        text,
-                        key.span().start,
-                        "a name holds only letters, digits and `_.:/-`",
-                    ));
-                }
-                model.add(TABLES[rank], name, value, text, &names)?;
+            if rank > 0 && model.flows.is_empty() {
+                break;
+            }
+            let mut seen = BTreeSet::new();
+            for Entry { name, start, value } in flattened(entries) {
+                let name: Name = name.as_str().into();
+                let fault = match TABLES[rank] {
+                    _ if !seen.insert(name.clone()) => format!("`{name}` is given twice"),
+                    "flows" if name.is_empty() || !name.chars().all(is_in_name) => {
+                        "a name holds only letters, digits and `_.:/-`".into()
+                    }
+                    "times" if !names.contains(&name) => unknown("flow or step", &name, &names),
+                    table => {
+                        model.add(table, name, value, text, &names)?;
+                        continue;
+                    }
+                };
+                return Err(Error::at(text, start, fault));
             }
             names = model.names();
         }
@@ -110,6 +127,23 @@ impl Model {
     }
 }
 
+/// In the order of the text. TOML reads `db.query = …` as a table `db`, but here it is one name with a dot.
+fn flattened<'a>(table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    for (key, value) in table {
+        match value.get_ref() {
+            DeValue::Table(inner) if !inner.is_empty() => entries.extend(
+                flattened(inner)
+                    .into_iter()
+                    .map(|entry| Entry { name: format!("{}.{}", key.get_ref(), entry.name), ..entry }),
+            ),
+            _ => entries.push(Entry { name: key.get_ref().to_string(), start: key.span().start, value }),
+        }
+    }
+    entries.sort_by_key(|entry| entry.start);
+    entries
+}
+
 /// A mistake's place is exact unless the string has escapes.
 fn scan<T>(
     text: &str,
@@ -118,7 +152,7 @@ fn scan<T>(
 ) -> Result<T, Error> {
     let (start, raw) = (value.span().start, &text[value.span()]);
     let Some(string) = value.get_ref().as_str() else {
-        return Err(Error::at(text, start, "expected text in quotes; a name with a dot needs quotes too"));
+        return Err(Error::at(text, start, "expected text in quotes"));
     };
     let quotes = if raw.starts_with("\"\"\"") || raw.starts_with("'''") { 3 } else { 1 };
     let inside = if raw.contains('\\') { string } else { &raw[quotes..raw.len() - quotes] };

@@ -34,7 +34,12 @@ pub fn import(text: &str) -> Result<Imported, Error> {
         return Err(mistake(deep, format!("it is nested more than {DEEPEST_XML} deep")));
     }
     let root = document.root_element();
+    // BPMN has the same names for its elements as the other two.
+    let is_bpmn = root.tag_name().namespace().is_some_and(|namespace| namespace.contains("/BPMN/"));
     match root.tag_name().name() {
+        _ if is_bpmn => {
+            Err(mistake(root, "this is BPMN, which cannot be imported; only BPEL and extended WSDL can"))
+        }
         "process" => bpel::read(root),
         "definitions" | "schema" => wsdl::read(root),
         other => Err(mistake(

@@ -17,6 +17,13 @@ fn a_mistake_has_its_line_and_column_and_a_near_name() {
         ("[flow]\nA = 'a'", "line 1, column 2: there is no table `flow`; did you mean `flows`?"),
         ("[flows]\nA = 'a'\n[times]\na = 5", "line 4, column 5: expected a duration"),
         (
+            "[flows]\nA = 'pay'\npay = 'x'\n[times]\npya = '5s'",
+            "line 5, column 1: there is no flow or step `pya`; did you mean `pay`?",
+        ),
+        ("[flows]\nA = 'a.b'\n[times]\n'a.b' = '1s'\na.b = '2s'", "line 5, column 3: `a.b` is given twice"),
+        ("[times]\na = '1s'", "line 1, column 1: it has no flow"),
+        ("<definitions/>", "line 1, column 1: this is XML"),
+        (
             "[properties]\np = 'A -> AF {shp}'\n[flows]\nA = 'ship'",
             "line 2, column 15: there is no step `shp`; did you mean `ship`?",
         ),
@@ -24,6 +31,19 @@ fn a_mistake_has_its_line_and_column_and_a_near_name() {
         let error = Model::parse(text).unwrap_err().to_string();
         assert!(error.starts_with(wanted), "{error}");
     }
+}
+
+#[test]
+fn a_name_with_a_dot_needs_no_quotes() {
+    let model = Model::parse("[flows]\napi.get = 'db.query'\n[times]\ndb.query = '20ms'").unwrap();
+    assert!(model.flows.contains_key("api.get") && model.times["db.query"].as_millis() == 20, "{model}");
+}
+
+#[test]
+fn bpmn_is_refused_by_its_name() {
+    let bpmn =
+        "<definitions xmlns='http://www.omg.org/spec/BPMN/20100524/MODEL'><process id='p'/></definitions>";
+    assert!(import(bpmn).err().unwrap().to_string().contains("this is BPMN"));
 }
 
 #[test]
