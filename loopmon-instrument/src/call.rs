@@ -24,8 +24,11 @@ impl<'a> Function<'a> {
         Some(Self { syntax, scope: Scope::of(syntax), name: name(syntax)?, body: syntax.field("body")? })
     }
 
+    /// As it is written, from the end of the statement before it.
     fn head(&self) -> &[u8] {
-        &self.syntax.file.text[self.syntax.range().start..self.body.range().start]
+        let file = self.syntax.file;
+        let before = file.text[..self.syntax.range().start].iter().rposition(|byte| b";{}".contains(byte));
+        &file.written[before.unwrap_or(0)..self.body.range().start]
     }
 
     fn has_modifier(&self, word: &str) -> bool {
@@ -47,7 +50,7 @@ impl<'a> Function<'a> {
         };
         let is_constant = |outer: Syntax| match outer.kind() {
             "const_item" | "static_item" | "const_block" | "static_assert_declaration" => true,
-            "declaration" => says_constexpr(&file.text[outer.range().start..inner.range().start]),
+            "declaration" => says_constexpr(&file.written[outer.range().start..inner.range().start]),
             _ => false,
         };
         if self.has_modifier("const")
@@ -120,5 +123,7 @@ fn name(function: Syntax) -> Option<String> {
         "class_specifier" | "struct_specifier" | "trait_item" => owner.field("name"),
         _ => None,
     });
-    Some(owner.map_or(own.text(), |owner| format!("{}::{}", owner.text(), own.text())))
+    let is_outermost = !function.ancestors().any(|outer| outer.kind() == "function_definition");
+    let owner = owner.map(Syntax::text).or(function.file.owner.filter(|_| is_outermost).map(String::from));
+    Some(owner.map_or(own.text(), |owner| format!("{owner}::{}", own.text())))
 }

@@ -13,9 +13,13 @@ mod macros;
 mod markers;
 mod mask;
 mod operand;
+mod outline;
 mod preprocess;
+mod reading;
+mod repair;
 mod scope;
 mod syntax;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -26,6 +30,7 @@ use serde::Serialize;
 use self::loops::Survey;
 use self::macros::Macros;
 use self::mask::Masked;
+use self::reading::Reader;
 
 /// Well past any code that people write, and well short of the stack's end.
 const DEEPEST_NESTING: usize = 1000;
@@ -80,9 +85,20 @@ pub struct Loop {
     pub skipped: Vec<String>,
 }
 
+/// A place where loops may have been missed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Unparsed {
+    pub line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    pub reason: String,
+}
+
+#[derive(Default)]
 pub struct Instrumented {
     pub source: Vec<u8>,
     pub loops: Vec<Loop>,
+    pub unparsed: Vec<Unparsed>,
 }
 
 /// `headers` are the texts of the files that it includes, for their macros. Markers of an earlier pass are
@@ -93,31 +109,24 @@ pub fn instrument(source: &[u8], language: Language, headers: &[Vec<u8>]) -> Res
     let by_hand = existing::hide_markers(&mut masked);
     let macros = Macros::of(&masked, headers, language);
 
-    let mut survey = Survey::default();
-    for (number, text) in preprocess::configurations(&masked, &macros, language).iter().enumerate() {
-        let tree = syntax::parse(text, language);
-        let file = syntax::File { text, source: &source, language, macros: &macros, by_hand: &by_hand };
-        let root = file.root(&tree)?;
-        // Other combinations of `#if` branches need not make sense.
-        if number == 0 {
-            errors::check(root)?;
-        }
-        survey.add(root);
-    }
-    let Survey { loops, mut insertions } = survey;
+    let (Survey { loops, mut insertions, .. }, unparsed) =
+        Reader::new(&source, language, &macros, &by_hand).read(&masked)?;
     if language != Language::Rust
         && let Some(&first) = insertions.keys().next()
     {
         let (at, include) = markers::include(&source, &masked, first);
         insertions.entry(at).or_default().insert_str(0, &include);
     }
-    Ok(Instrumented { source: insert(&source, &insertions), loops: loops.into_values().collect() })
+    Ok(Instrumented { source: insert(&source, &insertions), loops: loops.into_values().collect(), unparsed })
 }
 
 /// Takes out what [`instrument`] put in. Markers that were written by hand stay.
 pub fn remove(source: &[u8], language: Language) -> Result<Vec<u8>, Error> {
     if source.contains(&0) {
         return Err(Error::Binary);
+    }
+    if !markers::may_be_in(source) {
+        return Ok(source.into());
     }
     let (mut kept, mut from) = (Vec::new(), 0);
     for inserted in existing::inserted(source, &Masked::new(source, language).code) {

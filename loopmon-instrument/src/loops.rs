@@ -1,6 +1,6 @@
 //! Finds each loop, and decides on its markers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::call::Function;
 use crate::condition::Condition;
@@ -8,20 +8,24 @@ use crate::operand::changed_in;
 use crate::syntax::Syntax;
 use crate::{Loop, countable, markers};
 
-/// Both are by offset, so what several configurations share is found once.
+/// All are by offset, so what several configurations share is found once.
 #[derive(Default)]
 pub struct Survey {
     pub loops: BTreeMap<usize, Loop>,
     pub insertions: BTreeMap<usize, String>,
+    /// The tokens of the loops, by which one that the grammar lost is noticed.
+    pub keywords: HashSet<usize>,
 }
 
 impl Survey {
     pub fn add(&mut self, root: Syntax) {
         let mut function: Option<Function> = None;
         for whole in root.descendants() {
-            let Some(kind) = kind_of(whole).filter(|_| !self.loops.contains_key(&whole.range().start)) else {
+            let Some(kind) = kind_of(whole).filter(|_| !is_in_doubt(whole)) else { continue };
+            self.keywords.extend(whole.node.children(&mut whole.node.walk()).map(|token| token.start_byte()));
+            if self.loops.contains_key(&whole.range().start) {
                 continue;
-            };
+            }
             let is_same = |known: &Function| {
                 let mut functions = whole.ancestors().filter(|outer| outer.kind() == known.syntax.kind());
                 functions.next().is_some_and(|nearest| nearest.node == known.syntax.node)
@@ -104,6 +108,13 @@ fn kind_of(syntax: Syntax) -> Option<&'static str> {
     })
 }
 
+/// Rust has no macro that could explain an error, so any in the loop's function counts.
+fn is_in_doubt(whole: Syntax) -> bool {
+    whole
+        .ancestors()
+        .any(|outer| outer.node.is_error() || outer.kind() == "function_item" && outer.node.has_error())
+}
+
 fn truth(whole: Syntax) -> String {
     whole.field("condition").map_or("true".into(), |condition| condition.bare().text())
 }
@@ -161,6 +172,7 @@ fn start_of(condition: Syntax) -> Result<usize, &'static str> {
         {
             Err("depends on a directive")
         }
+        () if inner.has_hidden_part() => Err("holds a macro that could change its meaning"),
         () if is_constant => Err("is evaluated at compile time"),
         () => Ok(inner.range().start),
     }

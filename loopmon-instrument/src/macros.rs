@@ -3,13 +3,26 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Language;
-use crate::mask::{Masked, find, words};
+use crate::mask::{Masked, find, is_word, words};
 use crate::preprocess::directives;
+use crate::syntax::is_shouted;
 
 /// A macro that takes more steps to expand is taken to be unsafe.
 const DEEPEST_EXPANSION: u32 = 6;
 const DECORATIONS: [&[u8]; 9] =
     [b"static", b"extern", b"inline", b"const", b"restrict", b"register", b"override", b"final", b"noexcept"];
+/// What compilers add to those, without the underscores around each.
+const EXTENSIONS: [&str; 9] = [
+    "attribute",
+    "declspec",
+    "inline",
+    "forceinline",
+    "restrict",
+    "extension",
+    "cdecl",
+    "stdcall",
+    "fastcall",
+];
 
 /// Refuses a macro's body, or gives the macros in it that must pass as well.
 type BodyTest<'a> = dyn Fn(&[u8]) -> Option<Vec<&[u8]>> + 'a;
@@ -38,7 +51,7 @@ impl Macros {
         files().for_each(|code| macros.read_definitions(code));
         // Twice, since a typedef may come in a later file than its use.
         files().chain(files()).for_each(|code| macros.read_volatiles(code));
-        macros.counts_expansions = find(&masked.code, b"__COUNTER__").is_some();
+        macros.counts_expansions = words(&masked.code).any(|(_, word)| word == b"__COUNTER__");
         macros
     }
 
@@ -54,7 +67,7 @@ impl Macros {
     }
 
     fn read_volatiles(&mut self, code: &[u8]) {
-        for statement in code.split(|byte| b";{}#".contains(byte)) {
+        for statement in code.split(|byte| matches!(byte, b';' | b'{' | b'}' | b'#')) {
             let Some((at, _)) = words(statement).find(|(_, word)| self.volatile_words.contains(*word)) else {
                 continue;
             };
@@ -93,21 +106,40 @@ impl Macros {
         words(text).any(|(_, word)| self.volatile_words.contains(word))
     }
 
-    pub fn may_expand_to(&self, name: &[u8], word: &[u8]) -> bool {
-        self.definitions.get(name).into_iter().flatten().flatten().any(|body| find(body, word).is_some())
+    /// By its definition, or by the way in which it is written.
+    pub fn may_be_one(&self, name: &[u8]) -> bool {
+        self.defines(name)
+            || is_shouted(name)
+            || name.starts_with(b"__")
+            || matches!(name, b"va_arg" | b"offsetof")
     }
 
-    /// Such as an `API` that is `static`, an attribute or nothing.
-    pub fn only_decorates(&self, name: &[u8]) -> bool {
-        self.every_body(name, DEEPEST_EXPANSION, &|body| {
-            let outside = body.split(|&byte| byte == b'(').next().unwrap_or_default();
-            let is_plain =
-                outside.iter().all(|&byte| crate::mask::is_word(byte) || byte.is_ascii_whitespace());
-            let names = words(outside).map(|(_, word)| word);
-            let is_known = |word: &&[u8]| word.starts_with(b"__") || DECORATIONS.contains(word);
-            let is_attribute = outside.len() == body.len() || find(outside, b"__").is_some();
-            (is_plain && is_attribute).then(|| names.filter(|word| !is_known(word)).collect())
-        })
+    /// Directly, or through other macros.
+    pub fn may_expand_to(&self, name: &[u8], wanted: &[u8]) -> bool {
+        let (mut pending, mut seen) = (vec![name], HashSet::new());
+        while let Some(name) = pending.pop() {
+            let bodies = self.definitions.get(name).into_iter().flatten().flatten();
+            pending.extend(
+                bodies.flat_map(|body| words(body)).map(|(_, word)| word).filter(|&word| seen.insert(word)),
+            );
+        }
+        seen.contains(wanted)
+    }
+
+    /// The macros without which a declaration still parses: an `API` that is `static` or an attribute, or a `FAR`
+    /// that is some compiler's keyword or else nothing.
+    pub fn decorations(&self) -> HashSet<&[u8]> {
+        let is_words = |body: &Vec<u8>| body.iter().all(|&byte| is_word(byte) || byte == b' ');
+        let may_vanish = |bodies: &[Option<Vec<u8>>]| {
+            bodies.contains(&Some(Vec::new()))
+                && bodies.iter().all(|body| body.as_ref().is_some_and(is_words))
+        };
+        let decorates = |(name, bodies): &(&Vec<u8>, &Vec<_>)| {
+            !self.says_volatile(name)
+                && !DECORATIONS.contains(&name.as_slice())
+                && (may_vanish(bodies) || self.every_body(name, DEEPEST_EXPANSION, &other_than_decorations))
+        };
+        self.definitions.iter().filter(decorates).map(|(name, _)| name.as_slice()).collect()
     }
 
     /// It calls nothing, changes nothing and reads through no pointer.
@@ -132,4 +164,26 @@ impl Macros {
         };
         depth > 0 && self.definitions.get(name).is_some_and(|bodies| bodies.iter().all(passes))
     }
+}
+
+/// The words of a macro's body that are neither a decoration nor inside an attribute. `None` if it has anything else.
+fn other_than_decorations(body: &[u8]) -> Option<Vec<&[u8]>> {
+    let is_extension = |word: &[u8]| {
+        word.starts_with(b"__") && EXTENSIONS.contains(&String::from_utf8_lossy(word).trim_matches('_'))
+    };
+    let (mut others, mut depth, mut last) = (Vec::new(), 0, &b""[..]);
+    for token in body.chunk_by(|&a, &b| is_word(a) && is_word(b)) {
+        match token[0] {
+            b'(' if depth > 0 || is_extension(last) => depth += 1,
+            b'[' if depth > 0 || body.starts_with(b"[[") => depth += 1,
+            b')' | b']' if depth > 0 => depth -= 1,
+            byte if depth > 0 || byte.is_ascii_whitespace() || byte == b'\\' => {}
+            byte if is_word(byte) => {
+                last = token;
+                others.extend((!is_extension(token) && !DECORATIONS.contains(&token)).then_some(token));
+            }
+            _ => return None,
+        }
+    }
+    Some(others)
 }

@@ -12,6 +12,12 @@ pub const TAG: &str = "/* loopmon */";
 pub const INCLUDE: &str = "#include \"loopmon.h\"";
 pub const RUST_CRATE: &str = "loopmon_markers";
 
+/// A quick test, which spares a file without markers from being read for them.
+pub fn may_be_in(source: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(source);
+    text.contains("LOOPMON") || text.contains("loopmon")
+}
+
 pub fn variables(comparisons: &[[String; 3]], language: Language) -> String {
     let each = comparisons.iter().map(|comparison| comparison.join(", "));
     match language {

@@ -1,11 +1,12 @@
-//! Copies of the source in which comments and literals are spaces, so that every offset and line stays.
+//! Copies of the source in which comments, literals and large tables are spaces, so that every offset and line stays.
 
 use std::ops::Range;
 
-use crate::{Language, syntax};
+use crate::{Language, tables};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+#[derive(Clone)]
 pub struct Masked {
     /// Without comments.
     pub text: Vec<u8>,
@@ -24,6 +25,7 @@ impl Masked {
         } else {
             masked.mask_c(source)
         }
+        tables::hide(&mut masked, language);
         masked
     }
 
@@ -32,15 +34,30 @@ impl Masked {
         blank(&mut self.code[range]);
     }
 
+    /// By hand, so that a table is hidden before the grammar spends its time on it.
     fn mask_rust(&mut self, source: &[u8]) {
-        for (node, _) in syntax::walk(syntax::parse(source, Language::Rust).root_node()) {
-            match node.kind() {
-                "line_comment" | "block_comment" => self.hide(node.byte_range()),
-                "string_literal" | "raw_string_literal" | "char_literal" => {
-                    blank(&mut self.code[node.byte_range()])
+        let mut at = 0;
+        while at < source.len() {
+            let rest = &source[at..];
+            let (length, is_literal) = match rest {
+                [b'/', b'/', ..] => (rest.iter().take_while(|&&byte| byte != b'\n').count(), false),
+                [b'/', b'*', ..] => (nested_comment(rest), false),
+                [b'"', ..] => (rust_quoted(rest), true),
+                [b'\'', ..] if !is_lifetime(rest) => (rust_quoted(rest), true),
+                [b'r', ..] | [b'b' | b'c', b'r', ..] if let Some(length) = rust_raw_string(rest) => {
+                    (length, true)
                 }
-                _ => {}
+                _ => {
+                    at += word_length(rest).max(1);
+                    continue;
+                }
+            };
+            if is_literal {
+                blank(&mut self.code[at..at + length])
+            } else {
+                self.hide(at..at + length)
             }
+            at += length;
         }
     }
 
@@ -58,7 +75,7 @@ impl Masked {
                 [b'"' | b'\'', ..] => quoted(rest),
                 // A number may hold apostrophes.
                 [b'0'..=b'9', ..] => rest.iter().take_while(|&&byte| is_word(byte) || byte == b'\'').count(),
-                _ => rest.iter().take_while(|&&byte| is_word(byte)).count().max(1),
+                _ => word_length(rest).max(1),
             };
             match rest {
                 [b'/', b'*' | b'/', ..] => {
@@ -75,11 +92,27 @@ impl Masked {
 }
 
 pub fn blank(bytes: &mut [u8]) {
-    bytes.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    for byte in bytes {
+        if *byte != b'\n' {
+            *byte = b' ';
+        }
+    }
 }
 
 pub fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
+    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | 0x80..)
+}
+
+pub fn is_loop_keyword(word: &[u8], language: Language) -> bool {
+    matches!(word, b"for" | b"while") || word == if language == Language::Rust { &b"loop"[..] } else { b"do" }
+}
+
+fn word_length(text: &[u8]) -> usize {
+    let mut length = 0;
+    while length < text.len() && is_word(text[length]) {
+        length += 1;
+    }
+    length
 }
 
 pub fn find(text: &[u8], part: &[u8]) -> Option<usize> {
@@ -88,10 +121,15 @@ pub fn find(text: &[u8], part: &[u8]) -> Option<usize> {
 
 /// Names and numbers, each with its offset.
 pub fn words(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let pieces = text.split(|&byte| !is_word(byte));
-    let placed =
-        pieces.scan(0, |next, piece| Some((std::mem::replace(next, *next + piece.len() + 1), piece)));
-    placed.filter(|(_, word)| !word.is_empty())
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        while at < text.len() && !is_word(text[at]) {
+            at += 1;
+        }
+        let start = at;
+        at += word_length(&text[at..]);
+        (at > start).then(|| (start, &text[start..at]))
+    })
 }
 
 /// Up to the first line end that no backslash precedes.
@@ -116,4 +154,38 @@ fn raw_string(text: &[u8]) -> Option<usize> {
     let delimiter = Some(&text[1..open]).filter(|delimiter| !delimiter.contains(&b'"'))?;
     let close = [b")", delimiter, b"\""].concat();
     Some(find(text, &close)? + close.len())
+}
+
+fn nested_comment(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (2, 1);
+    while at < text.len() && depth > 0 {
+        (at, depth) = match text[at..] {
+            [b'/', b'*', ..] => (at + 2, depth + 1),
+            [b'*', b'/', ..] => (at + 2, depth - 1),
+            _ => (at + 1, depth),
+        };
+    }
+    at
+}
+
+/// Or a loop's label. Unlike a character, it has no closing apostrophe.
+fn is_lifetime(text: &[u8]) -> bool {
+    let name = word_length(&text[1..]);
+    name > 0 && text.get(1 + name) != Some(&b'\'')
+}
+
+/// Unlike C's, it may span lines.
+fn rust_quoted(text: &[u8]) -> usize {
+    let mut at = 1;
+    while at < text.len() && text[at] != text[0] {
+        at += 1 + usize::from(text[at] == b'\\');
+    }
+    text.len().min(at + 1)
+}
+
+fn rust_raw_string(text: &[u8]) -> Option<usize> {
+    let prefix = if text[0] == b'r' { 1 } else { 2 };
+    let open = prefix + text[prefix..].iter().take_while(|&&byte| byte == b'#').count();
+    let (inside, close) = (text[open..].strip_prefix(b"\"")?, [b"\"", &text[prefix..open]].concat());
+    Some(find(inside, &close).map_or(text.len(), |length| open + 1 + length + close.len()))
 }

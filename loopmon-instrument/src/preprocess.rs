@@ -1,13 +1,11 @@
 //! Just enough of the C preprocessor to give the grammar text that it can parse.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::Language;
 use crate::macros::Macros;
-use crate::mask::{Masked, blank, is_word, logical_line, words};
-
-/// Later branches of an `#if` go unseen.
-const MOST_CONFIGURATIONS: usize = 4;
+use crate::mask::{Masked, is_word, logical_line, words};
 
 pub struct Directive<'a> {
     pub range: Range<usize>,
@@ -36,18 +34,51 @@ pub fn local_includes(source: &[u8]) -> Vec<String> {
     includes.filter_map(|directive| name(directive.range)).collect()
 }
 
-/// The text with the first branch of every `#if`, then with the second where there is one, and so on.
-/// Directives, and macros that only decorate a declaration, are blank.
-pub fn configurations(masked: &Masked, macros: &Macros, language: Language) -> Vec<Vec<u8>> {
-    let mut common = masked.text.clone();
-    if language == Language::Rust {
-        return vec![common];
+/// The ways in which a file's `#if`s can go.
+pub struct Configurations {
+    /// The file with every branch and every macro, but without its directives and what `#if 0` leaves out.
+    pub written: Masked,
+    /// The branches of each `#if`.
+    conditionals: Vec<Vec<Range<usize>>>,
+    /// The uses of macros that only decorate a declaration.
+    decorations: Vec<Range<usize>>,
+}
+
+struct Branch {
+    text: Range<usize>,
+    is_dead: bool,
+}
+
+impl Configurations {
+    pub fn of(masked: &Masked, macros: &Macros) -> Self {
+        let (mut written, directives) = (masked.clone(), directives(&masked.code));
+        directives.iter().for_each(|directive| written.hide(directive.range.clone()));
+        let mut conditionals = Vec::new();
+        for mut branches in branches_of(directives) {
+            branches.extract_if(.., |branch| branch.is_dead).for_each(|dead| written.hide(dead.text));
+            conditionals.push(branches.into_iter().map(|branch| branch.text).collect());
+        }
+        let names = macros.decorations();
+        let uses = words(&written.code).filter(|(_, word)| names.contains(word));
+        Self { decorations: uses.map(|(at, word)| at..at + word.len()).collect(), written, conditionals }
     }
-    let directives = directives(&masked.code);
-    directives.iter().for_each(|directive| blank(&mut common[directive.range.clone()]));
-    for (at, word) in words(&masked.code).filter(|(_, word)| macros.only_decorates(word)) {
-        blank(&mut common[at..at + word.len()]);
+
+    /// The file without decorations, and with one branch of each `#if`: the first that holds one of these offsets, or
+    /// else the first of all.
+    pub fn reaching(&self, wanted: &BTreeSet<usize>) -> Masked {
+        let mut chosen = self.written.clone();
+        self.decorations.iter().for_each(|word| chosen.hide(word.clone()));
+        for branches in &self.conditionals {
+            let kept =
+                branches.iter().position(|branch| wanted.range(branch.clone()).next().is_some()).unwrap_or(0);
+            let others = branches.iter().enumerate().filter(|&(index, _)| index != kept);
+            others.for_each(|(_, other)| chosen.hide(other.clone()));
+        }
+        chosen
     }
+}
+
+fn branches_of(directives: Vec<Directive>) -> Vec<Vec<Branch>> {
     let (mut conditionals, mut open) = (Vec::new(), Vec::<Vec<Branch>>::new());
     for Directive { range, name, rest } in directives {
         let branch = Branch { text: range.end..range.end, is_dead: rest == b"0" };
@@ -66,23 +97,5 @@ pub fn configurations(masked: &Masked, macros: &Macros, language: Language) -> V
             _ => {}
         }
     }
-    for branches in &mut conditionals {
-        branches.extract_if(.., |branch| branch.is_dead).for_each(|dead| blank(&mut common[dead.text]));
-    }
-    let configuration = |choice: usize| {
-        let mut text = common.clone();
-        for branches in &conditionals {
-            let others =
-                branches.iter().enumerate().filter(|&(index, _)| index != choice.min(branches.len() - 1));
-            others.for_each(|(_, other)| blank(&mut text[other.text.clone()]));
-        }
-        text
-    };
-    let most_branches = conditionals.iter().map(Vec::len).max().unwrap_or(0);
-    (0..most_branches.clamp(1, MOST_CONFIGURATIONS)).map(configuration).collect()
-}
-
-struct Branch {
-    text: Range<usize>,
-    is_dead: bool,
+    conditionals
 }

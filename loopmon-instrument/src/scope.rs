@@ -107,7 +107,12 @@ impl Scope {
                 }
                 inner = next;
             }
-            let head = &declaration.file.text[declaration.range().start..inner.range().start];
+            // A macro that was hidden could make it another type, which a marker might not take.
+            if is_parameter && kind != Type::Pointer && declaration.has_hidden_part() {
+                kind = Type::Other;
+            }
+            let head =
+                &declaration.file.written[declaration.with_hidden_neighbours().start..inner.range().start];
             self.0.push(Local {
                 name: inner.text(),
                 kind,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tree_sitter::{Node, Parser, Tree};
+use tree_sitter::{Node, Parser, Point, Tree};
 
 use crate::macros::Macros;
 use crate::{DEEPEST_NESTING, Error, Language};
@@ -10,11 +10,35 @@ use crate::{DEEPEST_NESTING, Error, Language};
 pub struct File<'a> {
     /// What was parsed. Its offsets are those of `source`.
     pub text: &'a [u8],
+    /// The same with the macros and the branches of `#if` that were hidden from the grammar.
+    pub written: &'a [u8],
     pub source: &'a [u8],
     pub language: Language,
     pub macros: &'a Macros,
     /// The offsets of the markers that someone wrote.
     pub by_hand: &'a [usize],
+    /// The class around what was parsed.
+    pub owner: Option<&'a str>,
+}
+
+/// The offsets at which a file's lines start.
+pub struct Lines(Vec<usize>);
+
+impl Lines {
+    pub fn of(source: &[u8]) -> Self {
+        let lengths = source.split(|&byte| byte == b'\n').map(|line| line.len() + 1);
+        Self(lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect())
+    }
+
+    /// From 1.
+    pub fn number(&self, at: usize) -> usize {
+        self.0.partition_point(|&start| start <= at)
+    }
+
+    fn point(&self, at: usize) -> Point {
+        let row = self.number(at) - 1;
+        Point { row, column: at - self.0[row] }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -24,6 +48,23 @@ pub struct Syntax<'a> {
 }
 
 pub fn parse(text: &[u8], language: Language) -> Tree {
+    parser(language).parse(text, None).expect("nothing cancels it")
+}
+
+/// The tree's offsets and lines are those of the whole text.
+pub fn parse_part(
+    text: &[u8],
+    Range { start, end }: Range<usize>,
+    lines: &Lines,
+    language: Language,
+) -> Tree {
+    let (mut parser, start_point, end_point) = (parser(language), lines.point(start), lines.point(end));
+    let range = tree_sitter::Range { start_byte: start, end_byte: end, start_point, end_point };
+    parser.set_included_ranges(&[range]).expect("one range is in order");
+    parser.parse(text, None).expect("nothing cancels it")
+}
+
+fn parser(language: Language) -> Parser {
     let grammar = match language {
         Language::C => tree_sitter_c::LANGUAGE,
         Language::Cpp => tree_sitter_cpp::LANGUAGE,
@@ -31,7 +72,7 @@ pub fn parse(text: &[u8], language: Language) -> Tree {
     };
     let mut parser = Parser::new();
     parser.set_language(&grammar.into()).expect("the grammars match the library");
-    parser.parse(text, None).expect("nothing cancels it")
+    parser
 }
 
 /// The node and all below it, in the order of the text, each with its depth.
@@ -139,6 +180,18 @@ impl<'a> Syntax<'a> {
             }
             _ => self,
         }
+    }
+
+    /// Its range with the spaces around it, which is where a hidden macro beside it was.
+    pub fn with_hidden_neighbours(self) -> Range<usize> {
+        let (text, range) = (self.file.text, self.range());
+        text[..range.start].trim_ascii_end().len()..text.len() - text[range.end..].trim_ascii_start().len()
+    }
+
+    /// Whether something was hidden from the grammar inside it or right beside it.
+    pub fn has_hidden_part(self) -> bool {
+        let range = self.with_hidden_neighbours();
+        self.file.text[range.clone()] != self.file.written[range]
     }
 
     /// Whether a directive cuts through these bytes, so that another configuration has other text there.

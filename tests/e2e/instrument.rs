@@ -75,7 +75,10 @@ fn a_broken_file_is_named_and_the_others_keep_their_link_and_mode() {
     fs::set_permissions(host.path(&name), Permissions::from_mode(0o640)).unwrap();
     symlink(&name, host.path("link.c")).unwrap();
     fs::write(host.path("broken.c"), broken).unwrap();
+    fs::write(host.path("partly.c"), format!("{broken}void g(int n) {{ while (n != 3) n *= 2; }}\n"))
+        .unwrap();
 
+    host.run("instrument partly.c").assert_code(0).assert_says(&["partly.c:2: `f` is left out", "1 marked"]);
     let run = host.run("instrument --write broken.c absent.c link.c");
     run.assert_code(1).assert_says(&["broken.c is left alone: line 2", "absent.c"]);
     assert_eq!(fs::read_to_string(host.path("broken.c")).unwrap(), broken);

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use loopmon::cli::tools::instrument::Arguments;
-use loopmon_instrument::{Instrumented, Language, Loop, instrument, local_includes, remove};
+use loopmon_instrument::{Instrumented, Language, Loop, Unparsed, instrument, local_includes, remove};
 use serde::Serialize;
 use similar::TextDiff;
 
@@ -21,12 +21,13 @@ use crate::model::SCHEMA;
 const MOST_MEBIBYTES: u64 = 64;
 const MOST_HEADERS: usize = 500;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     schema: u32,
     file: String,
     changed: bool,
     loops: Vec<Loop>,
+    unparsed: Vec<Unparsed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,8 +38,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     let mut reports = Vec::new();
     for path in &arguments.files {
         let file = path.display().to_string();
-        let mut report =
-            Report { schema: SCHEMA, file, changed: false, loops: Vec::new(), diff: None, error: None };
+        let mut report = Report { schema: SCHEMA, file, ..Report::default() };
         match process(path, arguments, &mut report) {
             Ok(diff) if globals.json => report.diff = diff.map(|diff| String::from_utf8_lossy(&diff).into()),
             Ok(diff) => print::unless_unread(io::stdout().write_all(&diff.unwrap_or_default()))?,
@@ -46,6 +46,10 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
                 print::error(&format!("{} is left alone: {error:#}", report.file));
                 report.error = Some(format!("{error:#}"));
             }
+        }
+        for Unparsed { line, function, reason } in &report.unparsed {
+            let what = function.as_ref().map_or("a part".into(), |name| format!("`{name}`"));
+            print::warning(&format!("{}:{line}: {what} is left out: {reason}", report.file));
         }
         reports.push(report);
     }
@@ -68,12 +72,12 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
 fn process(path: &Path, arguments: &Arguments, report: &mut Report) -> Result<Option<Vec<u8>>> {
     let old = read(path)?;
     let language = Language::of(path).context("its extension is not that of C, C++ or Rust")?;
-    let Instrumented { source: new, loops } = match language {
-        _ if arguments.remove => Instrumented { source: remove(&old, language)?, loops: Vec::new() },
+    let Instrumented { source: new, loops, unparsed } = match language {
+        _ if arguments.remove => Instrumented { source: remove(&old, language)?, ..Instrumented::default() },
         Language::Rust => instrument(&old, language, &[])?,
         _ => instrument(&old, language, &headers(path, &old, &arguments.include))?,
     };
-    report.loops = loops;
+    (report.loops, report.unparsed) = (loops, unparsed);
     if new != old && arguments.write {
         replace(path, &new).context("it cannot be written")?;
     }
@@ -155,6 +159,10 @@ fn summarise(reports: &[Report], is_written: bool) {
         words::count(all, "loop", "loops"),
         all - countable - marked
     );
+    let unparsed = reports.iter().map(|report| report.unparsed.len()).sum();
+    if unparsed > 0 {
+        text += &format!(" {} not parse.", words::count(unparsed, "place does", "places do"));
+    }
     let changed = |is_rust: bool| {
         reports.iter().any(|report| report.changed && report.file.ends_with(".rs") == is_rust)
     };
