@@ -1,11 +1,11 @@
-//! Zhang's method: vary one leaf at a time, to each edge of its domain and just past it.
+//! Zhang's values for one part of an input: a typical one, each edge of its domain, and one just past each edge.
 
 use std::ops::RangeInclusive;
 
 use rand::SeedableRng;
 
 use crate::random::Generator;
-use crate::schema::{Kind, Schema};
+use crate::schema::{Field, Kind, Schema};
 use crate::{Class, Value};
 
 /// A bound on a length that is past this is not tried.
@@ -14,9 +14,6 @@ const LONGEST_LIST: usize = 1000;
 const MOST_CHOICES: usize = 32;
 /// Adding 1 to the first changes nothing, and neither does adding the second to 1.
 const ABSORBED: [f64; 2] = [1e17, 1e-17];
-
-/// The path of the leaf that was varied, and the whole value.
-pub type Variant = (String, Value);
 
 impl Schema {
     /// An ordinary value, with no optional part.
@@ -47,37 +44,53 @@ impl Schema {
                 Value::List(vec![item.typical(); item.fewest(usual_length(lengths))])
             }
             Kind::Record(fields) => {
-                let required = fields.iter().filter(|field| field.is_required);
-                Value::Record(required.map(|field| (field.name.clone(), field.schema.typical())).collect())
+                let is_only_a_map = fields.len() == 1 && self.entry().is_some();
+                let wanted = fields.iter().filter(|field| field.is_required || is_only_a_map);
+                Value::Record(wanted.map(|field| (field.name.clone(), field.schema.typical())).collect())
+            }
+            Kind::Union(branches) => {
+                let each = branches.iter().map(|branch| (branch, branch.typical()));
+                each.min_by_key(|(branch, value)| branch.class(value)).map_or(Value::Null, |(_, value)| value)
             }
         }
     }
 
     /// Lists of long lists would multiply.
     pub fn fewest(&self, wanted: usize) -> usize {
-        wanted.min(if matches!(self.kind, Kind::List { .. } | Kind::Record(_)) { 3 } else { LONGEST_LIST })
+        let has_parts = matches!(self.kind, Kind::List { .. } | Kind::Record(_) | Kind::Union(_));
+        wanted.min(if has_parts { 3 } else { LONGEST_LIST })
     }
 
-    pub fn variants(&self) -> Vec<Variant> {
-        let own = self.choices.iter().take(MOST_CHOICES).cloned().chain(self.edges());
-        let mut variants: Vec<Variant> = own.map(|value| (String::new(), value)).collect();
-        let typical = self.typical();
-        if let Kind::List { item, .. } = &self.kind {
-            let rest = typical.items().get(1..).unwrap_or_default();
-            let in_list = |(path, first)| (format!("[]{path}"), Value::List([&[first], rest].concat()));
-            variants.extend(item.variants().into_iter().map(in_list));
-        }
-        for field in self.fields() {
-            let other = if typical.get(&field.name).is_some() { None } else { Some(field.schema.typical()) };
-            variants.push((format!(".{}", field.name), typical.with(&field.name, other)));
-            let in_record =
-                |(path, member)| (format!(".{}{path}", field.name), typical.with(&field.name, Some(member)));
-            variants.extend(field.schema.variants().into_iter().map(in_record));
-        }
-        variants
+    /// Roughly how many bytes its shortest value takes, with every optional part present.
+    pub fn weight(&self) -> usize {
+        let inner = match &self.kind {
+            Kind::Text { lengths, .. } => LONGEST_TEXT.min(*lengths.start()),
+            Kind::List { lengths, item } => item.weight().saturating_mul(item.fewest(usual_length(lengths))),
+            Kind::Record(fields) => {
+                fields.iter().map(|field| field.schema.weight()).fold(0, usize::saturating_add)
+            }
+            Kind::Union(branches) => branches.iter().map(Self::weight).max().unwrap_or(0),
+            _ => 0,
+        };
+        inner.saturating_add(size_of::<Value>())
     }
 
-    fn edges(&self) -> Vec<Value> {
+    /// Completes a sentence about the values that [`Self::edges`] leaves out, if there are any.
+    pub fn untried(&self) -> Option<String> {
+        (self.choices.len() > MOST_CHOICES).then(|| {
+            format!(
+                "has {} choices, and only the first {MOST_CHOICES} are sure to be tried",
+                self.choices.len()
+            )
+        })
+    }
+
+    /// Its choices, and then the edges of its kind. Those most apt to hang a service come first.
+    pub fn edges(&self) -> Vec<Value> {
+        self.choices.iter().take(MOST_CHOICES).cloned().chain(self.edges_of_kind()).collect()
+    }
+
+    fn edges_of_kind(&self) -> Vec<Value> {
         let no_numbers = [Value::text(""), Value::text("a"), Value::Null];
         match &self.kind {
             Kind::Any => [Value::Integer(0), Value::Integer(-1)].into_iter().chain(no_numbers).collect(),
@@ -106,7 +119,38 @@ impl Schema {
                 let list = |length| Value::List(vec![item.typical(); item.fewest(length)]);
                 self::lengths(lengths, 2, LONGEST_LIST).map(list).chain([Value::Null]).collect()
             }
-            Kind::Record(_) => vec![Value::Record(Vec::new()), Value::Null],
+            Kind::Record(_) => {
+                let maps = self.entry().map(|entry| self.maps(entry)).unwrap_or_default();
+                [Value::Record(Vec::new())].into_iter().chain(maps).chain([Value::Null]).collect()
+            }
+            Kind::Union(_) => vec![Value::Null],
+        }
+    }
+
+    /// Maps whose entries lead back to themselves, as aliases or a graph's edges can; then odd keys.
+    fn maps(&self, entry: &Field) -> Vec<Value> {
+        let base = self.typical().with(&entry.name, None);
+        let map = |entries: &[(&str, Option<Value>)]| {
+            entries
+                .iter()
+                .try_fold(base.clone(), |map, (key, value)| Some(map.with(key, Some(value.clone()?))))
+        };
+        let naming = |key| entry.schema.naming(key);
+        let rings = [("a", "b"), ("1", "2")].into_iter().flat_map(|(one, two)| {
+            [map(&[(one, naming(one))]), map(&[(one, naming(two)), (two, naming(one))])]
+        });
+        let usual = || Some(entry.schema.typical());
+        let odd = ["", "a", "0", "-1", "a.b", "é😀"].map(|key| map(&[(key, usual())]));
+        rings.chain([map(&[(&entry.name, usual()), ("2", usual())])]).chain(odd).flatten().collect()
+    }
+
+    /// A value of its kind that refers to this key.
+    fn naming(&self, key: &str) -> Option<Value> {
+        match &self.kind {
+            Kind::Any | Kind::Text { .. } => Some(Value::text(key)),
+            Kind::Integer(_) => key.parse().ok().map(Value::Integer),
+            Kind::List { item, .. } => Some(Value::List(vec![item.naming(key)?])),
+            _ => None,
         }
     }
 }

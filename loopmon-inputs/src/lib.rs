@@ -2,9 +2,13 @@
 
 mod boundaries;
 mod formats;
+mod local;
 mod openapi;
 mod operation;
+mod pairs;
+mod parts;
 mod random;
+mod reading;
 mod request;
 mod rows;
 mod schema;
@@ -14,11 +18,13 @@ mod wsdl;
 
 use std::path::Path;
 
-pub use operation::{Case, Operation};
+pub use operation::{Case, Change, Effort, Operation};
 pub use request::Request;
 pub use rows::{Commas, Row, read_rows};
 pub use schema::Class;
 pub use value::Value;
+
+const LARGEST_INPUT_MEBIBYTES: usize = 16;
 
 /// A mistake in a file of the user's.
 #[derive(Debug, thiserror::Error)]
@@ -42,14 +48,44 @@ impl Error {
 #[derive(Default)]
 pub struct Description {
     pub operations: Vec<Operation>,
-    /// The operations that are left out, and why.
-    pub warnings: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+    /// Where it says that its paths start. Requests do not use it, but it explains a run of 404s.
+    pub base_path: Option<String>,
 }
 
-/// `folder` is where a WSDL's local schemas are. Nothing is fetched.
+/// An operation, a path or a file that a mistake makes unusable.
+#[derive(Debug)]
+pub struct LeftOut {
+    pub name: String,
+    pub reason: String,
+}
+
+/// An operation before it has a name.
+struct Parsed {
+    schema: schema::Schema,
+    wire: operation::Wire,
+    gaps: Vec<String>,
+}
+
+impl Description {
+    fn add(&mut self, name: String, parsed: Result<Parsed, Error>) {
+        let reason = match parsed {
+            Ok(Parsed { schema, .. }) if schema.weight() > LARGEST_INPUT_MEBIBYTES << 20 => {
+                format!("its inputs would be over {LARGEST_INPUT_MEBIBYTES} MiB each")
+            }
+            Ok(Parsed { schema, wire, gaps }) => {
+                return self.operations.push(Operation { name, schema, wire, gaps });
+            }
+            Err(error) => error.to_string(),
+        };
+        self.left_out.push(LeftOut { name, reason });
+    }
+}
+
+/// `folder` is where the files that it refers to are. Nothing is fetched.
 pub fn describe(bytes: &[u8], folder: Option<&Path>) -> Result<Description, Error> {
     let text = decode(bytes)?;
-    if text.trim_start().starts_with('<') { wsdl::read(&text, folder) } else { openapi::read(&text) }
+    if text.trim_start().starts_with('<') { wsdl::read(&text, folder) } else { openapi::read(&text, folder) }
 }
 
 /// UTF-8, or what a byte order mark says.

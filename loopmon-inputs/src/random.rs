@@ -56,6 +56,7 @@ impl Schema {
             Kind::List { lengths, item } => Value::List(
                 (0..item.fewest(length(lengths, 3, generator))).map(|_| item.random(generator)).collect(),
             ),
+            Kind::Union(branches) => branches[generator.random_range(0..branches.len())].random(generator),
             Kind::Record(fields) => {
                 let member = |field: &crate::schema::Field| {
                     (field.is_required || generator.random())

@@ -17,9 +17,10 @@ impl Request {
         Self { method: method.to_uppercase(), url, headers: Vec::new(), body: None }
     }
 
-    pub(crate) fn add_query(&mut self, name: &str, value: &str) {
+    /// The pair is already encoded.
+    pub(crate) fn add_to_query(&mut self, pair: &str) {
         self.url.push(if self.url.contains('?') { '&' } else { '?' });
-        self.url += &pair(name, value);
+        self.url += pair;
     }
 
     pub(crate) fn set_body(&mut self, media_type: &str, body: String) {

@@ -1,6 +1,6 @@
 //! The rows of a CSV or JSON Lines file, and the requests and commands that are made of them.
 
-use crate::request::encode;
+use crate::request::{encode, pair};
 use crate::{Error, Request, Value};
 
 const SEPARATORS: [u8; 4] = [b'|', b'\t', b';', b','];
@@ -156,7 +156,7 @@ impl Row {
             request.set_body("application/json", rest.to_string());
         } else {
             for (name, value) in rest.members() {
-                value.items().iter().for_each(|item| request.add_query(name, &item.plain()));
+                value.items().iter().for_each(|item| request.add_to_query(&pair(name, &item.plain())));
             }
         }
         Ok(request)

@@ -7,11 +7,6 @@ use serde::Serialize;
 use crate::Value;
 use crate::formats::Format;
 
-/// A type that nests deeper, or holds itself, is not generated further.
-pub const DEEPEST: usize = 12;
-/// In one operation, once its references are expanded.
-pub const MOST_PARTS: usize = 5000;
-
 /// Ordered so that a whole has the highest class of its parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +24,8 @@ pub struct Schema {
     pub choices: Vec<Value>,
     pub example: Option<Value>,
     pub is_nullable: bool,
+    /// In a multipart body, it is sent as an upload.
+    pub is_file: bool,
     /// A value that fails it may fit an alternative.
     pub has_alternatives: bool,
     /// A value that fits it may fail a rule that is not checked.
@@ -54,6 +51,8 @@ pub enum Kind {
         item: Box<Schema>,
     },
     Record(Vec<Field>),
+    /// It has two branches or more.
+    Union(Vec<Schema>),
 }
 
 #[derive(Clone, Debug)]
@@ -66,14 +65,11 @@ pub struct Field {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
-    Path,
-    /// With the separator of a list's items, unless each is a parameter of its own.
-    Query(Option<&'static str>),
-    Header,
-    Cookie,
-    /// The whole body.
-    Body,
     Member,
+    /// It stands for every entry of a map, and its name is one key.
+    Entry,
+    /// An element of the SOAP header, in this XML namespace.
+    Header(String),
     /// In this XML namespace, which may be empty.
     Element(String),
     Attribute(String),
@@ -100,6 +96,12 @@ impl Pattern {
     }
 }
 
+impl Field {
+    pub fn member(name: &str, is_required: bool, schema: Schema) -> Self {
+        Self { name: name.into(), is_required, place: Place::Member, schema }
+    }
+}
+
 impl Schema {
     pub fn of(kind: Kind) -> Self {
         Self { kind, ..Self::default() }
@@ -108,6 +110,55 @@ impl Schema {
     /// For a part that cannot be followed.
     pub fn unknown() -> Self {
         Self { has_other_rules: true, ..Self::default() }
+    }
+
+    /// A value that fits no branch is not sure to be faulty: in a URL, a number is text as well.
+    pub fn union(mut branches: Vec<Self>) -> Self {
+        match branches.len() {
+            0 | 1 => branches.pop().unwrap_or_else(Self::unknown),
+            _ => Self { has_alternatives: true, ..Self::of(Kind::Union(branches)) },
+        }
+    }
+
+    /// The branch that fits the value best. What is no union is its own.
+    pub fn branch_for(&self, value: &Value) -> &Self {
+        let Kind::Union(branches) = &self.kind else { return self };
+        let misfit = |branch: &&Self| {
+            let is_strange = |(name, _): &&(String, Value)| branch.field(name).or(branch.entry()).is_none();
+            (value.members().iter().filter(is_strange).count(), branch.class(value))
+        };
+        branches.iter().map(|branch| branch.branch_for(value)).min_by_key(misfit).unwrap_or(self)
+    }
+
+    pub fn holds_files(&self) -> bool {
+        match &self.kind {
+            Kind::List { item, .. } => item.holds_files(),
+            Kind::Union(branches) => branches.iter().any(Self::holds_files),
+            _ => self.is_file,
+        }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.fields().iter().find(|field| field.name == name)
+    }
+
+    /// `None` unless it is a map.
+    pub fn entry(&self) -> Option<&Field> {
+        self.fields().last().filter(|field| field.place == Place::Entry)
+    }
+
+    /// Each field, with its member if the record has it. Members mostly come in the fields' order, so the search
+    /// goes on from the last one found, and a wide record does not take the square of its size.
+    pub fn fields_in<'a>(
+        &'a self,
+        record: &'a Value,
+    ) -> impl Iterator<Item = (&'a Field, Option<&'a Value>)> {
+        let (members, mut next) = (record.members(), 0);
+        self.fields().iter().map(move |field| {
+            let found = (next..members.len()).chain(0..next).find(|&index| members[index].0 == field.name);
+            next = found.map_or(next, |index| index + 1);
+            (field, found.map(|index| &members[index].1))
+        })
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -157,12 +208,18 @@ impl Schema {
                 .iter()
                 .map(|each| item.class(each))
                 .fold(valid_if(lengths.contains(&items.len())), Ord::max),
-            (Kind::Record(fields), Value::Record(_)) => {
-                let of_field = |field: &Field| match value.get(&field.name) {
-                    Some(member) => field.schema.class(member),
-                    None => valid_if(!field.is_required),
-                };
-                fields.iter().map(of_field).max().unwrap_or(Class::Valid)
+            (Kind::Record(_), Value::Record(members)) => {
+                let named = self.fields_in(value).map(|(field, member)| {
+                    member.map_or(valid_if(!field.is_required), |member| field.schema.class(member))
+                });
+                let entries = self.entry().into_iter().flat_map(|entry| {
+                    let others = members.iter().filter(|(name, _)| self.field(name).is_none());
+                    others.map(|(_, member)| entry.schema.class(member))
+                });
+                named.chain(entries).max().unwrap_or(Class::Valid)
+            }
+            (Kind::Union(branches), _) => {
+                branches.iter().map(|branch| branch.class(value)).min().unwrap_or(Class::Faulty)
             }
             _ => Class::Faulty,
         }

@@ -1,43 +1,43 @@
 //! Simpler forms of an input, to find the least that still hangs.
 
+use std::iter;
+
 use crate::Value;
-use crate::schema::{Kind, Schema};
+use crate::schema::{Kind, Place, Schema};
+
+type Values<'a> = Box<dyn Iterator<Item = Value> + 'a>;
 
 impl Schema {
     /// The boldest first. Each is nearer to the typical value, or shorter, so that shrinking ends.
-    pub fn simpler(&self, value: &Value) -> Vec<Value> {
+    pub fn simpler<'a>(&'a self, value: &'a Value) -> Values<'a> {
         let typical = self.typical();
         if value.to_string() == typical.to_string() {
-            return Vec::new();
+            return Box::new(iter::empty());
         }
-        let mut simpler = vec![typical.clone()];
-        match (&self.kind, value) {
-            (Kind::Record(fields), Value::Record(_)) => {
-                let present = || fields.iter().filter_map(|field| Some((field, value.get(&field.name)?)));
-                let optional = present().filter(|(field, _)| typical.get(&field.name).is_none());
-                simpler.extend(optional.map(|(field, _)| value.with(&field.name, None)));
-                for (field, member) in present() {
-                    simpler.extend(
-                        field
-                            .schema
-                            .simpler(member)
-                            .into_iter()
-                            .map(|less| value.with(&field.name, Some(less))),
-                    );
-                }
+        let rest: Values = match (&self.kind, value) {
+            (Kind::Union(_), _) => self.branch_for(value).simpler(value),
+            (Kind::Record(_), Value::Record(members)) => {
+                let is_spare = |name: &&String| {
+                    let is_named = self.field(name).is_some_and(|field| field.place != Place::Entry);
+                    typical.get(name).is_none() && (is_named || members.len() > 1)
+                };
+                let spare: Vec<_> = members.iter().map(|(name, _)| name).filter(is_spare).collect();
+                let within = members.iter().filter_map(|(name, member)| {
+                    let simpler = self.field(name).or(self.entry())?.schema.simpler(member);
+                    Some(simpler.map(|less| value.with(name, Some(less))))
+                });
+                Box::new(spare.into_iter().map(|name| value.with(name, None)).chain(within.flatten()))
             }
             (Kind::List { item, .. }, Value::List(items)) => match &items[..] {
-                [] => {}
-                [only] => simpler.extend(item.simpler(only).into_iter().map(|less| Value::List(vec![less]))),
-                _ => {
-                    simpler.extend(items.chunks(items.len().div_ceil(2)).map(|half| Value::List(half.into())))
-                }
+                [] => Box::new(iter::empty()),
+                [only] => Box::new(item.simpler(only).map(|less| Value::List(vec![less]))),
+                _ => Box::new(items.chunks(items.len().div_ceil(2)).map(|half| Value::List(half.into()))),
             },
-            _ => simpler.extend(
+            _ => Box::new(
                 shorter(value).into_iter().filter(|less| less.to_string().len() < value.to_string().len()),
             ),
-        }
-        simpler
+        };
+        Box::new(iter::once(typical).chain(rest))
     }
 }
 

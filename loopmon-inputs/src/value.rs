@@ -30,6 +30,28 @@ impl Value {
         if let Self::Record(members) = self { members } else { &[] }
     }
 
+    /// Whatever is not a record becomes an empty one.
+    pub(crate) fn members_mut(&mut self) -> &mut Vec<(String, Self)> {
+        match self {
+            Self::Record(members) => members,
+            other => {
+                *other = Self::Record(Vec::new());
+                other.members_mut()
+            }
+        }
+    }
+
+    /// Whatever is not a list becomes an empty one.
+    pub(crate) fn items_mut(&mut self) -> &mut Vec<Self> {
+        match self {
+            Self::List(items) => items,
+            other => {
+                *other = Self::List(Vec::new());
+                other.items_mut()
+            }
+        }
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&Self> {
         self.members().iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }
@@ -64,6 +86,7 @@ impl Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let quoted = |text: &str| serde_json::Value::from(text);
+        let separator = |index| if index == 0 { "" } else { "," };
         match self {
             Self::Null => f.write_str("null"),
             Self::Bool(truth) => truth.fmt(f),
@@ -74,12 +97,18 @@ impl fmt::Display for Value {
             Self::Float(number) => f.write_str(format!("{number:?}").trim_end_matches(".0")),
             Self::Text(text) => quoted(text).fmt(f),
             Self::List(items) => {
-                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(","))
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", separator(index))?;
+                }
+                f.write_str("]")
             }
             Self::Record(members) => {
-                let members: Vec<_> =
-                    members.iter().map(|(name, value)| format!("{}:{value}", quoted(name))).collect();
-                write!(f, "{{{}}}", members.join(","))
+                f.write_str("{")?;
+                for (index, (name, value)) in members.iter().enumerate() {
+                    write!(f, "{}{}:{value}", separator(index), quoted(name))?;
+                }
+                f.write_str("}")
             }
         }
     }

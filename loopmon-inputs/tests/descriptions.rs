@@ -1,6 +1,6 @@
 //! The inputs that descriptions give, and the mistakes that they can hold.
 
-use loopmon_inputs::{Class, Operation, describe};
+use loopmon_inputs::{Case, Class, Effort, Operation, describe};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -11,14 +11,29 @@ fn operation(text: &str) -> Operation {
     describe(text.as_bytes(), None).unwrap().operations.remove(0)
 }
 
+fn cases(operation: &Operation, random: usize, seed: u64) -> Vec<Case> {
+    operation.cases(Effort { pairs: 0, random, seed }).collect()
+}
+
+/// The first thing that is wrong with it, whether that costs a part, an operation or the whole.
+fn complaint_about(text: &str) -> String {
+    match describe(text.as_bytes(), None) {
+        Ok(description) => match description.left_out.first() {
+            Some(left_out) => left_out.reason.clone(),
+            None => description.operations[0].gaps(Effort::default()).join("\n"),
+        },
+        Err(error) => error.to_string(),
+    }
+}
+
 /// The class of the first request that holds this text.
 fn class_of(operation: &Operation, part: &str) -> Option<Class> {
-    let holds = |case: &&loopmon_inputs::Case| {
+    let holds = |case: &&Case| {
         let request = operation.request("http://given/v1/", &case.value);
         assert!(request.url.starts_with("http://given/v1/"));
         format!("{} {}", request.url, request.body.unwrap_or_default()).contains(part)
     };
-    operation.cases(0, 0).iter().find(holds).map(|case| case.class)
+    cases(operation, 0, 0).iter().find(holds).map(|case| case.class)
 }
 
 #[test]
@@ -56,7 +71,7 @@ fn wsdl_gives_the_lengths_of_the_paper_s_example() {
     }
     assert_eq!(class_of(&login, "<weight>-INF</weight>"), Some(Class::Valid));
     assert_eq!(class_of(&login, " tries=\"256\""), Some(Class::Faulty));
-    let request = login.request("http://given/", &login.cases(0, 0)[0].value);
+    let request = login.request("http://given/", &cases(&login, 0, 0)[0].value);
     assert!(request.body.unwrap().contains(r#"<s:Body><Login xmlns="urn:login"><id>aaaaaa</id></Login>"#));
     assert_eq!(request.headers[0], ("SOAPAction".into(), "\"urn:login/Login\"".into()));
 }
@@ -76,8 +91,11 @@ fn a_mistake_is_named_with_its_line_and_nothing_is_fetched() {
         (WSDL, "</types>", "</type>", "type"),
     ] {
         let line = 1 + text.lines().position(|line| line.contains(old)).unwrap();
-        let error = describe(text.replace(old, new).as_bytes(), None).err().expect(new);
-        assert!(error.line == line && error.message.contains(complaint), "{new}: {error}, not line {line}");
+        let said = complaint_about(&text.replace(old, new));
+        assert!(
+            said.contains(&format!("line {line}: ")) && said.contains(complaint),
+            "{new}: {said}, not line {line}"
+        );
     }
 }
 
@@ -90,7 +108,7 @@ fn a_schema_in_a_local_file_is_read() {
     std::fs::write(folder.path().join("id.xsd"), schema).unwrap();
     let split = WSDL.replace(&WSDL[start..end], "<x:include schemaLocation='id.xsd'/>");
     let login = describe(split.as_bytes(), Some(folder.path())).unwrap().operations.remove(0);
-    assert_eq!(login.cases(0, 0).len(), operation(WSDL).cases(0, 0).len());
+    assert_eq!(cases(&login, 0, 0).len(), cases(&operation(WSDL), 0, 0).len());
 }
 
 proptest! {
@@ -99,11 +117,12 @@ proptest! {
     #[test]
     fn random_inputs_are_not_faulty_follow_their_seed_and_shrink_to_an_end(seed: u64, is_soap: bool) {
         let operation = operation(if is_soap { WSDL } else { OPENAPI });
-        let random = || operation.cases(5, seed).split_off(operation.cases(0, 0).len());
+        let edges = cases(&operation, 0, 0).len();
+        let random = || cases(&operation, 5, seed).split_off(edges);
         prop_assert_eq!(format!("{:?}", random()), format!("{:?}", random()));
         for case in random() {
             prop_assert_ne!(case.class, Class::Faulty, "{}", case.value);
-            let timid = std::iter::successors(Some(case), |case| operation.simpler(&case.value).pop());
+            let timid = std::iter::successors(Some(case), |case| operation.simpler(&case.value).last());
             prop_assert!(timid.take(1000).count() < 1000);
         }
     }
@@ -114,7 +133,7 @@ proptest! {
         let from = from.index(bytes.len() - length);
         bytes.drain(from..from + length);
         match describe(&bytes, None) {
-            Ok(description) => prop_assert!(description.operations.iter().all(|operation| !operation.cases(1, 0).is_empty())),
+            Ok(description) => prop_assert!(description.operations.iter().all(|operation| !cases(operation, 1, 0).is_empty())),
             Err(error) => prop_assert!(error.line <= bytes.split(|&byte| byte == b'\n').count()),
         }
     }

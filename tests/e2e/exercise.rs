@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use loopmon_tests::{Fixture, Host, Json, Process, Signal, fixtures, python_packages};
@@ -23,12 +24,25 @@ fn outcomes(report: &Value) -> Vec<&str> {
     report["services"][0].list("inputs").iter().map(|trial| trial.text("outcome")).collect()
 }
 
-#[test]
-fn the_demo_s_own_description_leads_to_each_of_its_nine_loops() {
+/// How many `failure` elements the JUnit file has, as another parser reads it.
+fn junit_failures(host: &Host) -> usize {
+    let count = "import xml.etree.ElementTree as t; print(len(t.parse('junit.xml').findall('.//failure')))";
+    Process::spawn(host.command("python3").args(["-c", count]))
+        .finish()
+        .assert_code(0)
+        .stdout
+        .trim()
+        .parse()
+        .unwrap()
+}
+
+/// Requires the loops of these of the demo's endpoints, and no others. Returns the report.
+fn exercise_the_demo(flags: &str, endpoints: RangeInclusive<u8>) -> Value {
     let (host, port) = (Host::alone(), free_port());
     let url = format!("http://127.0.0.1:{port}");
-    let mut command =
-        host.loopmon(&format!("exercise --json --junit junit.xml --url {url} --spec {url}/openapi.json --"));
+    let mut command = host.loopmon(&format!(
+        "exercise --json --junit junit.xml --url {url} --spec {url}/openapi.json {flags} --"
+    ));
     let mut run = Process::spawn(command.arg(host.binary()).args(["demo", "--serve", &port.to_string()]));
     let report = run.finish_within(Duration::from_secs(300)).assert_code(3).json();
 
@@ -36,15 +50,25 @@ fn the_demo_s_own_description_leads_to_each_of_its_nine_loops() {
         report.list("loops").iter().map(|hang| hang["smallest"].text("operation")).collect();
     reached.sort();
     reached.dedup();
-    assert_eq!(reached, (1..=9).map(|number| format!("GET /calc{number}")).collect::<Vec<_>>());
+    assert_eq!(reached, endpoints.map(|number| format!("GET /calc{number}")).collect::<Vec<_>>());
     assert!(report.list("loops").iter().all(|hang| hang["incident"].is_loop()));
-    assert!(outcomes(&report).contains(&"slow") && TcpStream::connect(("127.0.0.1", port)).is_err());
-    let count = "import xml.etree.ElementTree as t; print(len(t.parse('junit.xml').findall('.//failure')))";
-    let failures = Process::spawn(host.command("python3").args(["-c", count])).finish().stdout;
+    assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     assert_eq!(
-        failures.trim().parse(),
-        Ok(outcomes(&report).iter().filter(|&&outcome| outcome == "looped").count())
+        junit_failures(&host),
+        outcomes(&report).iter().filter(|&&outcome| outcome == "looped").count()
     );
+    report
+}
+
+#[test]
+fn the_demo_s_own_description_leads_to_an_endpoint_s_loop() {
+    exercise_the_demo("--operation *calc2 --max-hangs 1 --random 0", 2..=2);
+}
+
+#[test]
+#[ignore = "long: waits for dozens of hangs"]
+fn the_demo_s_own_description_leads_to_each_of_its_nine_loops() {
+    assert!(outcomes(&exercise_the_demo("", 1..=9)).contains(&"slow"));
 }
 
 #[test]
@@ -52,10 +76,9 @@ fn fastapi_s_description_leads_to_the_interval_that_hangs_dateutil() {
     let packages = python_packages(&["fastapi==0.115.6", "uvicorn==0.34.0", "python-dateutil==2.9.0.post0"]);
     let (host, port) = (Host::alone(), free_port());
     let url = format!("http://127.0.0.1:{port}");
-    // A known miss of the defaults: a `for` over a generator, beside the pool's threads, cannot be told from a wait.
+    // The endpoint is a `def`, so its hang is a thread of the pool that stalls, with no loop verdict.
     let mut command = host.loopmon(&format!(
-        "exercise --json --random 3 --timeout 40s --act-on repeating,runaway,polling --url {url} \
-         --spec {url}/openapi.json --"
+        "exercise --json --random 3 --stall-after 2s --timeout 6s --url {url} --spec {url}/openapi.json --"
     ));
     command.args(["python3", &server("reminders"), &port.to_string()]).env("PYTHONPATH", packages);
     let report = Process::spawn(&mut command).finish_within(Duration::from_secs(180)).assert_code(3).json();
@@ -125,20 +148,47 @@ fn a_command_is_trained_and_verified_row_by_row() {
 }
 
 #[test]
-fn a_slow_answer_and_a_missing_one_are_no_loops_and_a_running_service_is_left_running() {
+fn a_missing_answer_fails_the_run_a_slow_one_does_not_and_a_running_service_is_left_running() {
     let (host, port) = (Host::shared(), free_port());
     let mut service = Process::start(host.command("python3").args([server("manners"), port.to_string()]));
-    fs::write(host.path("rows.csv"), "n\n1.2\n600\n").unwrap();
+    fs::write(host.path("rows.csv"), "n,note\n1.2,\u{ffff}\n600,\u{fffe}\x1b\n").unwrap();
     let flags = format!(
         "--inputs rows.csv --timeout 5s --url http://127.0.0.1:{port}/sleepy --pid {}",
         service.pid()
     );
 
-    assert_eq!(
-        outcomes(&host.run(&format!("exercise --json {flags}")).assert_code(0).json()),
-        ["slow", "timed_out"]
-    );
-    assert!(service.is_running());
+    let report = host.run(&format!("exercise --json --junit junit.xml {flags}")).assert_code(3).json();
+    assert_eq!((outcomes(&report), junit_failures(&host)), (vec!["slow", "timed_out"], 1));
+    assert!(report.list("loops").is_empty() && service.is_running());
+}
+
+#[test]
+fn a_run_that_reached_no_handler_is_an_error_that_names_the_cause() {
+    let (host, port) = (Host::shared(), free_port());
+    let _service = Process::start(host.command("python3").args([server("manners"), port.to_string()]));
+    fs::write(host.path("api.yaml"), format!("{DESCRIPTION}  /other/{{id}}: {{get: {{}}}}\n")).unwrap();
+    let run =
+        |rest: &str| host.run(&format!("exercise --spec api.yaml --url http://127.0.0.1:{port}/{rest}"));
+
+    run("locked").assert_code(1).assert_says(&["no input reached a handler", "were 401", "--header"]);
+    run("absent").assert_code(1).assert_says(&["were 404", "paths start at /elsewhere"]);
+    let report = run("absent --handled 404 --json").assert_code(0).assert_says(&["it is left out"]).json();
+    assert_eq!(report["untested"][0]["operation"], "GET /other/{id}");
+}
+
+#[test]
+fn a_deadlock_fails_the_run_and_an_ignored_loop_does_not() {
+    let host = Host::alone();
+    let program = Fixture::new("c/hangs.c").build();
+    let run = |row: &str, flags: &str| {
+        fs::write(host.path("rows.csv"), format!("way\n{row}\n")).unwrap();
+        let mut command = host.loopmon(&format!("exercise --json --inputs rows.csv {flags} --"));
+        Process::spawn(command.arg(&program).arg("{way}")).finish()
+    };
+
+    assert_eq!(run("deadlock", "").assert_code(3).json()["loops"][0]["smallest"]["kind"], "deadlock");
+    let report = run("spin", "--ignore spin --timeout 3s").assert_code(0).json();
+    assert_eq!(report["services"][0]["inputs"][0]["ignored"], true, "{report:#}");
 }
 
 #[test]

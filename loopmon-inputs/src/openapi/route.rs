@@ -1,81 +1,88 @@
 //! Puts an operation's input into a request.
 
-use crate::request::{encode, pair};
-use crate::schema::{Place, Schema};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::body::Body;
+use super::style::Style;
+use crate::schema::Schema;
 use crate::{Request, Value};
 
-const FORM: &str = "application/x-www-form-urlencoded";
-const TEXT: &str = "text/plain";
+const NOT_IN_A_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'<').add(b'>').add(b'`');
 
 pub struct Route {
     method: String,
     path: String,
-    pub media_type: String,
+    pub parameters: Vec<Parameter>,
+    pub body: Option<Body>,
+}
+
+pub struct Parameter {
+    pub name: String,
+    /// Its name in an input, which differs where two places have a parameter of one name.
+    pub field: String,
+    pub location: Location,
+    pub style: Style,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Location {
+    Path,
+    Query,
+    Header,
+    Cookie,
 }
 
 impl Route {
     pub fn new(method: &str, path: &str) -> Self {
-        Self { method: method.into(), path: path.into(), media_type: String::new() }
-    }
-
-    pub fn can_send(media_type: &str) -> bool {
-        let essence = media_type.split(';').next().unwrap_or_default().trim();
-        (essence.ends_with("json") || [FORM, TEXT].contains(&essence))
-            && !media_type.contains(char::is_control)
+        Self { method: method.into(), path: path.into(), parameters: Vec::new(), body: None }
     }
 
     pub fn placeholders(&self) -> impl Iterator<Item = &str> {
         self.path.split('{').skip(1).filter_map(|rest| rest.split('}').next())
     }
 
-    pub fn request(&self, url: &str, schema: &Schema, input: &Value) -> Request {
-        let joined = |value: &Value, separator| {
-            value.items().iter().map(Value::plain).collect::<Vec<_>>().join(separator)
-        };
-        let fill = |path: String, name: &str| {
-            path.replace(
-                &format!("{{{name}}}"),
-                &encode(&input.get(name).map_or(String::new(), |value| joined(value, ","))),
-            )
-        };
-        let path = self.placeholders().fold(self.path.replace(' ', "%20"), fill);
-        let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let mut request = Request::new(&self.method, format!("{}{path}{query}", base.trim_end_matches('/')));
-        let mut cookies = Vec::new();
-        for (field, value) in
-            schema.fields().iter().filter_map(|field| Some((field, input.get(&field.name)?)))
-        {
-            let name = &field.name;
-            match field.place {
-                Place::Query(Some(separator)) => request.add_query(name, &joined(value, separator)),
-                Place::Query(None) => {
-                    pairs(name, value).iter().for_each(|(name, text)| request.add_query(name, text))
+    /// Whether the service would get this very input, at this route.
+    pub fn can_carry(&self, input: &Value) -> bool {
+        self.parameters.iter().all(|Parameter { name, field, location, style }| {
+            let Some(value) = input.get(field) else { return *location != Location::Path };
+            match location {
+                Location::Path => !["", ".", ".."].contains(&style.segment(name, value).as_str()),
+                Location::Header | Location::Cookie => {
+                    style.header(value).bytes().all(|byte| byte.is_ascii_graphic())
                 }
-                Place::Header => request.headers.push((name.clone(), joined(value, ","))),
-                Place::Cookie => cookies.push(pair(name, &joined(value, ","))),
-                Place::Body => request.set_body(&self.media_type, self.body(value)),
-                _ => {}
+                Location::Query => {
+                    let is_empty = value.items().is_empty() || style.pairs(name, value).is_empty();
+                    !is_empty && !value.items().contains(&Value::Null)
+                }
+            }
+        })
+    }
+
+    pub fn request(&self, url: &str, schema: &Schema, input: &Value) -> Request {
+        let mut path = self.path.clone();
+        let (mut query, mut headers, mut cookies) = (Vec::new(), Vec::new(), Vec::new());
+        for Parameter { name, field, location, style } in &self.parameters {
+            let Some(value) = input.get(field) else { continue };
+            match location {
+                Location::Path => path = path.replace(&format!("{{{name}}}"), &style.segment(name, value)),
+                Location::Query => query.extend(style.pairs(name, value)),
+                Location::Header => headers.push((name.clone(), style.header(value))),
+                Location::Cookie => cookies.extend(style.pairs(name, value)),
             }
         }
-        request.headers.extend((!cookies.is_empty()).then(|| ("Cookie".into(), cookies.join("; "))));
-        request
-    }
+        headers.extend((!cookies.is_empty()).then(|| ("Cookie".into(), cookies.join("; "))));
 
-    fn body(&self, value: &Value) -> String {
-        if self.media_type.starts_with(FORM) {
-            pairs("body", value).iter().map(|(name, text)| pair(name, text)).collect::<Vec<_>>().join("&")
-        } else if self.media_type.starts_with(TEXT) {
-            value.plain()
-        } else {
-            value.to_string()
+        let (base, own_query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let url =
+            format!("{}{}{own_query}", base.trim_end_matches('/'), utf8_percent_encode(&path, NOT_IN_A_PATH));
+        let mut request = Request { headers, ..Request::new(&self.method, url) };
+        query.iter().for_each(|pair| request.add_to_query(pair));
+        if let Some(body) = &self.body
+            && let Some((field, value)) = schema.field(&body.field).zip(input.get(&body.field))
+        {
+            let (media_type, text) = body.write(&field.schema, value);
+            request.set_body(&media_type, text);
         }
-    }
-}
-
-/// OpenAPI's exploded form.
-fn pairs<'a>(name: &'a str, value: &'a Value) -> Vec<(&'a str, String)> {
-    match value {
-        Value::Record(members) => members.iter().flat_map(|(name, member)| pairs(name, member)).collect(),
-        _ => value.items().iter().map(|item| (name, item.plain())).collect(),
+        request
     }
 }

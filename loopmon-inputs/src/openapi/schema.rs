@@ -1,221 +1,222 @@
-//! Reads JSON Schema, in the dialects of OpenAPI 3.0 and 3.1.
+//! Reads JSON Schema, in the dialects of Swagger 2 and of OpenAPI 3.0 and 3.1.
 
-use std::ops::RangeInclusive;
+use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
 use super::document::Part;
+use super::layers::Layers;
 use crate::formats::Format;
-use crate::schema::{DEEPEST, Field, Kind, MOST_PARTS, Pattern, Place, Schema};
+use crate::reading::Reading;
+use crate::schema::{Field, Kind, Pattern, Place, Schema};
 use crate::{Error, Value};
 
-const UNCHECKED: [&str; 8] = [
-    "multipleOf",
-    "uniqueItems",
-    "not",
-    "if",
-    "minProperties",
-    "contains",
-    "dependentRequired",
-    "prefixItems",
-];
+/// Values are made without regard to these, so a service may refuse them.
+const UNFOLLOWED: [&str; 6] = ["multipleOf", "not", "if", "contains", "dependentRequired", "prefixItems"];
+/// Most values keep to these, but it is not checked.
+const UNCHECKED: [&str; 5] =
+    ["uniqueItems", "minProperties", "maxProperties", "propertyNames", "patternProperties"];
+/// A description cannot say that a map's keys are numbers, and this serves as text too.
+const USUAL_KEY: &str = "1";
 
-#[derive(Default)]
-pub struct SchemaReader {
+pub struct SchemaReader<'r> {
+    reading: &'r mut Reading,
     /// The schemas that are being read, outermost first.
     open: Vec<*const Json>,
-    parts: usize,
 }
 
-/// The schemas that all apply to one value. The first to have a keyword decides.
-struct Layers<'a> {
-    parts: Vec<Part<'a>>,
-    is_nullable: bool,
-    has_alternatives: bool,
-}
+impl<'r> SchemaReader<'r> {
+    pub fn new(reading: &'r mut Reading) -> Self {
+        Self { reading, open: Vec::new() }
+    }
 
-impl SchemaReader {
     /// For a parameter or a media type.
     pub fn of_owner(&mut self, owner: &Part) -> Result<Schema, Error> {
-        let mut schema = owner.get("schema").map_or(Ok(Schema::unknown()), |schema| self.read(&schema))?;
+        let mut schema = owner.get("schema").map_or(Ok(Schema::unknown()), |schema| self.whole(&schema))?;
         schema.example = owner.get("example").map(|example| example.json.into()).or(schema.example);
         Ok(schema)
     }
 
-    fn read(&mut self, part: &Part) -> Result<Schema, Error> {
-        let mut layers = Layers { parts: Vec::new(), is_nullable: false, has_alternatives: false };
-        layers.add(part)?;
-        self.parts += 1;
-        let is_recursive = layers.parts.iter().any(|part| self.open.contains(&std::ptr::from_ref(part.json)));
-        if is_recursive || self.open.len() > 4 * DEEPEST || self.parts > MOST_PARTS {
-            return Ok(Schema::unknown());
-        }
-        let depth = self.open.len();
-        self.open.extend(layers.parts.iter().map(|part| std::ptr::from_ref(part.json)));
-        let kind = self.kind(&layers)?;
-        self.open.truncate(depth);
+    pub fn whole(&mut self, part: &Part) -> Result<Schema, Error> {
+        Ok(self.read(part)?.unwrap_or_else(Schema::unknown))
+    }
 
+    /// `None` past a limit. A type that holds itself comes twice before the place that refers to it comes again.
+    fn read(&mut self, part: &Part) -> Result<Option<Schema>, Error> {
+        if self.open.contains(&std::ptr::from_ref(part.json)) {
+            self.reading.note("is not varied: its type holds itself");
+            return Ok(None);
+        }
+        if !self.reading.has_room(1) {
+            return Ok(None);
+        }
+        let mut layers = Layers::default();
+        layers.add(part)?;
+        self.open.push(part.json);
+        let schema = self.of_layers(layers);
+        self.open.pop();
+        schema.map(Some)
+    }
+
+    fn inner(&mut self, name: &str, part: &Part, is_required: bool) -> Result<Option<Schema>, Error> {
+        self.reading.enter(name);
+        let found = self.read(part);
+        let found = self.reading.spare(found, is_required);
+        self.reading.leave();
+        Ok(found?.flatten().or_else(|| is_required.then(Schema::unknown)))
+    }
+
+    fn of_layers(&mut self, mut layers: Layers) -> Result<Schema, Error> {
+        let Some(branches) = layers.unions.pop() else {
+            return match &layers.types()[..] {
+                [] => self.of_type(&layers, None),
+                names => names
+                    .iter()
+                    .map(|name| self.of_type(&layers, Some(name)))
+                    .collect::<Result<_, _>>()
+                    .map(Schema::union),
+            };
+        };
+        let mut schemas = Vec::new();
+        for branch in &branches {
+            if !schemas.is_empty() && !self.reading.has_room(1) {
+                break;
+            }
+            match self.of_branch(layers.clone(), branch) {
+                Ok(schema) => schemas.push(schema),
+                Err(error) => self.reading.note(format_args!("lacks one of its alternatives: {error}")),
+            }
+        }
+        Ok(Schema::union(schemas))
+    }
+
+    fn of_branch<'a>(&mut self, mut layers: Layers<'a>, branch: &Part<'a>) -> Result<Schema, Error> {
+        let tag = layers.tag(branch);
+        layers.add(branch)?;
+        let mut schema = self.of_layers(layers)?;
+        if let (Some((property, tag)), Kind::Record(fields)) = (tag, &mut schema.kind)
+            && let Some(field) = fields.iter_mut().find(|field| field.name == property)
+        {
+            field.is_required = true;
+            if field.schema.choices.len() != 1 {
+                field.schema.choices = vec![Value::text(tag)];
+            }
+        }
+        Ok(schema)
+    }
+
+    fn of_type(&mut self, layers: &Layers, name: Option<&str>) -> Result<Schema, Error> {
+        let kind = self.kind(layers, name)?;
+        let lacks_pattern =
+            matches!(kind, Kind::Text { pattern: None, .. }) && layers.get("pattern").is_some();
+        let unfollowed = UNFOLLOWED.into_iter().find(|keyword| layers.get(keyword).is_some());
+        let unfollowed = unfollowed.or(lacks_pattern.then_some("pattern"));
+        if let Some(keyword) = unfollowed {
+            self.reading
+                .note(format_args!("has a `{keyword}` that is not followed, so its values may be refused"));
+        }
         let choices = layers.get("enum").map(|all| all.items()).transpose()?.unwrap_or_default();
         let examples = layers.get("examples").and_then(|all| all.items().ok()?.into_iter().next());
-        let is_unchecked =
-            matches!(kind, Kind::Text { pattern: None, .. }) && layers.get("pattern").is_some();
+        let example = layers.get("example").or(examples).or(layers.get("default"));
         Ok(Schema {
             kind,
             choices: choices
                 .into_iter()
                 .chain(layers.get("const"))
-                .map(|choice| Value::from(choice.json))
+                .map(|choice| choice.json.into())
                 .collect(),
-            example: layers
-                .get("example")
-                .or(examples)
-                .or(layers.get("default"))
-                .map(|example| example.json.into()),
+            example: example.map(|example| example.json.into()),
             is_nullable: layers.is_nullable,
-            has_alternatives: layers.has_alternatives,
-            has_other_rules: is_unchecked || UNCHECKED.iter().any(|keyword| layers.get(keyword).is_some()),
+            is_file: name == Some("file")
+                || layers.text("format") == Some("binary")
+                || layers.get("contentMediaType").is_some(),
+            has_alternatives: false,
+            has_other_rules: unfollowed.is_some()
+                || UNCHECKED.iter().any(|keyword| layers.get(keyword).is_some()),
         })
     }
 
-    fn kind(&mut self, layers: &Layers) -> Result<Kind, Error> {
-        let text = |keyword| layers.get(keyword).and_then(|part| part.json.as_str());
-        let implied = [("properties", "object"), ("items", "array")]
-            .into_iter()
-            .find(|(keyword, _)| layers.get(keyword).is_some());
-        let stated = layers.get("type");
-        let name = stated
-            .as_ref()
-            .map(|stated| type_names(stated.json).find(|&name| name != "null").unwrap_or("null"));
-        Ok(match name.or(implied.map(|(_, name)| name)) {
-            None | Some("null") => Kind::Any,
+    fn kind(&mut self, layers: &Layers, name: Option<&str>) -> Result<Kind, Error> {
+        Ok(match name {
+            None => Kind::Any,
             Some("boolean") => Kind::Boolean,
-            Some("number") => {
-                let end = |end: Option<(&Json, bool)>, inward: fn(f64) -> f64| {
-                    end.and_then(|(json, is_open)| {
-                        json.as_f64().map(|number| if is_open { inward(number) } else { number })
-                    })
-                };
-                let (low, high) = layers.ends()?;
-                Kind::Number(
-                    end(low, f64::next_up).unwrap_or(f64::MIN)
-                        ..=end(high, f64::next_down).unwrap_or(f64::MAX),
-                )
-            }
-            Some("integer") => Kind::Integer(layers.integers(text("format"))?),
-            Some("string") => Kind::Text {
+            Some("number") => Kind::Number(layers.numbers()?),
+            Some("integer") => Kind::Integer(layers.integers()?),
+            Some("string" | "file") => Kind::Text {
                 lengths: layers.lengths("minLength", "maxLength")?,
-                pattern: text("pattern").and_then(Pattern::new),
-                format: text("format").and_then(Format::named),
+                pattern: layers.text("pattern").and_then(Pattern::new),
+                format: layers.text("format").and_then(Format::named),
             },
-            Some("array") => Kind::List {
-                lengths: layers.lengths("minItems", "maxItems")?,
-                item: layers.get("items").map_or(Ok(Schema::default()), |items| self.read(&items))?.into(),
-            },
-            Some("object") => Kind::Record(self.fields(layers)?),
+            Some("array") => {
+                // A tuple's first item stands for all.
+                let item = match layers.get("prefixItems").or(layers.get("items")) {
+                    Some(tuple) if tuple.json.is_array() => tuple.items()?.into_iter().next(),
+                    items => items,
+                };
+                let item = item.map(|item| self.inner("[]", &item, true)).transpose()?.flatten();
+                Kind::List {
+                    lengths: layers.lengths("minItems", "maxItems")?,
+                    item: item.unwrap_or_default().into(),
+                }
+            }
+            Some("object") => {
+                let mut fields = self.fields(layers)?;
+                fields.extend(self.entry(layers, &fields)?);
+                Kind::Record(fields)
+            }
             Some(other) => {
-                return Err(stated
-                    .expect("an implied type is known")
-                    .error(format!("there is no type `{other}`")));
+                let stated = layers.get("type").expect("an implied type is known");
+                return Err(stated.error(format!("there is no type `{other}`")));
             }
         })
     }
 
     fn fields(&mut self, layers: &Layers) -> Result<Vec<Field>, Error> {
-        let mut fields: Vec<Field> = Vec::new();
+        let required = layers.parts.iter().filter_map(|part| part.json["required"].as_array());
+        let required: HashSet<_> = required.flatten().filter_map(Json::as_str).collect();
+        let (mut fields, mut seen) = (Vec::new(), HashSet::new());
         for properties in layers.parts.iter().filter_map(|part| part.get("properties")) {
             for (name, property) in properties.members()? {
-                let requires = |part: &Part| {
-                    part.json["required"].as_array().is_some_and(|names| names.contains(&name.into()))
-                };
-                if !property.is_set("readOnly") && !fields.iter().any(|known| known.name == name) {
-                    let is_required = layers.parts.iter().any(requires);
-                    fields.push(Field {
-                        name: name.into(),
-                        is_required,
-                        place: Place::Member,
-                        schema: self.read(&property)?,
-                    });
+                let is_required = required.contains(name);
+                if seen.insert(name) && !property.is_set("readOnly") {
+                    let schema = self.inner(name, &property, is_required)?;
+                    fields.extend(schema.map(|schema| Field::member(name, is_required, schema)));
                 }
             }
         }
         Ok(fields)
     }
-}
 
-type End<'a> = Option<(&'a Json, bool)>;
-
-impl<'a> Layers<'a> {
-    /// Of alternatives, the first that is not `null` stands for all.
-    fn add(&mut self, part: &Part<'a>) -> Result<(), Error> {
-        const MOST_LAYERS: usize = 100;
-        if part.json.is_boolean() || self.parts.iter().any(|known| std::ptr::eq(known.json, part.json)) {
-            return Ok(());
-        }
-        if self.parts.len() == MOST_LAYERS {
-            return Err(part.error(format!("more than {MOST_LAYERS} schemas apply to one value")));
-        }
-        part.members()?;
-        self.parts.push(part.clone());
-        let names: Vec<_> = type_names(&part.json["type"]).collect();
-        self.is_nullable |= part.is_set("nullable") || names.contains(&"null");
-        self.has_alternatives |= names.iter().filter(|&&name| name != "null").count() > 1;
-        if part.get("$ref").is_some() {
-            self.add(&part.resolved()?)?;
-        }
-        for inner in part.get("allOf").map(|all| all.items()).transpose()?.unwrap_or_default() {
-            self.add(&inner)?;
-        }
-        let any =
-            part.get("anyOf").or(part.get("oneOf")).map(|any| any.items()).transpose()?.unwrap_or_default();
-        let (nulls, others): (Vec<_>, Vec<_>) = any.iter().partition(|inner| inner.json["type"] == "null");
-        self.is_nullable |= !nulls.is_empty();
-        self.has_alternatives |= others.len() > 1;
-        others.first().map_or(Ok(()), |first| self.add(first))
-    }
-
-    fn get(&self, keyword: &str) -> Option<Part<'a>> {
-        self.parts.iter().find_map(|part| part.get(keyword))
-    }
-
-    /// The lower and the upper, each with whether it is open.
-    fn ends(&self) -> Result<(End<'a>, End<'a>), Error> {
-        let end = |closed, open| match (self.get(closed), self.get(open)) {
-            (_, Some(open)) if open.json.is_number() => Ok(Some((open.json, true))),
-            (Some(closed), _) if !closed.json.is_number() => Err(closed.mismatch("a number")),
-            (closed, open) => {
-                Ok(closed.map(|closed| (closed.json, open.is_some_and(|open| *open.json == true))))
+    /// The field that stands for all the entries of a map. An object that says nothing of its members is one too.
+    fn entry(&mut self, layers: &Layers, fields: &[Field]) -> Result<Option<Field>, Error> {
+        let patterned =
+            layers.get("patternProperties").and_then(|all| all.members().ok()?.into_iter().next());
+        let (key, values) = match (patterned, layers.get("additionalProperties")) {
+            (Some((pattern, values)), _) => {
+                let kind =
+                    Kind::Text { lengths: 0..=usize::MAX, pattern: Pattern::new(pattern), format: None };
+                (Some(Schema::of(kind)), Some(values))
             }
+            (None, Some(values)) if *values.json == false => return Ok(None),
+            (None, None) if layers.get("properties").is_some() => return Ok(None),
+            (None, values) => (self.keys(layers)?, values),
         };
-        Ok((end("minimum", "exclusiveMinimum")?, end("maximum", "exclusiveMaximum")?))
+        let name = key.map_or(USUAL_KEY.into(), |key| key.typical().plain());
+        let schema =
+            values.map_or(Ok(Some(Schema::default())), |values| self.inner(&name, &values, false))?;
+        let is_free = !fields.iter().any(|field| field.name == name);
+        Ok(schema.filter(|_| is_free).map(|schema| Field {
+            name,
+            is_required: false,
+            place: Place::Entry,
+            schema,
+        }))
     }
 
-    fn integers(&self, format: Option<&str>) -> Result<RangeInclusive<i128>, Error> {
-        let top = match format {
-            Some("int32") => i32::MAX.into(),
-            Some("int64") => i64::MAX.into(),
-            _ => i128::MAX,
-        };
-        let end = |end: End, inward: i128, round: fn(f64) -> f64| {
-            let (json, is_open) = end?;
-            let (exact, number) = (json.as_number()?.as_i128(), json.as_f64()?);
-            let step = if is_open && number.fract() == 0.0 { inward } else { 0 };
-            Some(exact.unwrap_or(round(number) as i128).saturating_add(step))
-        };
-        let (low, high) = self.ends()?;
-        Ok(end(low, 1, f64::ceil).unwrap_or(-top - 1)..=end(high, -1, f64::floor).unwrap_or(top))
+    fn keys(&mut self, layers: &Layers) -> Result<Option<Schema>, Error> {
+        let Some(names) = layers.get("propertyNames") else { return Ok(None) };
+        let mut rules = Layers::default();
+        rules.add(&names)?;
+        self.of_type(&rules, Some("string")).map(Some)
     }
-
-    fn lengths(&self, least: &str, most: &str) -> Result<RangeInclusive<usize>, Error> {
-        let read = |keyword, default| {
-            let count = |part: Part| {
-                part.json.as_f64().filter(|&count| count >= 0.0).ok_or_else(|| part.mismatch("a count"))
-            };
-            self.get(keyword).map_or(Ok(default), |part| count(part).map(|count| count as usize))
-        };
-        Ok(read(least, 0)?..=read(most, usize::MAX)?)
-    }
-}
-
-fn type_names(json: &Json) -> impl Iterator<Item = &str> {
-    json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice).iter().filter_map(Json::as_str)
 }

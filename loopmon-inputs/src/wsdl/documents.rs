@@ -1,15 +1,12 @@
 //! A description's XML files, and the things that they define by name.
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use roxmltree::{Document, Node};
 
-use crate::Error;
-
-const MOST_FILES: usize = 200;
-const LARGEST_FILE: u64 = 32 << 20;
+use crate::local::{Found, LocalFiles};
+use crate::{Error, LeftOut};
 
 pub fn parse(text: &str) -> Result<Document<'_>, Error> {
     Document::parse(text).map_err(|fault| match fault {
@@ -21,34 +18,30 @@ pub fn parse(text: &str) -> Result<Document<'_>, Error> {
     })
 }
 
-/// Its own text first. An import that is no local file is skipped, and missed only if it is needed.
-pub fn with_imports(text: &str, folder: Option<&Path>) -> Result<Vec<String>, Error> {
-    let (mut files, mut seen) = (vec![(text.to_owned(), folder.map(PathBuf::from))], HashSet::new());
+/// Its own text first. A URL is passed over, and missed only if something in it is needed.
+pub fn with_imports(
+    text: &str,
+    folder: Option<&Path>,
+    left_out: &mut Vec<LeftOut>,
+) -> Result<Vec<String>, Error> {
+    let (mut files, mut local) = (vec![(text.to_owned(), folder.map(PathBuf::from))], LocalFiles::default());
     let mut next = 0;
     while let Some((text, Some(folder))) = files.get(next).cloned() {
         next += 1;
         let document = parse(&text)?;
-        for import in
-            document.descendants().filter(|node| ["import", "include"].contains(&node.tag_name().name()))
-        {
-            let location = import.attribute("schemaLocation").or(import.attribute("location"));
-            let Some(location) = location.filter(|location| !location.contains(':')) else { continue };
-            let fault = |why: &dyn ToString| error(import, format!("{location}: {}", why.to_string()));
-            let path = folder.join(location).canonicalize().map_err(|why| fault(&why))?;
-            if !seen.insert(path.clone()) {
-                continue;
-            }
-            if seen.len() > MOST_FILES
-                || !fs::metadata(&path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE)
-            {
-                return Err(fault(&format!(
-                    "a description takes {MOST_FILES} regular files of 32 MiB at most"
-                )));
-            }
-            let imported =
-                crate::decode(&fs::read(&path).map_err(|why| fault(&why))?).map_err(|why| fault(&why))?;
-            parse(&imported).map_err(|why| fault(&why))?;
-            files.push((imported, path.parent().map(PathBuf::from)));
+        let imports =
+            document.descendants().filter(|node| ["import", "include"].contains(&node.tag_name().name()));
+        let locations =
+            imports.filter_map(|node| node.attribute("schemaLocation").or(node.attribute("location")));
+        for location in locations.filter(|location| !location.contains(':')) {
+            let added = local.read(Some(&folder), location).and_then(|found| {
+                if let Found::New { text, folder } = found {
+                    parse(&text).map_err(|error| error.to_string())?;
+                    files.push((text, folder));
+                }
+                Ok(())
+            });
+            left_out.extend(added.err().map(|reason| LeftOut { name: location.into(), reason }));
         }
     }
     Ok(files.into_iter().map(|(text, _)| text).collect())
@@ -70,9 +63,18 @@ impl<'a> Definitions<'a> {
         Self(all)
     }
 
-    /// What the `key` attribute of `user` names. An included schema may have no namespace of its own.
+    /// What the `key` attribute of `user` names.
     pub fn find(&self, kind: &str, user: Node, key: &str) -> Result<Node<'a, 'a>, Error> {
-        let (namespace, name) = qualified(user, key)?;
+        self.called(kind, qualified(attribute(user, key)?, user)?, user)
+    }
+
+    /// An included schema may have no namespace of its own, so any of that name will do.
+    pub fn called(
+        &self,
+        kind: &str,
+        (namespace, name): (&str, &str),
+        user: Node,
+    ) -> Result<Node<'a, 'a>, Error> {
         let namesakes =
             self.0.iter().find(|(known, _)| **known == (kind, name)).map_or(&[][..], |(_, nodes)| nodes);
         let found = namesakes.iter().find(|&&node| target_namespace(node) == namespace).or(namesakes.first());
@@ -88,8 +90,8 @@ pub fn is_global(node: Node) -> bool {
 }
 
 /// The namespace and the local part of a name in an attribute.
-pub fn qualified<'a>(node: Node<'a, '_>, key: &str) -> Result<(&'a str, &'a str), Error> {
-    let text = attribute(node, key)?.trim();
+pub fn qualified<'a>(text: &'a str, node: Node<'a, '_>) -> Result<(&'a str, &'a str), Error> {
+    let text = text.trim();
     let (prefix, name) = text.split_once(':').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     match node.lookup_namespace_uri(prefix) {
         None if prefix.is_some() => Err(error(node, format!("the prefix of `{text}` is not declared"))),

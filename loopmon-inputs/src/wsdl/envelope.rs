@@ -5,6 +5,7 @@ use crate::{Request, Value};
 
 const ENVELOPE_1_1: &str = "http://schemas.xmlsoap.org/soap/envelope/";
 const ENVELOPE_1_2: &str = "http://www.w3.org/2003/05/soap-envelope";
+const HEADER_SUFFIX: &str = " (header)";
 const NIL: &str = r#" xsi:nil="true" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance""#;
 
 pub struct Binding {
@@ -16,6 +17,15 @@ pub struct Binding {
 
 impl Binding {
     pub fn request(&self, url: &str, schema: &Schema, input: &Value) -> Request {
+        let schema = schema.branch_for(input);
+        let headers = schema.fields_in(input).filter_map(|(field, value)| match &field.place {
+            Place::Header(namespace) => Some(element(tag(&field.name), namespace, "", &field.schema, value?)),
+            _ => None,
+        });
+        let header = match headers.collect::<String>() {
+            none if none.is_empty() => none,
+            elements => format!("<s:Header>{elements}</s:Header>"),
+        };
         let body = match &self.wrapper {
             Some((name, namespace)) => element(name, namespace, "", schema, input),
             None => parts("", schema, input).1,
@@ -29,14 +39,24 @@ impl Binding {
         };
         request.set_body(
             &media_type,
-            format!(r#"<s:Envelope xmlns:s="{namespace}"><s:Body>{body}</s:Body></s:Envelope>"#),
+            format!(r#"<s:Envelope xmlns:s="{namespace}">{header}<s:Body>{body}</s:Body></s:Envelope>"#),
         );
         request
     }
 }
 
+/// A header's name in an input, where an element of the body may have the same.
+pub fn header_field(tag: &str) -> String {
+    format!("{tag}{HEADER_SUFFIX}")
+}
+
+fn tag(header_field: &str) -> &str {
+    header_field.trim_end_matches(HEADER_SUFFIX)
+}
+
 /// `around` is the default namespace outside it.
 fn element(name: &str, namespace: &str, around: &str, schema: &Schema, value: &Value) -> String {
+    let schema = schema.branch_for(value);
     let declaration =
         if namespace == around { String::new() } else { format!(" xmlns=\"{}\"", escape(namespace)) };
     let (attributes, content) = match (&schema.kind, value) {
@@ -53,8 +73,8 @@ fn element(name: &str, namespace: &str, around: &str, schema: &Schema, value: &V
 /// A record's attributes, and its content in the schema's order.
 fn parts(around: &str, schema: &Schema, record: &Value) -> (String, String) {
     let (mut attributes, mut content) = (String::new(), String::new());
-    for (number, field) in schema.fields().iter().enumerate() {
-        let (name, Some(value)) = (&field.name, record.get(&field.name)) else { continue };
+    for (number, (field, value)) in schema.fields_in(record).enumerate() {
+        let (name, Some(value)) = (&field.name, value) else { continue };
         match &field.place {
             Place::Element(namespace) => content += &element(name, namespace, around, &field.schema, value),
             Place::Attribute(namespace) if namespace.is_empty() => {
@@ -67,6 +87,7 @@ fn parts(around: &str, schema: &Schema, record: &Value) -> (String, String) {
                     text(value)
                 );
             }
+            Place::Header(_) => {}
             _ => content += &text(value),
         }
     }

@@ -2,32 +2,37 @@
 
 mod documents;
 mod envelope;
+mod forms;
 mod simple;
 mod types;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 pub use envelope::Binding;
 use roxmltree::Node;
 
 use self::documents::{Definitions, child, children, error};
+use self::forms::Forms;
 use self::types::TypeReader;
 use crate::operation::Wire;
-use crate::schema::{Field, Kind, Place, Schema};
-use crate::{Description, Error, Operation};
+use crate::reading::within_limits;
+use crate::schema::{Field, Place};
+use crate::{Description, Error, Parsed};
 
 const SOAP_1_1: &str = "http://schemas.xmlsoap.org/wsdl/soap/";
 const SOAP_1_2: &str = "http://schemas.xmlsoap.org/wsdl/soap12/";
 
 pub fn read(text: &str, folder: Option<&Path>) -> Result<Description, Error> {
-    let texts = documents::with_imports(text, folder)?;
+    let mut description = Description::default();
+    let texts = documents::with_imports(text, folder, &mut description.left_out)?;
     let documents = texts.iter().map(|text| documents::parse(text)).collect::<Result<Vec<_>, _>>()?;
     let root = documents[0].root_element();
     if root.tag_name().name() != "definitions" {
-        return Err(error(root, "expected OpenAPI 3, or WSDL 1.1 with its `definitions`"));
+        return Err(error(root, "expected OpenAPI, or WSDL 1.1 with its `definitions`"));
     }
     let definitions = Definitions::of(&documents);
-    let mut description = Description::default();
+    let mut names = HashSet::new();
     // A service often has the same operations in both versions.
     for version in [SOAP_1_1, SOAP_1_2] {
         for binding in documents.iter().flat_map(|document| children(document.root_element(), "binding")) {
@@ -35,9 +40,9 @@ pub fn read(text: &str, folder: Option<&Path>) -> Result<Description, Error> {
                 continue;
             };
             for bound in children(binding, "operation") {
-                let operation = read_operation(bound, soap, &definitions)?;
-                if !description.operations.iter().any(|known| known.name == operation.name) {
-                    description.operations.push(operation);
+                let name = bound.attribute("name").unwrap_or("an operation");
+                if names.insert(name) {
+                    description.add(name.into(), read_operation(bound, soap, &definitions));
                 }
             }
         }
@@ -45,7 +50,11 @@ pub fn read(text: &str, folder: Option<&Path>) -> Result<Description, Error> {
     Ok(description)
 }
 
-fn read_operation(bound: Node, soap: Node, definitions: &Definitions) -> Result<Operation, Error> {
+fn read_operation<'a>(
+    bound: Node<'a, 'a>,
+    soap: Node,
+    definitions: &'a Definitions<'a>,
+) -> Result<Parsed, Error> {
     let name = documents::attribute(bound, "name")?;
     let port_type = definitions.find("portType", soap.parent().expect("it is in a binding"), "type")?;
     let declared =
@@ -65,40 +74,50 @@ fn read_operation(bound: Node, soap: Node, definitions: &Definitions) -> Result<
         };
         !input.is_some_and(|input| children(input, "header").any(is_header))
     };
-    let mut reader = TypeReader::new(definitions);
-    let mut fields = Vec::new();
-    for part in message.into_iter().flat_map(|message| children(message, "part")).filter(is_in_body) {
-        fields.push(match part.attribute("element") {
-            Some(_) => reader.element(definitions.find("element", part, "element")?)?,
-            None => Field {
-                name: documents::attribute(part, "name")?.into(),
-                is_required: true,
-                place: Place::Element(String::new()),
-                schema: reader.named(part, "type")?,
-            },
-        });
-    }
+    let ((fields, headers), gaps) = within_limits(|reading| {
+        let mut reader = TypeReader::new(definitions, reading);
+        let parts = message.into_iter().flat_map(|message| children(message, "part")).filter(is_in_body);
+        let fields = parts.map(|part| reader.part(part)).collect::<Result<Vec<_>, _>>()?;
+        let headers = input.into_iter().flat_map(|input| children(input, "header"));
+        let headers = headers.map(|header| read_header(header, definitions, &mut reader));
+        Ok((fields, headers.collect::<Result<Vec<_>, _>>()?))
+    })?;
     let is_rpc =
         details.and_then(|details| details.attribute("style")).or(soap.attribute("style")) == Some("rpc");
     let namespace =
         body.and_then(|body| body.attribute("namespace")).unwrap_or(documents::target_namespace(port_type));
-    let (wrapper, schema) = match &fields[..] {
-        _ if is_rpc => (Some((name.into(), namespace.into())), Schema::of(Kind::Record(fields))),
-        [
-            Field {
-                name,
-                place: Place::Element(namespace),
-                schema: schema @ Schema { kind: Kind::Record(_), .. },
-                ..
-            },
-        ] => (Some((name.clone(), namespace.clone())), schema.clone()),
-        _ => (None, Schema::of(Kind::Record(fields))),
+    let (wrapper, mut forms) = match &fields[..] {
+        _ if is_rpc => (Some((name.into(), namespace.into())), Forms::of(fields)),
+        [Field { name, place: Place::Element(namespace), schema, .. }]
+            if let Some(forms) = Forms::of_type(schema) =>
+        {
+            (Some((name.clone(), namespace.clone())), forms)
+        }
+        _ => (None, Forms::of(fields)),
     };
+    forms.append(Forms::of(headers));
     let action = details.and_then(|details| details.attribute("soapAction")).unwrap_or_default();
     let binding = Binding {
         action: action.replace(|letter: char| !letter.is_ascii_graphic() || letter == '"', ""),
         is_version_1_2: soap.tag_name().namespace() == Some(SOAP_1_2),
         wrapper,
     };
-    Ok(Operation { name: name.into(), schema, wire: Wire::Soap(binding) })
+    Ok(Parsed { schema: forms.into_schema(), wire: Wire::Soap(binding), gaps })
+}
+
+fn read_header<'a>(
+    header: Node,
+    definitions: &'a Definitions<'a>,
+    reader: &mut TypeReader<'a, '_>,
+) -> Result<Field, Error> {
+    let name = documents::attribute(header, "part")?;
+    let mut parts = children(definitions.find("message", header, "message")?, "part");
+    let part = parts.find(|part| part.attribute("name") == Some(name));
+    let field =
+        reader.part(part.ok_or_else(|| error(header, format!("its message has no part `{name}`")))?)?;
+    let namespace = match &field.place {
+        Place::Element(namespace) if !namespace.is_empty() => namespace,
+        _ => header.attribute("namespace").unwrap_or_default(),
+    };
+    Ok(Field { name: envelope::header_field(&field.name), place: Place::Header(namespace.into()), ..field })
 }

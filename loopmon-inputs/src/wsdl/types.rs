@@ -2,41 +2,70 @@
 
 use roxmltree::Node;
 
-use super::documents::{Definitions, attribute, child, error, is_global, qualified, target_namespace};
+use super::documents::{
+    Definitions, attribute, child, children, error, is_global, qualified, target_namespace,
+};
+use super::forms::Forms;
 use super::simple;
 use crate::Error;
-use crate::schema::{DEEPEST, Field, Kind, MOST_PARTS, Place, Schema};
+use crate::reading::Reading;
+use crate::schema::{Field, Kind, Place, Schema};
 
-pub struct TypeReader<'a> {
+/// Of types and groups within each other. It keeps the reader's own stack small.
+const MOST_OPEN: usize = 100;
+
+pub struct TypeReader<'a, 'r> {
     definitions: &'a Definitions<'a>,
+    reading: &'r mut Reading,
     /// The types and groups that are being read, outermost first.
     open: Vec<Node<'a, 'a>>,
-    parts: usize,
 }
 
-impl<'a> TypeReader<'a> {
-    pub fn new(definitions: &'a Definitions<'a>) -> Self {
-        Self { definitions, open: Vec::new(), parts: 0 }
+impl<'a, 'r> TypeReader<'a, 'r> {
+    pub fn new(definitions: &'a Definitions<'a>, reading: &'r mut Reading) -> Self {
+        Self { definitions, reading, open: Vec::new() }
+    }
+
+    /// A part of a message.
+    pub fn part(&mut self, part: Node<'a, 'a>) -> Result<Field, Error> {
+        if part.has_attribute("element") {
+            return self.element(self.definitions.find("element", part, "element")?);
+        }
+        let name = attribute(part, "name")?.into();
+        Ok(Field {
+            name,
+            is_required: true,
+            place: Place::Element(String::new()),
+            schema: self.named(part, "type")?,
+        })
     }
 
     /// The type that an attribute of `user` names.
-    pub fn named(&mut self, user: Node, key: &str) -> Result<Schema, Error> {
-        match qualified(user, key)? {
-            (namespace, name)
-                if namespace.ends_with("/XMLSchema") || namespace.ends_with("/soap/encoding/") =>
-            {
-                simple::built_in(name).ok_or_else(|| error(user, format!("XML Schema has no type `{name}`")))
-            }
-            _ => self.read(self.definitions.find("type", user, key)?),
+    fn named(&mut self, user: Node, key: &str) -> Result<Schema, Error> {
+        self.called(attribute(user, key)?, user)
+    }
+
+    /// The type of this name, which has the prefixes that `user` has.
+    fn called(&mut self, name: &str, user: Node) -> Result<Schema, Error> {
+        let (namespace, name) = qualified(name, user)?;
+        if namespace.ends_with("/XMLSchema") || namespace.ends_with("/soap/encoding/") {
+            return simple::built_in(name)
+                .ok_or_else(|| error(user, format!("XML Schema has no type `{name}`")));
         }
+        self.read(self.definitions.called("type", (namespace, name), user)?)
     }
 
     /// An element or an attribute.
-    pub fn element(&mut self, used: Node<'a, 'a>) -> Result<Field, Error> {
+    fn element(&mut self, used: Node<'a, 'a>) -> Result<Field, Error> {
         let kind = used.tag_name().name();
         let declared =
             if used.has_attribute("ref") { self.definitions.find(kind, used, "ref")? } else { used };
-        let mut schema = self.type_of(declared, "type")?;
+        let name: String = attribute(declared, "name")?.into();
+        self.reading.enter(&name);
+        let schema =
+            if self.reading.has_room(1) { self.type_of(declared, "type") } else { Ok(Schema::unknown()) };
+        self.reading.leave();
+        let mut schema = schema?;
         schema.is_nullable = declared.attribute("nillable") == Some("true");
         schema.example = declared.attribute("default").and_then(|text| simple::value(&schema.kind, text));
         schema.choices.extend(declared.attribute("fixed").and_then(|text| simple::value(&schema.kind, text)));
@@ -46,7 +75,6 @@ impl<'a> TypeReader<'a> {
         let is_qualified =
             is_global(declared) || declared.attribute("form").or(default_form) == Some("qualified");
         let namespace = if is_qualified { target_namespace(declared) } else { "" }.into();
-        let name = attribute(declared, "name")?.into();
         if kind == "attribute" {
             return Ok(Field {
                 name,
@@ -72,77 +100,112 @@ impl<'a> TypeReader<'a> {
     }
 
     fn read(&mut self, definition: Node<'a, 'a>) -> Result<Schema, Error> {
-        if !self.enter(definition) {
-            return Ok(Schema::unknown());
-        }
-        let schema = match child(definition, "restriction") {
-            Some(restriction) => simple::restricted(self.type_of(restriction, "base")?, restriction)?,
-            // A list or a union.
-            None if definition.tag_name().name() == "simpleType" => Schema::unknown(),
+        let schema = self.inside(definition, |reader| match child(definition, "restriction") {
+            Some(restriction) => simple::restricted(reader.type_of(restriction, "base")?, restriction),
+            None if definition.tag_name().name() == "simpleType" => reader.union(definition),
             None => {
-                let mut record = Record::default();
-                self.gather(definition, &mut record)?;
-                Schema { has_alternatives: record.has_choice, ..Schema::of(Kind::Record(record.fields)) }
+                let is_loose = definition.descendants().any(|group| {
+                    let kind = group.tag_name().name();
+                    kind == "choice" || kind != "element" && group.attribute("minOccurs") == Some("0")
+                });
+                Ok(Schema { has_alternatives: is_loose, ..reader.gather(definition)?.into_schema() })
             }
-        };
+        });
+        Ok(schema?.unwrap_or_else(Schema::unknown))
+    }
+
+    /// `None` for a definition that holds itself, or is past a limit.
+    fn inside<T>(
+        &mut self,
+        definition: Node<'a, 'a>,
+        read: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        if self.open.contains(&definition) || self.open.len() == MOST_OPEN {
+            self.reading.note("is not varied: its type holds itself, or is nested too deep");
+            return Ok(None);
+        }
+        if !self.reading.has_room(1) {
+            return Ok(None);
+        }
+        self.open.push(definition);
+        let found = read(self);
         self.open.pop();
-        Ok(schema)
+        found.map(Some)
     }
 
-    fn enter(&mut self, definition: Node<'a, 'a>) -> bool {
-        self.parts += 1;
-        let has_room =
-            !self.open.contains(&definition) && self.open.len() < 4 * DEEPEST && self.parts <= MOST_PARTS;
-        self.open.extend(has_room.then_some(definition));
-        has_room
+    /// A simple type that is a union, or else a list.
+    fn union(&mut self, definition: Node<'a, 'a>) -> Result<Schema, Error> {
+        let Some(union) = child(definition, "union") else {
+            self.reading.note("is a list in one element, so it gets values of any type");
+            return Ok(Schema::unknown());
+        };
+        let mut branches = Vec::new();
+        for name in union.attribute("memberTypes").unwrap_or_default().split_whitespace() {
+            branches.push(self.called(name, union)?);
+        }
+        for inner in children(union, "simpleType") {
+            branches.push(self.read(inner)?);
+        }
+        Ok(Schema::union(branches))
     }
 
-    /// Of a choice, the first branch stands for all.
-    fn gather(&mut self, group: Node<'a, 'a>, record: &mut Record) -> Result<(), Error> {
+    fn gather(&mut self, group: Node<'a, 'a>) -> Result<Forms, Error> {
         let parts =
             group.children().filter(|part| part.is_element() && part.tag_name().name() != "annotation");
-        let is_choice = group.tag_name().name() == "choice";
-        record.has_choice |= is_choice || group.attribute("minOccurs") == Some("0");
-        for part in parts.take(if is_choice { 1 } else { usize::MAX }) {
-            let kind = part.tag_name().name();
-            let is_simple = group.tag_name().name() == "simpleContent";
-            if kind == "extension" || kind == "restriction" && is_simple {
-                let base = self.named(part, "base")?;
-                record.fields.extend(match base.kind {
-                    Kind::Record(inherited) => inherited,
-                    _ if is_simple => vec![Field {
-                        name: "#text".into(),
-                        is_required: true,
-                        place: Place::Content,
-                        schema: base,
-                    }],
-                    _ => Vec::new(),
-                });
-            }
-            let inner = match kind {
-                "attribute" if part.attribute("use") != Some("required") && part.has_attribute("ref") => {
-                    continue;
-                }
-                "element" | "attribute" => {
-                    record.fields.push(self.element(part)?);
-                    continue;
-                }
-                "group" | "attributeGroup" => self.definitions.find(kind, part, "ref")?,
-                _ => part,
-            };
-            if self.enter(inner) {
-                self.gather(inner, record)?;
-                self.open.pop();
-            }
-        }
-        Ok(())
+        let parts = parts.map(|part| self.content(part, group)).collect::<Result<Vec<_>, _>>()?;
+        Ok(match group.tag_name().name() {
+            "choice" => Forms::any(parts),
+            _ => parts.into_iter().fold(Forms::of(Vec::new()), |all, next| self.join(all, next)),
+        })
     }
-}
 
-#[derive(Default)]
-struct Record {
-    fields: Vec<Field>,
-    has_choice: bool,
+    fn join(&mut self, mut first: Forms, mut next: Forms) -> Forms {
+        let cost = first.cost_of(&next);
+        if cost > 0 && !self.reading.has_room(cost) {
+            first.keep_only_first();
+            next.keep_only_first();
+        }
+        first.append(next);
+        first
+    }
+
+    /// What one child of a type or a group adds to it.
+    fn content(&mut self, part: Node<'a, 'a>, group: Node) -> Result<Forms, Error> {
+        let (kind, nothing) = (part.tag_name().name(), || Forms::of(Vec::new()));
+        let is_optional = part.attribute("minOccurs") == Some("0")
+            || kind == "attribute" && part.attribute("use") != Some("required");
+        let inner = match kind {
+            // Such as `xml:lang`, whose schema is seldom at hand.
+            "attribute" if is_optional && part.has_attribute("ref") => {
+                return Ok(Forms::of(Vec::from_iter(self.element(part).ok())));
+            }
+            "element" | "attribute" => {
+                let field = self.element(part);
+                self.reading.enter(part.attribute("name").or(part.attribute("ref")).unwrap_or(kind));
+                let field = self.reading.spare(field, !is_optional);
+                self.reading.leave();
+                return Ok(Forms::of(Vec::from_iter(field?)));
+            }
+            "any" => {
+                self.reading.note("may hold any element, and none is sent");
+                return Ok(nothing());
+            }
+            "group" | "attributeGroup" => self.definitions.find(kind, part, "ref")?,
+            _ => part,
+        };
+        let is_simple = group.tag_name().name() == "simpleContent";
+        let mut inherited = nothing();
+        if kind == "extension" || kind == "restriction" && is_simple {
+            let base = self.named(part, "base")?;
+            inherited = Forms::of_type(&base).unwrap_or_else(|| {
+                let text =
+                    Field { name: "#text".into(), is_required: true, place: Place::Content, schema: base };
+                Forms::of(Vec::from_iter(is_simple.then_some(text)))
+            });
+        }
+        let own = self.inside(inner, |reader| reader.gather(inner))?.unwrap_or_else(nothing);
+        Ok(self.join(inherited, own))
+    }
 }
 
 fn occurs(element: Node, key: &str) -> Result<usize, Error> {

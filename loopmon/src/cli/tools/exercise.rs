@@ -18,7 +18,7 @@ use crate::model::{ActOn, BoundRule, settings};
     group(ArgGroup::new("source").required(true).multiple(true)),
     group(ArgGroup::new("destination").required(true).multiple(true).args(["url", "command"])),
     mut_arg("host", |host| host.hide(true).conflicts_with("source")),
-    after_help = "A process that loops is killed. Generated inputs include writes and deletions: use a test instance."
+    after_help = "A process that hangs is killed. Generated inputs include writes and deletions: use a test instance."
 )]
 pub struct Arguments {
     /// Where to send requests. Several are ranked. For rows it may hold {column}
@@ -30,7 +30,7 @@ pub struct Arguments {
     /// Rows to verify
     #[arg(long, group = "source", value_name = "FILE")]
     pub inputs: Option<PathBuf>,
-    /// An OpenAPI 3 or WSDL 1.1 description to generate inputs from
+    /// An OpenAPI 3, Swagger 2 or WSDL 1.1 description to generate inputs from
     #[arg(long, group = "source", requires = "url", value_name = "FILE|URL")]
     pub spec: Option<String>,
     /// Only operations such as these: 'GET /orders*'
@@ -45,6 +45,9 @@ pub struct Arguments {
     /// What a cell such as 1,5 is
     #[arg(long, value_name = "decimal|text", value_parser = commas)]
     pub commas: Option<Commas>,
+    /// The most inputs for each operation that vary two parameters together
+    #[arg(long, default_value_t = 500, value_name = "N")]
+    pub pairs: usize,
     /// Random inputs for each operation
     #[arg(long, default_value_t = 10, value_name = "N")]
     pub random: u16,
@@ -53,9 +56,12 @@ pub struct Arguments {
     /// After this many of a parameter's values have hung, skip its others
     #[arg(long, default_value = "2", value_name = "N")]
     pub max_hangs: NonZeroUsize,
-    /// How long an input may go unanswered, with no loop in sight
+    /// How long an input may go unanswered before it counts as a hang
     #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = settings::duration)]
     pub timeout: Duration,
+    /// Statuses that the handlers themselves give, so that a run with only these has tested them
+    #[arg(long, value_name = "STATUS,…", value_delimiter = ',')]
+    pub handled: Vec<u16>,
     /// What a valid and a faulty input weigh in the score
     #[arg(long, default_value = "1,1", value_name = "VALID,FAULTY", value_parser = weights)]
     pub weights: Weights,
@@ -80,9 +86,9 @@ pub struct Arguments {
     /// When a call is overdue [default: auto, or 250ms for --spec without --train]
     #[arg(long, value_name = "auto|emti|DURATION", value_parser = settings::bound)]
     pub bound: Option<BoundRule>,
-    /// What counts as a hang; polling, stalled or stuck may be given [default: infinite,repeating,runaway]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ActOn::parse)]
-    pub act_on: Option<Vec<ActOn>>,
+    /// The findings for which a process is killed. `stuck` is any loop, deadlock or stall
+    #[arg(long, default_value = "stuck", value_name = "LIST", value_delimiter = ',', value_parser = ActOn::parse)]
+    pub act_on: Vec<ActOn>,
     /// How long an input gets nowhere before it is a stall
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = settings::duration)]
     pub stall_after: Duration,

@@ -1,7 +1,7 @@
 //! The inputs of a run, in the order in which they are sent.
 
 use anyhow::{Context, Result};
-use loopmon_inputs::{Case, Class, Operation, Request, Row, Value};
+use loopmon_inputs::{Case, Change, Class, Effort, Operation, Request, Row, Value};
 use serde::Serialize;
 
 use super::Url;
@@ -22,9 +22,7 @@ pub struct Inputs {
     /// For the rows.
     pub method: String,
     pub operations: Vec<Operation>,
-    /// For each operation.
-    pub random: usize,
-    pub seed: u64,
+    pub effort: Effort,
 }
 
 #[derive(Clone)]
@@ -33,7 +31,7 @@ pub struct Input {
     /// For a row, its file.
     pub operation: String,
     pub line: Option<usize>,
-    pub varied: Option<String>,
+    pub changes: Vec<Change>,
     pub class: Class,
     pub value: Value,
     /// `None` for a command's.
@@ -41,7 +39,8 @@ pub struct Input {
 }
 
 impl Inputs {
-    pub fn for_url(&self, url: Option<&Url>) -> Result<Vec<Input>> {
+    /// The generated ones are made as they are taken.
+    pub fn for_url(&self, url: Option<&Url>) -> Result<impl Iterator<Item = Input>> {
         let mut all = Vec::new();
         for (phase, (file, rows)) in [(Phase::Training, &self.training), (Phase::Verifying, &self.verifying)]
         {
@@ -51,39 +50,40 @@ impl Inputs {
                     .transpose()
                     .context(file.clone())?;
                 let (operation, line, value) = (file.clone(), Some(row.line), row.value.clone());
-                all.push(Input { phase, operation, line, varied: None, class: Class::Valid, value, request });
+                all.push(Input {
+                    phase,
+                    operation,
+                    line,
+                    changes: Vec::new(),
+                    class: Class::Valid,
+                    value,
+                    request,
+                });
             }
         }
-        for operation in &self.operations {
-            all.extend(
-                operation
-                    .cases(self.random, self.seed)
-                    .into_iter()
-                    .map(|case| generated(operation, case, url)),
-            );
-        }
-        Ok(all)
+        let cases = move |operation| {
+            Operation::cases(operation, self.effort).map(move |case| generated(operation, case, url))
+        };
+        Ok(all.into_iter().chain(self.operations.iter().flat_map(cases)))
     }
 
     /// None for a row, which has no schema to say what is simpler.
-    pub fn simpler(&self, input: &Input, url: Option<&Url>) -> Vec<Input> {
+    pub fn simpler<'a>(&'a self, input: &'a Input, url: Option<&'a Url>) -> impl Iterator<Item = Input> {
         let operation = self.operations.iter().find(|operation| operation.name == input.operation);
-        let simpler = |operation| {
-            Operation::simpler(operation, &input.value)
-                .into_iter()
-                .map(move |case| generated(operation, case, url))
+        let simpler = move |operation| {
+            Operation::simpler(operation, &input.value).map(move |case| generated(operation, case, url))
         };
-        operation.into_iter().flat_map(simpler).collect()
+        operation.into_iter().flat_map(simpler)
     }
 }
 
-fn generated(operation: &Operation, Case { value, class, varied }: Case, url: Option<&Url>) -> Input {
+fn generated(operation: &Operation, Case { value, class, changes }: Case, url: Option<&Url>) -> Input {
     let request = url.map(|url| operation.request(url.as_str(), &value));
     Input {
         phase: Phase::Generated,
         operation: operation.name.clone(),
         line: None,
-        varied,
+        changes,
         class,
         value,
         request,

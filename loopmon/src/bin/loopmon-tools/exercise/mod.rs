@@ -1,16 +1,18 @@
-//! Sends inputs to a service under a watch, one at a time, so that a loop can be put down to its input.
+//! Sends inputs to a service under a watch, one at a time, so that a hang can be put down to its input.
 
 mod child;
 mod guard;
 mod http;
 mod inputs;
 mod junit;
+mod reach;
 mod report;
 mod score;
 mod shell;
+mod skips;
 mod subject;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 pub use self::http::Client;
@@ -20,10 +22,12 @@ use indicatif::ProgressBar;
 pub use inputs::{Input, Inputs, Phase};
 pub use junit::{Words, junit};
 pub use loopmon::cli::tools::exercise::{Url, Weights};
-pub use report::{Fate, Hang, Report, Service, Trial};
+pub use reach::Reach;
+pub use report::{Fate, Hang, Report, Service, Trial, Untested};
 pub use subject::{Program, Subject};
 
 use self::score::Score;
+use self::skips::Skips;
 use crate::model::{BoundRule, CallStatistics, Incident, milliseconds};
 use crate::timing;
 
@@ -45,29 +49,31 @@ pub struct Exercise<'a> {
 impl Exercise<'_> {
     /// What was found until an error stays in the report.
     pub fn run(&mut self, url: Option<&Url>) -> Result<()> {
-        let all = self.inputs.for_url(url)?;
+        let planned: Vec<_> = self.inputs.for_url(url)?.map(|input| input.class).collect();
         self.report.services.push(Service::new(url.map_or_else(|| self.subject.name(), Url::to_string)));
-        self.progress.inc_length(all.len() as u64);
-        let mut score = Score::new(self.weights, all.iter().map(|input| input.class));
-        let (mut hangs, mut trained) = (HashMap::<_, usize>::new(), CallStatistics::default());
-        for input in &all {
+        self.progress.inc_length(planned.len() as u64);
+        let mut score = Score::new(self.weights, planned.into_iter());
+        let (mut skips, mut trained) = (Skips::new(self.most_hangs), CallStatistics::default());
+        for input in self.inputs.for_url(url)? {
             self.progress.inc(1);
-            let hangs = hangs.entry((&input.operation, &input.varied)).or_default();
-            if *hangs >= self.most_hangs && input.phase == Phase::Generated {
+            if skips.covers(&input) {
+                skips.note_skip(&input);
                 score.skip(input.class);
                 self.service().skipped += 1;
                 continue;
             }
-            let (trial, incident) = self.try_one(input, timing::bound(&trained, BoundRule::Auto))?;
+            let (trial, incident) = self.try_one(&input, timing::bound(&trained, BoundRule::Auto))?;
             if input.phase == Phase::Training && matches!(trial.outcome, Fate::Ended | Fate::Slow) {
                 trained.record(Duration::from_secs_f64(trial.time_ms / 1e3));
             }
-            *hangs += usize::from(matches!(trial.outcome, Fate::Looped | Fate::TimedOut));
+            if trial.has_hung() {
+                skips.note_hang(&input);
+            }
             score.add(input.class, trial.passed == Some(true));
             self.service().score = score.value();
-            self.service().inputs.push(trial.clone());
+            self.service().add(trial.clone());
             if let Some(incident) = incident {
-                self.note_hang(incident, input, trial, url)?;
+                self.note_hang(incident, &input, trial, url)?;
             }
             if self.threshold.is_some_and(|threshold| score.best_possible() < threshold) {
                 self.service().eliminated = true;
@@ -114,16 +120,16 @@ impl Exercise<'_> {
         Ok(())
     }
 
-    /// Takes each simpler input that reaches the same loop.
+    /// Takes each simpler input that reaches the same hang.
     fn shrink(&mut self, mut input: Input, incident: Incident, url: Option<&Url>) -> Result<()> {
         let sent = self.service().inputs.iter().filter(|trial| trial.operation == input.operation);
         let mut tried: HashSet<String> = sent.map(|trial| trial.input.clone()).collect();
         let mut hanging = 0;
         for _ in 0..MOST_TRIES {
-            let mut simpler = self.inputs.simpler(&input, url).into_iter();
-            let Some(simpler) = simpler.find(|less| tried.insert(less.value.to_string())) else { break };
+            let simpler = self.inputs.simpler(&input, url).find(|less| tried.insert(less.value.to_string()));
+            let Some(simpler) = simpler else { break };
             let (trial, found) = self.try_one(&simpler, Duration::MAX)?;
-            hanging += usize::from(matches!(trial.outcome, Fate::Looped | Fate::TimedOut));
+            hanging += usize::from(trial.has_hung());
             if let Some(found) = found {
                 let is_same = found.fingerprint == incident.fingerprint;
                 let hang = self.report.hang_of(found.clone());

@@ -8,7 +8,11 @@ use serde::Serialize;
 use super::Input;
 use super::inputs::Phase;
 use super::subject::Attempt;
-use crate::model::{Incident, milliseconds};
+use crate::model::{Incident, IncidentKind, milliseconds};
+
+/// Of one service's inputs and their commands. Past it, only the start of an input that was answered is kept.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+const KEPT_START: usize = 100;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -17,9 +21,17 @@ pub struct Report {
     /// The most reliable first.
     pub services: Vec<Service>,
     pub loops: Vec<Hang>,
-    /// Why the run did not finish.
+    pub untested: Vec<Untested>,
+    /// Why the run did not finish, or proves nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+}
+
+/// An operation, or a part of one, about which the run says nothing.
+#[derive(Serialize)]
+pub struct Untested {
+    pub operation: String,
+    pub reason: String,
 }
 
 #[derive(Default, Serialize)]
@@ -36,9 +48,11 @@ pub struct Service {
     /// Inputs that were not sent, because others like them had hung.
     pub skipped: usize,
     pub inputs: Vec<Trial>,
+    #[serde(skip)]
+    kept_bytes: usize,
 }
 
-/// One loop, with every input that reached it.
+/// One loop, deadlock or stall, with every input that reached it.
 #[derive(Serialize)]
 pub struct Hang {
     pub fingerprint: String,
@@ -55,8 +69,9 @@ pub struct Hang {
 pub enum Fate {
     Ended,
     Slow,
+    /// It led to a loop, a deadlock or a stall.
     Looped,
-    /// It had no answer in time, and no loop was shown.
+    /// It had no answer in time, and no cause was found.
     TimedOut,
     /// The connection broke, or the command crashed.
     Failed,
@@ -82,10 +97,31 @@ pub struct Trial {
     pub passed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// That of its hang.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<IncidentKind>,
+    /// It was not answered, for a cause that `--ignore` names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
     pub reproduce: String,
+    /// `input` is only its start, and `reproduce` is empty.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shortened: bool,
+    #[serde(skip)]
+    pub is_refusal: bool,
 }
 
 impl Report {
+    pub fn has_hang(&self) -> bool {
+        !self.loops.is_empty() || self.unanswered().next().is_some()
+    }
+
+    /// The inputs that hung with no incident to show why.
+    pub fn unanswered(&self) -> impl Iterator<Item = &Trial> {
+        let all = self.services.iter().flat_map(|service| &service.inputs);
+        all.filter(|trial| trial.outcome == Fate::TimedOut && !trial.ignored)
+    }
+
     pub fn hang_of(&mut self, incident: Incident) -> &mut Hang {
         let index = self.loops.iter().position(|hang| hang.fingerprint == incident.fingerprint);
         let index = index.unwrap_or_else(|| {
@@ -111,8 +147,18 @@ impl Service {
         self.score.unwrap_or(0.0) - if self.eliminated { 2.0 } else { 0.0 }
     }
 
-    pub fn count(&self, fate: Fate) -> usize {
-        self.inputs.iter().filter(|trial| trial.outcome == fate).count()
+    pub fn add(&mut self, mut trial: Trial) {
+        self.kept_bytes += trial.input.len() + trial.reproduce.len();
+        let is_answered = matches!(trial.outcome, Fate::Ended | Fate::Slow);
+        if self.kept_bytes > MOST_KEPT_BYTES && is_answered {
+            (trial.input, trial.reproduce) = (trial.input.chars().take(KEPT_START).collect(), String::new());
+            trial.shortened = true;
+        }
+        self.inputs.push(trial);
+    }
+
+    pub fn count(&self, test: impl Fn(&Trial) -> bool) -> usize {
+        self.inputs.iter().filter(|trial| test(trial)).count()
     }
 }
 
@@ -144,8 +190,16 @@ impl Trial {
                 Class::Faulty => Some(answer.is_some_and(|answer| answer.is_refusal)),
             },
             fingerprint: attempt.hang.as_ref().map(|hang| hang.fingerprint.clone()),
+            kind: attempt.hang.as_ref().map(|hang| hang.kind),
+            ignored: outcome == Fate::TimedOut && attempt.is_ignored,
             reproduce: attempt.reproduce.clone(),
+            shortened: false,
+            is_refusal: answer.is_some_and(|answer| answer.is_refusal),
         }
+    }
+
+    pub fn has_hung(&self) -> bool {
+        matches!(self.outcome, Fate::Looped | Fate::TimedOut)
     }
 
     /// `rows.csv:3`, or `GET /orders`.
@@ -153,15 +207,23 @@ impl Trial {
         self.line.map_or(self.operation.clone(), |line| format!("{}:{line}", self.operation))
     }
 
-    /// What became of it, in words.
+    /// What became of it, in a word or two.
+    pub fn word(&self) -> &'static str {
+        match (self.outcome, self.kind) {
+            (Fate::Ended, _) => "ended",
+            (Fate::Slow, _) => "slow",
+            (Fate::Looped, Some(IncidentKind::Deadlock)) => "deadlocked",
+            (Fate::Looped, Some(IncidentKind::Stall)) => "stalled",
+            (Fate::Looped, _) => "looped",
+            (Fate::TimedOut, _) if self.ignored => "ignored",
+            (Fate::TimedOut, _) => "timed out",
+            (Fate::Failed, _) => "failed",
+        }
+    }
+
+    /// The same with its status or its error.
     pub fn result(&self) -> String {
-        let word = match self.outcome {
-            Fate::Ended => "ended",
-            Fate::Slow => "slow",
-            Fate::Looped => "looped",
-            Fate::TimedOut => "timed out",
-            Fate::Failed => "failed",
-        };
+        let word = self.word();
         let detail = match (self.status, self.passed, self.class) {
             (Some(status), Some(false), Class::Valid) => Some(format!("{status}, for a valid input")),
             (Some(status), Some(false), _) => Some(format!("{status}, for a faulty input")),

@@ -12,7 +12,7 @@ use loopmon_inputs::{Request, Row};
 use super::child::Child;
 use super::guard::News;
 use super::{Client, Guard, Input, Url, shell};
-use crate::model::Incident;
+use crate::model::{Incident, IncidentKind};
 
 const POLL: Duration = Duration::from_millis(10);
 const START_TIME: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ const START_TIME: Duration = Duration::from_secs(60);
 const CONFIRMATION_TIME: Duration = Duration::from_secs(30);
 /// No loop is found sooner, so one that is seen earlier belongs to some other input.
 const SHORTEST_HANG: Duration = Duration::from_millis(50);
-/// After the last input, for a loop that no answer waits for.
+/// After the last input, for a hang that no answer waits for. A stall that is in sight gets its own time on top.
 const LINGERING: std::ops::Range<Duration> = Duration::from_millis(800)..Duration::from_secs(6);
 
 pub struct Program {
@@ -36,7 +36,7 @@ pub struct Subject {
     guard: Option<Guard>,
     program: Option<Program>,
     service: Option<Child>,
-    /// Loops that were found while no input was waiting for them.
+    /// Hangs that were found while no input was waiting for them.
     strays: Vec<Incident>,
     is_interrupted: Arc<AtomicBool>,
 }
@@ -53,6 +53,7 @@ pub struct Attempt {
     pub answer: Option<Result<Answer, String>>,
     pub time: Duration,
     pub was_overdue: bool,
+    pub is_ignored: bool,
     pub hang: Option<Incident>,
     /// A shell command.
     pub reproduce: String,
@@ -97,18 +98,29 @@ impl Subject {
 
     pub fn attempt(&mut self, input: &Input) -> Result<Attempt> {
         match &input.request {
-            Some(request) => self.send(request),
+            Some(request) => {
+                let strays = self.strays.len();
+                match self.send(request)? {
+                    // The service was ended under it, for another input's hang.
+                    Attempt { answer: Some(Err(_)), .. } if self.strays.len() > strays => self.send(request),
+                    attempt => Ok(attempt),
+                }
+            }
             None => self.run(input),
         }
     }
 
-    /// Returns the loops that belong to no input.
+    /// Returns the hangs that belong to no input.
     pub fn finish(&mut self) -> Vec<Incident> {
         let start = Instant::now();
         let is_quiet = |subject: &Self| {
             std::thread::sleep(POLL);
-            let may_spin = |guard: &Guard| start.elapsed() < LINGERING.start || guard.sees_work();
-            (start.elapsed() > LINGERING.end || !subject.guard.as_ref().is_some_and(may_spin)).then_some(())
+            let may_hang = |guard: &Guard| {
+                let longest =
+                    LINGERING.end + if guard.sees_a_stall() { guard.stall_after() } else { Duration::ZERO };
+                start.elapsed() < LINGERING.start || start.elapsed() < longest && guard.sees_work()
+            };
+            (!subject.guard.as_ref().is_some_and(may_hang)).then_some(())
         };
         self.wait(is_quiet, true);
         std::mem::take(&mut self.strays)
@@ -118,7 +130,7 @@ impl Subject {
         let ((sender, answers), client, own) = (mpsc::channel(), self.client.clone(), request.clone());
         std::thread::Builder::new().name("request".into()).spawn(move || sender.send(client.send(&own)))?;
         let strays = self.strays.len();
-        let (response, time, News { was_overdue, hang }) =
+        let (response, time, News { was_overdue, is_ignored, hang }) =
             self.wait(|_| answers.recv_timeout(POLL).ok(), false);
         // Whatever still works on the input would hold up the next.
         if response.is_none() && hang.is_none() {
@@ -135,7 +147,14 @@ impl Subject {
                 is_refusal: response.is_refusal(),
             })
         });
-        Ok(Attempt { answer, time, was_overdue, hang, reproduce: shell::curl(request, &self.client.headers) })
+        Ok(Attempt {
+            answer,
+            time,
+            was_overdue,
+            is_ignored,
+            hang,
+            reproduce: shell::curl(request, &self.client.headers),
+        })
     }
 
     fn run(&mut self, input: &Input) -> Result<Attempt> {
@@ -153,7 +172,7 @@ impl Subject {
         }
 
         let child = Child::start(&command, program.user.as_deref(), &format!("{}\n", input.value), guard)?;
-        let (exit, time, News { was_overdue, hang }) =
+        let (exit, time, News { was_overdue, is_ignored, hang }) =
             self.wait(|_| child.process.wait_for_exit(POLL).then_some(()), false);
         let status = match &mut self.guard {
             Some(guard) if exit.is_none() => {
@@ -166,10 +185,10 @@ impl Subject {
             Some(status) => Ok(Answer { status, is_success: status == 0, is_refusal: status != 0 }),
             None => Err(format!("it died of signal {}", status.signal().unwrap_or_default())),
         });
-        Ok(Attempt { answer, time, was_overdue, hang, reproduce })
+        Ok(Attempt { answer, time, was_overdue, is_ignored, hang, reproduce })
     }
 
-    /// Until `poll` has its result and no loop is in sight, a loop has been ended, or the time is up.
+    /// Until `poll` has its result and no loop is in sight, a hang has been ended, or the time is up.
     fn wait<T>(
         &mut self,
         mut poll: impl FnMut(&Self) -> Option<T>,
@@ -186,15 +205,23 @@ impl Subject {
             self.guard.iter_mut().for_each(|guard| guard.attend(&mut news));
             let sees_a_loop = self.guard.as_ref().is_some_and(Guard::sees_a_loop);
             first_seen = first_seen.or((sees_a_loop || news.hang.is_some()).then_some(time));
-            if is_idle || first_seen.is_some_and(|at| at < SHORTEST_HANG) {
-                self.strays.extend(news.hang.take());
+            let stall_after = self.guard.as_ref().map_or(Duration::ZERO, Guard::stall_after);
+            let is_stray = |hang: &mut Incident| match hang.kind {
+                _ if is_idle => true,
+                IncidentKind::Stall => result.is_some() || start.elapsed() < stall_after,
+                _ => first_seen.is_some_and(|at| at < SHORTEST_HANG),
+            };
+            self.strays.extend(news.hang.take_if(is_stray));
+            if news.hang.is_some() || result.is_some() && !sees_a_loop || self.is_interrupted() {
+                return (result, time, news);
             }
-            let allowed = if sees_a_loop { self.timeout + CONFIRMATION_TIME } else { self.timeout };
-            if news.hang.is_some()
-                || result.is_some() && !sees_a_loop
-                || start.elapsed() > allowed
-                || self.is_interrupted()
-            {
+            let patience = if is_idle { LINGERING.end + stall_after } else { self.timeout };
+            if start.elapsed() > patience + if sees_a_loop { CONFIRMATION_TIME } else { Duration::ZERO } {
+                // What loopmon started is about to be ended in any case. Anything else must have stalled in full.
+                let least = if self.program.is_some() { Duration::ZERO } else { stall_after };
+                if let Some(guard) = self.guard.as_mut().filter(|_| result.is_none() && !is_idle) {
+                    guard.end_stall(start, least, &mut news);
+                }
                 return (result, time, news);
             }
         }

@@ -3,29 +3,40 @@
 mod show;
 
 use std::fs::File;
+use std::io::BufWriter;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use loopmon::cli::tools::exercise::{Arguments, Commas};
-use loopmon_inputs::{Operation, Row, describe, read_rows};
+use loopmon_inputs::{Description, Effort, Operation, Row, describe, read_rows};
 use wildmatch::WildMatch;
 
 use super::Globals;
 use super::print::{self, Escaped};
-use crate::exercise::{Exercise, Guard, Inputs, Program, Report, Subject, Url, Words, junit};
+use crate::exercise::{
+    Exercise, Guard, Inputs, Program, Reach, Report, Subject, Untested, Url, Words, junit,
+};
 use crate::files;
-use crate::model::{ActOn, BoundRule, Policy, SCHEMA, settings};
+use crate::model::{BoundRule, Policy, SCHEMA, settings};
 
 const MOST_MEBIBYTES: u64 = 32;
-const LOOP_FOUND: u8 = 3;
+const HANG_FOUND: u8 = 3;
 /// With no training rows to learn from, most of a hang's time would be the wait for the first look.
 const UNTRAINED_BOUND: Duration = Duration::from_millis(250);
 /// Higher than a watch's, since the point of training is to time every call.
 const OVERHEAD_PERCENT: f64 = 20.0;
+
+/// The operations that were asked for, and what the description says of them.
+#[derive(Default)]
+struct Selection {
+    operations: Vec<Operation>,
+    untested: Vec<Untested>,
+    base_path: Option<String>,
+}
 
 pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let mut inputs = Inputs {
@@ -33,15 +44,15 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
         verifying: rows(arguments.inputs.as_deref(), &arguments)?,
         method: arguments.method.clone(),
         operations: Vec::new(),
-        random: arguments.random.into(),
-        seed: arguments.seed,
+        effort: effort(&arguments),
     };
+    let mut selection = Selection::default();
     // Whatever can be wrong with the user's files is found before anything starts.
     let served = arguments.spec.as_deref().filter(|spec| spec.contains("://"));
     let served =
         served.map(|url| url.parse::<Url>().map_err(anyhow::Error::msg).context("--spec")).transpose()?;
     if let Some(file) = arguments.spec.as_deref().filter(|_| served.is_none()).map(Path::new) {
-        inputs.operations = operations(&files::read(file, MOST_MEBIBYTES)?, file.parent(), &arguments)?;
+        selection = select(&files::read(file, MOST_MEBIBYTES)?, file.parent(), &arguments)?;
     }
     arguments.url.iter().try_for_each(|url| inputs.for_url(Some(url)).map(drop))?;
     let create = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
@@ -52,8 +63,9 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let subject = start(&arguments, globals, &progress)?;
     if let Some(url) = served {
         let description = subject.client().fetch(&url).with_context(|| format!("cannot fetch {url}"))?;
-        inputs.operations = operations(&description, None, &arguments)?;
+        selection = select(&description, None, &arguments)?;
     }
+    inputs.operations = selection.operations;
     let mut exercise = Exercise {
         subject,
         inputs: &inputs,
@@ -66,6 +78,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
             seed: arguments.seed,
             services: Vec::new(),
             loops: Vec::new(),
+            untested: selection.untested,
             error: None,
         },
     };
@@ -76,10 +89,18 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     let mut report = exercise.finish();
     report.error = finished.err().map(|error| format!("{error:#}"));
     report.error.iter().for_each(|error| print::error(&format!("the run did not finish: {error}")));
+    if report.error.is_none() {
+        let handled = arguments.handled.iter().map(|&status| status.into()).collect();
+        let known = report.untested.len();
+        Reach { handled, base_path: selection.base_path, is_http: !arguments.url.is_empty() }
+            .judge(&mut report);
+        warn(&report.untested[known..]);
+        report.error.iter().for_each(|error| print::error(error));
+    }
 
     if let Some(file) = junit_file {
         let words = Words { evidence: show::evidence, escape: |text| Escaped(text).to_string() };
-        junit(file, &report, &words).context("cannot write the JUnit file")?;
+        junit(BufWriter::new(file), &report, &words).context("cannot write the JUnit file")?;
     }
     print::unless_unread(if globals.json {
         print::json(&report)
@@ -87,7 +108,7 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
         show::report(&report, arguments.all)
     })?;
     Ok(match &report {
-        Report { loops, .. } if !loops.is_empty() => ExitCode::from(LOOP_FOUND),
+        _ if report.has_hang() => ExitCode::from(HANG_FOUND),
         Report { error: Some(_), .. } => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })
@@ -105,7 +126,7 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
     let policy = Policy {
         patience: arguments.patience,
         bound: arguments.bound.unwrap_or(untrained),
-        act_on: arguments.act_on.clone().map(ActOn::from_iter).unwrap_or_default(),
+        act_on: arguments.act_on.iter().cloned().collect(),
         stall_after: Some(arguments.stall_after),
         ignore: settings::globs(&arguments.ignore),
         overhead: OVERHEAD_PERCENT,
@@ -119,7 +140,7 @@ fn start(arguments: &Arguments, globals: &Globals, progress: &ProgressBar) -> Re
     match (&guard, running) {
         (Some(guard), Some((name, target))) => _ = guard.watch(name, target)?,
         (None, _) => print::warning(
-            "no process is watched, so a loop will only time out; give --pid, or the service's command",
+            "no process is watched, so a hang will time out with no evidence; give --pid, or the service's command",
         ),
         _ => {}
     }
@@ -136,21 +157,37 @@ fn rows(path: Option<&Path>, arguments: &Arguments) -> Result<(String, Vec<Row>)
     Ok((name.clone(), read_rows(&files::read(path, MOST_MEBIBYTES)?, commas).context(name)?))
 }
 
-fn operations(bytes: &[u8], folder: Option<&Path>, arguments: &Arguments) -> Result<Vec<Operation>> {
+fn effort(arguments: &Arguments) -> Effort {
+    Effort { pairs: arguments.pairs, random: arguments.random.into(), seed: arguments.seed }
+}
+
+fn select(bytes: &[u8], folder: Option<&Path>, arguments: &Arguments) -> Result<Selection> {
     let name = arguments.spec.clone().unwrap_or_default();
-    let mut description = describe(bytes, folder).context(name.clone())?;
-    description.warnings.iter().for_each(|warning| print::warning(warning));
-    let names: Vec<_> =
-        description.operations.iter().take(5).map(|operation| operation.name.clone()).collect();
-    ensure!(!names.is_empty(), "{name} has no operation that can be sent");
+    let Description { mut operations, mut left_out, base_path } =
+        describe(bytes, folder).context(name.clone())?;
+    let examples: Vec<_> = operations.iter().take(5).map(|operation| operation.name.clone()).collect();
     let is_wanted = |name: &str| {
-        arguments.operation.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(name))
+        let mut globs = arguments.operation.iter().map(|glob| WildMatch::new_case_insensitive(glob));
+        arguments.operation.is_empty() || globs.any(|glob| glob.matches(name))
     };
-    description.operations.retain(|operation| arguments.operation.is_empty() || is_wanted(&operation.name));
-    ensure!(
-        !description.operations.is_empty(),
-        "no operation matches --operation; {name} has such as `{}`",
-        names.join("`, `")
-    );
-    Ok(description.operations)
+    operations.retain(|operation| is_wanted(&operation.name));
+    left_out.retain(|part| is_wanted(&part.name));
+    match left_out.first() {
+        _ if !operations.is_empty() => {}
+        Some(first) => bail!("{name}: {}; without {}, nothing is left to send", first.reason, first.name),
+        None if examples.is_empty() => bail!("{name} has no operation that can be sent"),
+        None => bail!("no operation matches --operation; {name} has such as `{}`", examples.join("`, `")),
+    }
+    let whole = left_out.into_iter().map(|part| (part.name, format!("it is left out: {}", part.reason)));
+    let partly = operations.iter().flat_map(|operation| {
+        operation.gaps(effort(arguments)).into_iter().map(|reason| (operation.name.clone(), reason))
+    });
+    let untested: Vec<_> =
+        whole.chain(partly).map(|(operation, reason)| Untested { operation, reason }).collect();
+    warn(&untested);
+    Ok(Selection { operations, untested, base_path })
+}
+
+fn warn(untested: &[Untested]) {
+    untested.iter().for_each(|gap| print::warning(&format!("{}: {}", gap.operation, gap.reason)));
 }

@@ -36,15 +36,31 @@ pub fn report(report: &Report, shows_all: bool) -> io::Result<()> {
         write_hang(out, hang)?;
         writeln!(out)?;
     }
+    let unanswered: Vec<_> = report.unanswered().collect();
+    for alike in unanswered.chunk_by(|a, b| a.operation == b.operation) {
+        write_unanswered(out, alike)?;
+        writeln!(out)?;
+    }
     for (rank, service) in (1..).zip(&report.services) {
         let rank = if report.services.len() > 1 { format!("{rank}. ") } else { String::new() };
         writeln!(out, "{rank}{}: {}", Escaped(&service.name), totals(service))?;
     }
-    writeln!(
-        out,
-        "{STRONG}{} found.{STRONG:#}",
-        words::kinds(report.loops.iter().map(|hang| hang.incident.kind))
-    )
+    let mut summary = match report.loops.is_empty() {
+        true if unanswered.is_empty() => vec!["0 loops found.".into()],
+        true => Vec::new(),
+        false => vec![format!("{} found.", words::kinds(report.loops.iter().map(|hang| hang.incident.kind)))],
+    };
+    if !unanswered.is_empty() {
+        summary
+            .push(format!("{} never answered.", words::count(unanswered.len(), "input was", "inputs were")));
+    }
+    if !report.untested.is_empty() {
+        summary.push(format!(
+            "{} what was not tested.",
+            words::count(report.untested.len(), "warning says", "warnings say")
+        ));
+    }
+    writeln!(out, "{STRONG}{}{STRONG:#}", summary.join(" "))
 }
 
 pub fn evidence(hang: &Hang) -> String {
@@ -73,16 +89,18 @@ fn write_hang(out: &mut impl Write, hang: &Hang) -> io::Result<()> {
     print::grounds(out, &judgement)
 }
 
+/// They are of one operation, and the shortest stands for all.
+fn write_unanswered(out: &mut impl Write, trials: &[&Trial]) -> io::Result<()> {
+    let Some(trial) = trials.iter().min_by_key(|trial| trial.input.len()) else { return Ok(()) };
+    let (count, time) = (words::count(trials.len(), "input", "inputs"), words::millis(trial.time_ms));
+    writeln!(out, "{STRONG}No answer{STRONG:#} in {time}, to {count}; no loop, deadlock or stall was found")?;
+    print::field(out, "input", [format!("{} {}", trial.source(), shortened(&trial.input))])?;
+    print::field(out, "reproduce", [&trial.reproduce])
+}
+
 fn totals(service: &Service) -> String {
-    let fates = [
-        (Fate::Ended, "ended"),
-        (Fate::Slow, "slow"),
-        (Fate::Looped, "looped"),
-        (Fate::TimedOut, "timed out"),
-        (Fate::Failed, "failed"),
-    ];
-    let counts = fates
-        .map(|(fate, word)| (service.count(fate), word))
+    let counts = ["ended", "slow", "looped", "deadlocked", "stalled", "timed out", "ignored", "failed"]
+        .map(|word| (service.count(|trial| trial.word() == word), word))
         .into_iter()
         .chain([(service.skipped, "skipped")]);
     let mut parts: Vec<_> =
