@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use loopmon_tests::{Fixture, Host, Json, Process, Signal, procfs, wait_until};
+use loopmon_tests::{Fixture, Host, Json, Process, Signal, fixtures, procfs, wait_until};
 use serde_json::Value;
 
 use crate::HASTY;
 
 const STORY: &str = "gateway waits on orders, which waits on pricing, which loops in `calc1`";
+const WALKTHROUGH: &str = include_str!("../../docs/composite.md");
 
 /// With its address.
 fn service(host: &Host, name: &str, way: &str) -> (Process, String) {
@@ -21,6 +22,42 @@ fn chain_of(host: &Host, caller: &Process, flags: &str) -> Value {
     let check = host.check(caller, &format!("--timeout 30s {flags}"));
     check.assert_verdict("blocked");
     check.gravest()["chain"].clone()
+}
+
+/// The walkthrough's blocks of code in one language.
+fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
+    let fenced = WALKTHROUGH.split("```").skip(1).step_by(2);
+    fenced.filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+#[test]
+fn the_walkthrough_starts_its_services_in_order_and_they_hang_as_it_says() {
+    let host = Host::shared();
+    let repository = fixtures::source("../..");
+    let mut shell = Process::spawn(host.command("bash").current_dir(repository).env("TMPDIR", host.path("")));
+    shell.send(blocks("sh").next().unwrap());
+    shell.send("echo gateway $gateway");
+    let gateway = shell.expect("gateway").parse().unwrap();
+
+    wait_until("it waits", || procfs::is_asleep(gateway));
+    assert!(
+        host.run(&format!("check --timeout 30s {gateway}")).stdout.contains(STORY)
+            && WALKTHROUGH.contains(STORY)
+    );
+    shell.run("kill $gateway $orders $pricing; wait; echo done");
+}
+
+#[test]
+fn the_walkthrough_s_flow_commands_print_what_it_shows() {
+    let host = Host::shared();
+    fs::write(host.path("shop.toml"), blocks("toml").next().unwrap()).unwrap();
+    let sessions = blocks("console").flat_map(|block| block.split("$ loopmon ").skip(1));
+    let sessions: Vec<_> = sessions.filter_map(|session| session.split_once('\n')).collect();
+    assert_eq!(sessions.len(), 4);
+    for (command, shown) in sessions {
+        let printed = host.run(command).assert_code(0).stdout.clone();
+        assert!(shown.split("…\n").all(|part| printed.contains(part.trim_end())), "{command}: {printed}");
+    }
 }
 
 #[test]
