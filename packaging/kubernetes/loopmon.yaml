@@ -13,8 +13,9 @@ metadata:
   namespace: loopmon
 data:
   loopmon.toml: |
-    # The pod's own address, and not the node's.
-    metrics = "0.0.0.0:9477"
+    # The pod's own addresses, IPv4 and IPv6 alike, and not the node's.
+    # Where a node's kernel has no IPv6 at all (ipv6.disable=1), write "0.0.0.0:9477".
+    metrics = "[::]:9477"
 
     [[watch]]
     host = true
