@@ -11,7 +11,6 @@ use nix::sys::stat::{Mode, umask};
 use super::{EXECUTABLES, VERSION};
 use crate::shell;
 
-const MAINTAINER: &str = "The loopmon authors <loopmon@example.org>";
 const DOCS: &str = "usr/share/doc/loopmon";
 
 /// Each file of the repository, its place in the package, and its mode.
@@ -35,7 +34,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "usr/share/fish/vendor_completions.d/loopmon.fish"),
 ];
 
-pub fn build(binary: &Path, folder: &Path) -> Result<PathBuf> {
+pub fn build(binary: &Path, folder: &Path, maintainer: &str) -> Result<PathBuf> {
     // The agent refuses a configuration in a folder that its group can write to.
     umask(Mode::from_bits_truncate(0o022));
     let scratch = tempfile::tempdir_in(folder)?;
@@ -48,7 +47,7 @@ pub fn build(binary: &Path, folder: &Path) -> Result<PathBuf> {
     for (name, place) in COMPLETIONS {
         tree.write(place, &shell::read(Command::new(binary).args(["completions", name]))?)?;
     }
-    add_docs(&tree, binary)?;
+    add_docs(&tree, binary, maintainer)?;
 
     let sums = ["usr", "lib", "-type", "f", "-exec", "md5sum", "{}", "+"];
     tree.write("DEBIAN/md5sums", &shell::read(tree.command("find").args(sums))?)?;
@@ -57,7 +56,7 @@ pub fn build(binary: &Path, folder: &Path) -> Result<PathBuf> {
     let control = fs::read_to_string(shell::workspace().join("packaging/debian/control"))?
         .replace("@VERSION@", VERSION)
         .replace("@ARCHITECTURE@", &architecture)
-        .replace("@MAINTAINER@", MAINTAINER)
+        .replace("@MAINTAINER@", maintainer)
         .replace("@SIZE@", size.trim_end_matches(['\t', '.']))
         .replace("@LIBRARIES@", &libraries(scratch.path(), &tree)?);
     tree.write("DEBIAN/control", &control)?;
@@ -68,13 +67,13 @@ pub fn build(binary: &Path, folder: &Path) -> Result<PathBuf> {
     Ok(package)
 }
 
-fn add_docs(tree: &Tree, binary: &Path) -> Result<()> {
+fn add_docs(tree: &Tree, binary: &Path, maintainer: &str) -> Result<()> {
     let (manual, changelog) = ("usr/share/man/man1", format!("{DOCS}/changelog"));
     shell::run(Command::new(binary).arg("manual").arg(tree.0.join(manual)))?;
     let date = shell::read(Command::new("date").args(["--utc", "--rfc-email"]))?;
     let entry = format!("  * Version {VERSION}. The repository's history has the changes.");
     let heading = format!("loopmon ({VERSION}) unstable; urgency=medium");
-    tree.write(&changelog, &format!("{heading}\n\n{entry}\n\n -- {MAINTAINER}  {date}"))?;
+    tree.write(&changelog, &format!("{heading}\n\n{entry}\n\n -- {maintainer}  {date}"))?;
     shell::run(tree.command("gzip").args(["--best", "--no-name", "--recursive", manual, &changelog]))
 }
 

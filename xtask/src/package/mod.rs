@@ -1,6 +1,7 @@
 //! Builds what operators install, into `target/package`.
 
 mod deb;
+mod maintainer;
 
 use std::env::consts::ARCH;
 use std::fs;
@@ -18,7 +19,8 @@ const EXECUTABLES: [&str; 2] = ["loopmon", "loopmon-tools"];
 enum Kind {
     /// Binaries that need no library, for containers
     Static,
-    /// The Debian package, of LOOPMON_BIN and the loopmon-tools beside it if that is set
+    /// The Debian package, of LOOPMON_BIN and the loopmon-tools beside it if that is set. Its maintainer is
+    /// DEBFULLNAME and DEBEMAIL, or else git's user
     Deb,
 }
 
@@ -32,6 +34,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    // Found first, so that the lack of one does not end a long build.
+    let maintainer = (options.only != Some(Kind::Static)).then(maintainer::find).transpose()?;
     let folder = shell::target_dir().join("package");
     fs::create_dir_all(&folder)?;
     let build = if options.debug { Build::Debug } else { Build::Release };
@@ -41,8 +45,8 @@ pub fn run(options: &Options) -> Result<()> {
             println!("{}", static_binary(name, build, &folder)?.display());
         }
     }
-    if options.only != Some(Kind::Static) {
-        println!("{}", deb::build(&shell::loopmon(build)?, &folder)?.display());
+    if let Some(maintainer) = maintainer {
+        println!("{}", deb::build(&shell::loopmon(build)?, &folder, &maintainer)?.display());
     }
     Ok(())
 }
