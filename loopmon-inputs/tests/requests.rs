@@ -78,6 +78,18 @@ fn each_style_is_written_as_the_standard_s_table_has_it() {
 }
 
 #[test]
+fn a_required_parameter_with_an_awkward_typical_value_does_not_cost_the_others_their_inputs() {
+    for (awkward, wanted) in [
+        ("in: header, example: Bearer x", "/?n=0 c: Bearer x; "),
+        ("in: query, schema: {type: array, default: []}", "/?c=1&n=0 "),
+        ("in: query, style: deepObject, schema: {properties: {x: {type: integer}}}", "/?n=0 "),
+    ] {
+        let parameters = format!("[{{name: c, required: true, {awkward}}}, {{name: n, in: query}}]");
+        assert_sends(&post("/", &format!("{{parameters: {parameters}}}")), &[wanted]);
+    }
+}
+
+#[test]
 fn a_map_gets_entries_with_varied_values_and_entries_that_lead_back_to_themselves() {
     let map = |rest: &str| with_body("application/json", &format!("{{type: object, {rest}}}"));
     assert_sends(

@@ -63,6 +63,8 @@ pub enum Error {
     TooDeep { line: usize },
     #[error("it holds NUL bytes; save it as UTF-8")]
     Binary,
+    #[error("its lines end in a bare carriage return; save it with LF or CRLF")]
+    CarriageReturns,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -105,6 +107,9 @@ pub struct Instrumented {
 /// made anew, so a second pass changes nothing.
 pub fn instrument(source: &[u8], language: Language, headers: &[Vec<u8>]) -> Result<Instrumented, Error> {
     let source = remove(source, language)?;
+    if !source.contains(&b'\n') && source.trim_ascii_end().contains(&b'\r') {
+        return Err(Error::CarriageReturns);
+    }
     let mut masked = Masked::new(&source, language);
     let by_hand = existing::hide_markers(&mut masked);
     let macros = Macros::of(&masked, headers, language);

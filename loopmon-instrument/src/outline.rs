@@ -9,6 +9,8 @@ use crate::{DEEPEST_NESTING, Language};
 
 const ACCESS: [&[u8]; 5] = [b"public", b"protected", b"private", b"slots", b"signals"];
 const ATTRIBUTES: [&[u8]; 3] = [b"__attribute__", b"__declspec", b"alignas"];
+/// A longer one is no function's, but rows of a table that another file includes.
+const LONGEST_HEAD: usize = 4096;
 
 /// A function or a declaration, at the top of the file or directly in a namespace or a class.
 pub struct Unit {
@@ -63,7 +65,7 @@ pub fn units(code: &[u8], language: Language) -> Result<Vec<Unit>, usize> {
                 let rest = code[at..].trim_ascii_start();
                 match rest.first() {
                     // Those braces gave a member its value, or were a lambda's or a `try`'s.
-                    Some(b',' | b'{' | b'(' | b'.') if is_closed => continue,
+                    Some(b',' | b'{' | b'(' | b'.') if is_closed && head.len() < LONGEST_HEAD => continue,
                     Some(b'c') if words(rest).next().is_some_and(|(_, word)| word == b"catch") => continue,
                     Some(b';') => at = code.len() - rest.len() + 1,
                     _ => {}

@@ -61,7 +61,7 @@ impl Repair<'_> {
                     blank(&mut self.text[hidden]);
                     tree = better;
                 }
-                None if trials == 0 => break,
+                None if trials == 0 || given_up == MOST_TRIALS => break,
                 None => given_up += 1,
             }
         }

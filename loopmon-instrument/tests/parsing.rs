@@ -111,6 +111,12 @@ fn a_large_table_is_passed_over() {
 }
 
 #[test]
+fn lines_that_end_in_a_carriage_return_are_not_taken_for_one_directive() {
+    let found = instrument(format!("#define A\rvoid f(int n) {{ {LOOP} }}\r").as_bytes(), C, &[]);
+    assert!(found.err().unwrap().to_string().contains("carriage return"));
+}
+
+#[test]
 fn rust_s_comments_and_literals_hide_nothing_else() {
     let source = r##"fn f<'a>(n: &'a u8) { /* /* " */ */ g('"', '\'', 'é', br#"" // "#, "\" /*"); 'x: while n != 3 {} }"##;
     assert_eq!(marked_functions(&read(source, Rust)), ["f"]);

@@ -78,7 +78,7 @@ fn fastapi_s_description_leads_to_the_interval_that_hangs_dateutil() {
     let url = format!("http://127.0.0.1:{port}");
     // The endpoint is a `def`, so its hang is a thread of the pool that stalls, with no loop verdict.
     let mut command = host.loopmon(&format!(
-        "exercise --json --random 3 --stall-after 2s --timeout 6s --url {url} --spec {url}/openapi.json --"
+        "exercise --json --random 3 --stall-after 2s --timeout 3s --url {url} --spec {url}/openapi.json --"
     ));
     command.args(["python3", &server("reminders"), &port.to_string()]).env("PYTHONPATH", packages);
     let report = Process::spawn(&mut command).finish_within(Duration::from_secs(180)).assert_code(3).json();

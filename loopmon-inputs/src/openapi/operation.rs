@@ -112,7 +112,7 @@ impl<'a> Source<'a> {
             parameter.get("content").map(|content| content.members()).transpose()?.unwrap_or_default();
         let usual = Style::of(parameter.json, matches!(location, Location::Query | Location::Cookie));
         let mut reader = SchemaReader::new(draft.reading);
-        let (schema, style) = match content.first() {
+        let (mut schema, style) = match content.first() {
             Some((media_type, media)) if Encoding::of(media_type) == Encoding::Json => {
                 (reader.of_owner(media)?, Style::JSON)
             }
@@ -122,8 +122,15 @@ impl<'a> Source<'a> {
             }
             None => (reader.of_owner(parameter)?, usual),
         };
-        let field = draft.add_field(name, place, is_required, schema);
-        draft.route.parameters.push(Parameter { name: name.into(), field, location, style });
+        let mut wire = Parameter { name: name.into(), field: String::new(), location, style };
+        // Every input that varies another parameter has this one's typical value.
+        schema.example.take_if(|example| !wire.can_carry(example));
+        if is_required && !wire.can_carry(&schema.typical()) {
+            return Err(parameter
+                .error(format!("no typical value of `{name}` fits in a {place}; give it an example")));
+        }
+        wire.field = draft.add_field(name, place, is_required, schema);
+        draft.route.parameters.push(wire);
         Ok(())
     }
 

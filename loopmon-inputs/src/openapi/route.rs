@@ -32,6 +32,19 @@ pub enum Location {
     Cookie,
 }
 
+impl Parameter {
+    pub fn can_carry(&self, value: &Value) -> bool {
+        match self.location {
+            Location::Path => !["", ".", ".."].contains(&self.style.segment(&self.name, value).as_str()),
+            Location::Header | Location::Cookie => {
+                let text = self.style.header(value);
+                text.trim() == text && text.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ')
+            }
+            Location::Query => !value.items().is_empty() && !value.items().contains(&Value::Null),
+        }
+    }
+}
+
 impl Route {
     pub fn new(method: &str, path: &str) -> Self {
         Self { method: method.into(), path: path.into(), parameters: Vec::new(), body: None }
@@ -43,18 +56,10 @@ impl Route {
 
     /// Whether the service would get this very input, at this route.
     pub fn can_carry(&self, input: &Value) -> bool {
-        self.parameters.iter().all(|Parameter { name, field, location, style }| {
-            let Some(value) = input.get(field) else { return *location != Location::Path };
-            match location {
-                Location::Path => !["", ".", ".."].contains(&style.segment(name, value).as_str()),
-                Location::Header | Location::Cookie => {
-                    style.header(value).bytes().all(|byte| byte.is_ascii_graphic())
-                }
-                Location::Query => {
-                    let is_empty = value.items().is_empty() || style.pairs(name, value).is_empty();
-                    !is_empty && !value.items().contains(&Value::Null)
-                }
-            }
+        self.parameters.iter().all(|parameter| {
+            input
+                .get(&parameter.field)
+                .map_or(parameter.location != Location::Path, |value| parameter.can_carry(value))
         })
     }
 

@@ -11,7 +11,8 @@ use loopmon_core::schedule::Budget;
 
 use crate::agent::{Agent, Launch, Prepared, Remote};
 use crate::model::{
-    Action, Event, Incident, IncidentKind, Observer, Outcome, Pid, Policy, Target, Tid, WatchId, WatchSpec,
+    Action, Event, Incident, IncidentKind, Observer, Outcome, Pid, Policy, Target, ThreadReport, Tid,
+    WatchId, WatchSpec,
 };
 use crate::process::Process;
 
@@ -19,6 +20,8 @@ use crate::process::Process;
 const EXIT_TIME: Duration = Duration::from_secs(10);
 /// Of one core. A test waits for each verdict, and has no production load to spare.
 const INSPECTION_PERCENT: f64 = 100.0;
+/// An order is refused if two looks disagree on the call, which a first look often does with the next.
+const MOST_ORDERS: usize = 4;
 /// How the reason starts for which `--ignore` withholds an action.
 const IGNORED: &str = "it is ignored";
 
@@ -44,6 +47,8 @@ pub struct News {
     pub was_overdue: bool,
     /// A hang was found, and `--ignore` names it.
     pub is_ignored: bool,
+    /// The last thread to get a verdict.
+    pub suspect: Option<Box<ThreadReport>>,
     /// It has been ended.
     pub hang: Option<Incident>,
 }
@@ -134,6 +139,9 @@ impl Guard {
         while news.hang.is_none()
             && let Ok(event) = self.events.try_recv()
         {
+            if let Event::Verdict { thread, .. } = &event {
+                news.suspect = Some(thread.clone());
+            }
             match event {
                 Event::Overdue { .. } => news.was_overdue = true,
                 Event::Verdict { thread, .. } if self.policy.act_on.contains(&thread.judgement.verdict) => {
@@ -169,7 +177,11 @@ impl Guard {
     pub fn end_stall(&mut self, since: Instant, least: Duration, news: &mut News) {
         let stalls = self.stalled.values().filter(|(_, seen)| *seen >= since && seen.elapsed() >= least);
         let Some(&(pid, _)) = stalls.min_by_key(|(_, seen)| *seen) else { return };
-        self.end(pid, |remote| remote.act_on_process(pid, Action::Kill).wait().flatten(), news);
+        let order = |remote: &Remote| {
+            let once = || remote.act_on_process(pid, Action::Kill).wait().flatten();
+            (1..MOST_ORDERS).fold(once(), |answer, _| answer.or_else(|_| once()))
+        };
+        self.end(pid, order, news);
         if let Some(hang) = news.hang.as_mut().filter(|hang| hang.kind == IncidentKind::Order) {
             hang.kind = IncidentKind::Stall;
         }

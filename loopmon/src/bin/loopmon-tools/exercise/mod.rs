@@ -101,7 +101,7 @@ impl Exercise<'_> {
     fn try_one(&mut self, input: &Input, bound: Duration) -> Result<(Trial, Option<Incident>)> {
         let attempt = self.subject.attempt(input)?;
         ensure!(!self.subject.is_interrupted(), "it was interrupted");
-        Ok((Trial::new(input, &attempt, bound), attempt.hang))
+        Ok((Trial::new(input, &attempt, bound), attempt.news.hang))
     }
 
     fn note_hang(

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Input;
 use super::inputs::Phase;
 use super::subject::Attempt;
-use crate::model::{Incident, IncidentKind, milliseconds};
+use crate::model::{Incident, IncidentKind, ThreadReport, milliseconds};
 
 /// Of one service's inputs and their commands. Past it, only the start of an input that was answered is kept.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -103,6 +103,9 @@ pub struct Trial {
     /// It was not answered, for a cause that `--ignore` names.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ignored: bool,
+    /// For one that timed out, the last thread that the watch looked at meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Box<ThreadReport>>,
     pub reproduce: String,
     /// `input` is only its start, and `reproduce` is empty.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -164,12 +167,12 @@ impl Service {
 
 impl Trial {
     pub fn new(input: &Input, attempt: &Attempt, bound: Duration) -> Self {
-        let answer = attempt.answer.as_ref().filter(|_| attempt.hang.is_none());
+        let answer = attempt.answer.as_ref().filter(|_| attempt.news.hang.is_none());
         let outcome = match answer {
-            None if attempt.hang.is_some() => Fate::Looped,
+            None if attempt.news.hang.is_some() => Fate::Looped,
             None => Fate::TimedOut,
             Some(Err(_)) => Fate::Failed,
-            Some(Ok(_)) if attempt.was_overdue || attempt.time > bound => Fate::Slow,
+            Some(Ok(_)) if attempt.news.was_overdue || attempt.time > bound => Fate::Slow,
             Some(Ok(_)) => Fate::Ended,
         };
         let (error, answer) =
@@ -189,9 +192,10 @@ impl Trial {
                 Class::Uncertain => None,
                 Class::Faulty => Some(answer.is_some_and(|answer| answer.is_refusal)),
             },
-            fingerprint: attempt.hang.as_ref().map(|hang| hang.fingerprint.clone()),
-            kind: attempt.hang.as_ref().map(|hang| hang.kind),
-            ignored: outcome == Fate::TimedOut && attempt.is_ignored,
+            fingerprint: attempt.news.hang.as_ref().map(|hang| hang.fingerprint.clone()),
+            kind: attempt.news.hang.as_ref().map(|hang| hang.kind),
+            ignored: outcome == Fate::TimedOut && attempt.news.is_ignored,
+            thread: attempt.news.suspect.clone().filter(|_| outcome == Fate::TimedOut),
             reproduce: attempt.reproduce.clone(),
             shortened: false,
             is_refusal: answer.is_some_and(|answer| answer.is_refusal),

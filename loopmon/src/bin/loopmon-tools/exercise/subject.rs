@@ -18,6 +18,8 @@ const POLL: Duration = Duration::from_millis(10);
 const START_TIME: Duration = Duration::from_secs(60);
 /// Past the timeout, for a loop that has been seen to be confirmed.
 const CONFIRMATION_TIME: Duration = Duration::from_secs(30);
+/// Past the timeout, for the first look at a thread that is at work.
+const FIRST_LOOK_TIME: Duration = Duration::from_secs(10);
 /// No loop is found sooner, so one that is seen earlier belongs to some other input.
 const SHORTEST_HANG: Duration = Duration::from_millis(50);
 /// After the last input, for a hang that no answer waits for. A stall that is in sight gets its own time on top.
@@ -52,9 +54,7 @@ pub struct Attempt {
     /// `None` if there was none in time.
     pub answer: Option<Result<Answer, String>>,
     pub time: Duration,
-    pub was_overdue: bool,
-    pub is_ignored: bool,
-    pub hang: Option<Incident>,
+    pub news: News,
     /// A shell command.
     pub reproduce: String,
 }
@@ -130,13 +130,12 @@ impl Subject {
         let ((sender, answers), client, own) = (mpsc::channel(), self.client.clone(), request.clone());
         std::thread::Builder::new().name("request".into()).spawn(move || sender.send(client.send(&own)))?;
         let strays = self.strays.len();
-        let (response, time, News { was_overdue, is_ignored, hang }) =
-            self.wait(|_| answers.recv_timeout(POLL).ok(), false);
+        let (response, time, news) = self.wait(|_| answers.recv_timeout(POLL).ok(), false);
         // Whatever still works on the input would hold up the next.
-        if response.is_none() && hang.is_none() {
+        if response.is_none() && news.hang.is_none() {
             self.stop_service();
         }
-        if !matches!(response, Some(Ok(_))) || hang.is_some() || self.strays.len() > strays {
+        if !matches!(response, Some(Ok(_))) || news.hang.is_some() || self.strays.len() > strays {
             self.keep_running()?;
         }
         let answer = response.map(|response| {
@@ -147,14 +146,7 @@ impl Subject {
                 is_refusal: response.is_refusal(),
             })
         });
-        Ok(Attempt {
-            answer,
-            time,
-            was_overdue,
-            is_ignored,
-            hang,
-            reproduce: shell::curl(request, &self.client.headers),
-        })
+        Ok(Attempt { answer, time, news, reproduce: shell::curl(request, &self.client.headers) })
     }
 
     fn run(&mut self, input: &Input) -> Result<Attempt> {
@@ -172,8 +164,7 @@ impl Subject {
         }
 
         let child = Child::start(&command, program.user.as_deref(), &format!("{}\n", input.value), guard)?;
-        let (exit, time, News { was_overdue, is_ignored, hang }) =
-            self.wait(|_| child.process.wait_for_exit(POLL).then_some(()), false);
+        let (exit, time, news) = self.wait(|_| child.process.wait_for_exit(POLL).then_some(()), false);
         let status = match &mut self.guard {
             Some(guard) if exit.is_none() => {
                 child.end(guard);
@@ -185,7 +176,7 @@ impl Subject {
             Some(status) => Ok(Answer { status, is_success: status == 0, is_refusal: status != 0 }),
             None => Err(format!("it died of signal {}", status.signal().unwrap_or_default())),
         });
-        Ok(Attempt { answer, time, was_overdue, is_ignored, hang, reproduce })
+        Ok(Attempt { answer, time, news, reproduce })
     }
 
     /// Until `poll` has its result and no loop is in sight, a hang has been ended, or the time is up.
@@ -217,13 +208,27 @@ impl Subject {
             }
             let patience = if is_idle { LINGERING.end + stall_after } else { self.timeout };
             if start.elapsed() > patience + if sees_a_loop { CONFIRMATION_TIME } else { Duration::ZERO } {
-                // What loopmon started is about to be ended in any case. Anything else must have stalled in full.
-                let least = if self.program.is_some() { Duration::ZERO } else { stall_after };
-                if let Some(guard) = self.guard.as_mut().filter(|_| result.is_none() && !is_idle) {
-                    guard.end_stall(start, least, &mut news);
+                if result.is_none() && !is_idle {
+                    self.explain_timeout(start, &mut news);
                 }
                 return (result, time, news);
             }
+        }
+    }
+
+    /// Seeks the cause of the hang of an input that was sent at `start`. An answer no longer counts.
+    fn explain_timeout(&mut self, start: Instant, news: &mut News) {
+        let Some(guard) = &mut self.guard else { return };
+        let deadline = Instant::now() + FIRST_LOOK_TIME;
+        let lacks_look = |news: &News| news.suspect.is_none() && news.hang.is_none();
+        while lacks_look(news) && guard.sees_work() && Instant::now() < deadline {
+            std::thread::sleep(POLL);
+            guard.attend(news);
+        }
+        if news.hang.is_none() && !self.is_interrupted.load(Ordering::Relaxed) {
+            // What loopmon started is about to be ended in any case. Anything else must have stalled in full.
+            let least = if self.program.is_some() { Duration::ZERO } else { guard.stall_after() };
+            guard.end_stall(start, least, news);
         }
     }
 

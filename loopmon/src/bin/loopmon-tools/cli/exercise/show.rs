@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use crate::cli::print::style::STRONG;
 use crate::cli::print::{self, Escaped, Table, words};
 use crate::exercise::{Fate, Hang, Phase, Report, Service, Trial};
+use crate::model::Judgement;
 
 const LONGEST_INPUT: usize = 70;
 
@@ -84,6 +85,10 @@ fn write_hang(out: &mut impl Write, hang: &Hang) -> io::Result<()> {
         [smallest.unwrap_or("none was waiting for it: an earlier one left it running".into())],
     )?;
     print::field(out, "reproduce", hang.smallest.iter().map(|trial| &trial.reproduce))?;
+    write_grounds(out, judgement)
+}
+
+fn write_grounds(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> {
     let mut judgement = judgement.clone();
     judgement.stack.truncate(if judgement.place.is_some() { 0 } else { 5 });
     print::grounds(out, &judgement)
@@ -95,7 +100,10 @@ fn write_unanswered(out: &mut impl Write, trials: &[&Trial]) -> io::Result<()> {
     let (count, time) = (words::count(trials.len(), "input", "inputs"), words::millis(trial.time_ms));
     writeln!(out, "{STRONG}No answer{STRONG:#} in {time}, to {count}; no loop, deadlock or stall was found")?;
     print::field(out, "input", [format!("{} {}", trial.source(), shortened(&trial.input))])?;
-    print::field(out, "reproduce", [&trial.reproduce])
+    print::field(out, "reproduce", [&trial.reproduce])?;
+    let Some(thread) = &trial.thread else { return Ok(()) };
+    print::field(out, "last seen", [format!("thread {} was {}", thread.tid, thread.judgement.verdict)])?;
+    write_grounds(out, &thread.judgement)
 }
 
 fn totals(service: &Service) -> String {
