@@ -71,22 +71,41 @@ fn the_demo_s_own_description_leads_to_each_of_its_nine_loops() {
     assert!(outcomes(&exercise_the_demo("", 1..=9)).contains(&"slow"));
 }
 
-#[test]
-fn fastapi_s_description_leads_to_the_interval_that_hangs_dateutil() {
+/// Requires that the interval of 0 fails the run. Returns the report, and that input.
+fn exercise_fastapi(flags: &str) -> (Value, Value) {
     let packages = python_packages(&["fastapi==0.115.6", "uvicorn==0.34.0", "python-dateutil==2.9.0.post0"]);
     let (host, port) = (Host::alone(), free_port());
     let url = format!("http://127.0.0.1:{port}");
-    // The endpoint is a `def`, so its hang is a thread of the pool that stalls, with no loop verdict.
-    let mut command = host.loopmon(&format!(
-        "exercise --json --random 3 --stall-after 2s --timeout 3s --url {url} --spec {url}/openapi.json --"
-    ));
+    let mut command =
+        host.loopmon(&format!("exercise --json --random 3 {flags} --url {url} --spec {url}/openapi.json --"));
     command.args(["python3", &server("reminders"), &port.to_string()]).env("PYTHONPATH", packages);
     let report = Process::spawn(&mut command).finish_within(Duration::from_secs(180)).assert_code(3).json();
 
-    let hang = &report["loops"][0];
-    assert_eq!(hang["smallest"]["reproduce"], format!("curl '{url}/next?interval=0'"), "{report:#}");
-    assert!(hang["incident"]["loop"].text("file").ends_with("rrule.py"), "{hang:#}");
+    let hung =
+        report["services"][0].list("inputs").iter().find(|trial| trial["status"].is_null()).unwrap().clone();
+    assert_eq!(hung["reproduce"], format!("curl '{url}/next?interval=0'"), "{report:#}");
     assert_eq!(outcomes(&report).last(), Some(&"ended"), "the service was restarted");
+    (report, hung)
+}
+
+#[test]
+fn fastapi_s_description_leads_to_the_interval_that_hangs_a_def_endpoint() {
+    let (report, hung) = exercise_fastapi("--timeout 3s");
+    // Two looks can differ on whether the generator or its caller holds the loop, and then no incident opens.
+    let thread = if hung["kind"] == "stall" { &report["loops"][0]["incident"] } else { &hung["thread"] };
+    assert!(
+        thread["progress"] == "stalled" && thread["loop"].text("file").ends_with("rrule.py"),
+        "{report:#}"
+    );
+}
+
+#[test]
+#[ignore = "long: waits for several looks at a Python thread to agree"]
+fn where_polling_is_acted_on_that_hang_is_a_loop() {
+    let (report, hung) = exercise_fastapi("--timeout 40s --act-on repeating,runaway,polling");
+    let hang = &report["loops"][0];
+    assert_eq!(hang["smallest"]["reproduce"], hung["reproduce"], "{report:#}");
+    assert!(hang["incident"]["loop"].text("file").ends_with("rrule.py"), "{hang:#}");
 }
 
 #[test]

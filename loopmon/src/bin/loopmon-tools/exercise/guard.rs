@@ -20,8 +20,6 @@ use crate::process::Process;
 const EXIT_TIME: Duration = Duration::from_secs(10);
 /// Of one core. A test waits for each verdict, and has no production load to spare.
 const INSPECTION_PERCENT: f64 = 100.0;
-/// An order is refused if two looks disagree on the call, which a first look often does with the next.
-const MOST_ORDERS: usize = 4;
 /// How the reason starts for which `--ignore` withholds an action.
 const IGNORED: &str = "it is ignored";
 
@@ -179,7 +177,8 @@ impl Guard {
         let Some(&(pid, _)) = stalls.min_by_key(|(_, seen)| *seen) else { return };
         let order = |remote: &Remote| {
             let once = || remote.act_on_process(pid, Action::Kill).wait().flatten();
-            (1..MOST_ORDERS).fold(once(), |answer, _| answer.or_else(|_| once()))
+            // An order is refused if two looks differ on the call, as a first look often does from the next.
+            once().or_else(|_| once())
         };
         self.end(pid, order, news);
         if let Some(hang) = news.hang.as_mut().filter(|hang| hang.kind == IncidentKind::Order) {

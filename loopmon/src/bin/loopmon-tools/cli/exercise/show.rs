@@ -98,7 +98,10 @@ fn write_grounds(out: &mut impl Write, judgement: &Judgement) -> io::Result<()> 
 fn write_unanswered(out: &mut impl Write, trials: &[&Trial]) -> io::Result<()> {
     let Some(trial) = trials.iter().min_by_key(|trial| trial.input.len()) else { return Ok(()) };
     let (count, time) = (words::count(trials.len(), "input", "inputs"), words::millis(trial.time_ms));
-    writeln!(out, "{STRONG}No answer{STRONG:#} in {time}, to {count}; no loop, deadlock or stall was found")?;
+    writeln!(
+        out,
+        "{STRONG}No answer{STRONG:#} in {time}, to {count}; no loop, deadlock or stall was confirmed"
+    )?;
     print::field(out, "input", [format!("{} {}", trial.source(), shortened(&trial.input))])?;
     print::field(out, "reproduce", [&trial.reproduce])?;
     let Some(thread) = &trial.thread else { return Ok(()) };
