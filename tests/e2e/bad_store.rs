@@ -117,3 +117,19 @@ fn a_folder_that_anyone_can_write_is_refused() {
     host.run("watch -- true").assert_says(&[host.state_dir().to_str().unwrap(), "writ"]);
     assert_eq!(fs::read_dir(host.state_dir()).unwrap().count(), 0);
 }
+
+#[test]
+fn the_agent_sets_a_damaged_store_aside_and_goes_on_guarding() {
+    let host = Host::shared();
+    let store = create_store(&host);
+    fs::write(&store, [7; 8192]).unwrap();
+    let (mut agent, mut target) = (host.agent(""), host.start(fixtures::loops()));
+    let warning = agent.process.expect_stderr("is damaged");
+    let aside = PathBuf::from(warning.split_once("moved to ").unwrap().1.split(' ').next().unwrap());
+    assert_eq!(fs::read(aside.join(store.file_name().unwrap())).unwrap(), [7; 8192]);
+
+    host.attach(&target, &format!("{HASTY} --action kill"));
+    target.send("cycle 6 10");
+    agent.incident("ended");
+    assert_eq!(host.incidents().len(), 1);
+}

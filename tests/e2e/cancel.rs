@@ -5,9 +5,8 @@ use std::net::TcpStream;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 
-use loopmon_tests::shop::{Server, Shop, free_port};
+use loopmon_tests::shop::{Server, Shop, debian, free_port};
 use loopmon_tests::{Host, Json, Process, Signal, Watch, fixtures, procfs, python_packages, wait_until};
 use serde_json::Value;
 
@@ -89,7 +88,7 @@ fn on_a_jvm_an_error_is_thrown_and_no_file_is_left() {
     let mut watch = watch(&host, &shop, "");
     (0..2).for_each(|_| _ = assert_cancels(&shop, &mut watch, "/orders/7?spin"));
     shop.process.expect_stderr("java.lang.Error: loopmon cancelled this stuck call");
-    shop.process.expect_stderr("at Shop.spin");
+    shop.process.expect_stderr("Shop.spin(Shop.java:");
     let pid = shop.process.pid();
     let is_own =
         |name: &String| name.ends_with(&format!("-{pid}.so")) || *name == format!(".attach_pid{pid}");
@@ -160,17 +159,6 @@ fn native_code_is_not_touched_and_an_order_is_told_why() {
         .assert_code(1)
         .assert_says(&["no runtime whose calls loopmon can cancel"]);
     shop.ask("ok");
-}
-
-/// Debian's, unpacked, since installing them would start servers.
-fn debian(program: &str) -> Command {
-    let root = loopmon_tests::cache_folder("servers");
-    let unpacked =
-        loopmon_tests::as_owner(Command::new(fixtures::source("shop/unpack.sh")).arg(&root)).status();
-    assert!(unpacked.unwrap().success());
-    let mut command = Command::new(fs::canonicalize(root.join("bin").join(program)).unwrap());
-    command.env("LD_LIBRARY_PATH", root.join("lib"));
-    command
 }
 
 fn redis(host: &Host) -> (Process, String) {

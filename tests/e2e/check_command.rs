@@ -113,3 +113,20 @@ fn bad_input_is_refused_with_its_cause() {
         host.run(&format!("check {arguments}")).assert_code(code).assert_says(&[cause]);
     }
 }
+
+#[test]
+fn a_terminal_is_shown_the_place_before_the_verdict() {
+    let host = Host::shared();
+    let mut target = host.start(loopmon_tests::fixtures::loops());
+    target.start_loop("cycle 6 10");
+    let check = format!("{} check {}", host.binary().display(), target.pid());
+    let shown = loopmon_tests::Process::spawn(host.command("script").args(["-qc", &check, "/dev/null"]))
+        .finish()
+        .stdout;
+    assert!(
+        shown
+            .find(" is in ")
+            .is_some_and(|at| shown[..at].contains("checking, ") && shown[at..].contains("reason")),
+        "{shown}"
+    );
+}

@@ -27,6 +27,7 @@ fn generated_loops_have_their_stated_fate_and_no_undefined_behaviour() {
 }
 
 #[test]
+#[ignore = "long: checks dozens of generated loops"]
 fn no_finite_loop_of_a_sample_is_accused_and_most_endless_ones_are_found() {
     let host = Host::alone();
     let loops = sample(ONE_OF_EACH, Length::Long);

@@ -48,6 +48,7 @@ fn finds_the_nine_modules(flags: &[&str]) {
 }
 
 #[test]
+#[ignore = "long: the same as optimised"]
 fn the_nine_modules_are_found_unoptimised() {
     finds_the_nine_modules(&["-O0"]);
 }

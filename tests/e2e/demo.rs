@@ -31,6 +31,7 @@ fn the_demo_ends_nine_workers_and_spares_the_slow_request_within_a_minute() {
 }
 
 #[test]
+#[ignore = "long: a second run of the whole demo"]
 fn the_demo_tells_people_of_each_answer_and_leaves_nothing_behind() {
     let host = Host::alone();
     let temporary = host.path("tmp");

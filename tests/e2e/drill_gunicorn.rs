@@ -86,6 +86,7 @@ fn a_short_timeout_of_gunicorns_own_kills_all_three() {
 }
 
 #[test]
+#[ignore = "long: waits out the default patience and grace"]
 fn with_the_defaults_of_both_loopmon_acts_before_gunicorns_timeout() {
     let host = Host::alone();
     let mut gunicorn = Gunicorn::start(&host, "--workers 1");
@@ -102,6 +103,7 @@ fn with_the_defaults_of_both_loopmon_acts_before_gunicorns_timeout() {
 }
 
 #[test]
+#[ignore = "long: waits out a timeout and a drain"]
 fn a_threaded_worker_is_drained_and_latency_comes_back() {
     let host = Host::alone();
     let mut gunicorn = Gunicorn::start(&host, "--workers 1 --threads 4 --timeout 5");

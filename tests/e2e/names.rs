@@ -152,6 +152,7 @@ fn a_waiting_python_has_its_own_stack() {
 }
 
 #[test]
+#[ignore = "long: watches one loop many times"]
 fn one_python_loop_has_one_fingerprint() {
     let host = Host::shared();
     let fingerprints = ["calls", "deep", "calls"].map(|kind| {

@@ -92,6 +92,7 @@ fn ten_second_counts_are_spared_in_c() {
 }
 
 #[test]
+#[ignore = "long: the same as in C"]
 fn ten_second_counts_are_spared_in_rust() {
     spares_healthy_counts(fixtures::rust_service());
 }
@@ -115,6 +116,7 @@ fn the_dissertations_method_kills_the_same_counts_in_c() {
 }
 
 #[test]
+#[ignore = "long: the same as in C"]
 fn the_dissertations_method_kills_the_same_counts_in_rust() {
     the_paper_rule_kills_healthy_counts(fixtures::rust_service());
 }

@@ -23,12 +23,35 @@ pub enum Server {
 pub struct Shop {
     /// The master, where there is one.
     pub process: Process,
+    client: Client,
+}
+
+/// Unlike a process, it can be shared between threads.
+pub struct Client {
     pub port: u16,
     script: Option<PathBuf>,
 }
 
+impl std::ops::Deref for Shop {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A program of Debian's PostgreSQL or Redis, which are only unpacked, since installing them would start servers.
+pub fn debian(program: &str) -> Command {
+    let root = crate::cache_folder("servers");
+    let unpacked = crate::as_owner(Command::new(fixtures::source("shop/unpack.sh")).arg(&root)).status();
+    assert!(unpacked.unwrap().success());
+    let mut command = Command::new(fs::canonicalize(root.join("bin").join(program)).unwrap());
+    command.env("LD_LIBRARY_PATH", root.join("lib"));
+    command
 }
 
 impl Server {
@@ -88,9 +111,9 @@ fn fpm() -> PathBuf {
 
 fn fpm_settings(host: &Host, port: u16, folder: &Path) -> PathBuf {
     let file = host.path(format!("fpm-{port}.conf"));
-    let pool = format!("user = root\nlisten = 127.0.0.1:{port}\nenv[FOLDER] = {}\nclear_env = no", folder.display());
-    let limits =
-        "php_value[memory_limit] = 2G\nphp_flag[log_errors] = off";
+    let pool =
+        format!("user = root\nlisten = 127.0.0.1:{port}\nenv[FOLDER] = {}\nclear_env = no", folder.display());
+    let limits = "php_value[memory_limit] = 2G\nphp_flag[log_errors] = off";
     let text = format!(
         "[global]\nerror_log = /dev/null\n[www]\npm = static\npm.max_children = 2\n{pool}\n{limits}\n"
     );
@@ -124,14 +147,16 @@ impl Shop {
     #[track_caller]
     pub fn of(server: Server, port: u16, command: &mut Command) -> Self {
         let script = (server == Server::Fpm).then(|| fixtures::source("shop/shop.php"));
-        let mut shop = Self { process: Process::spawn_for(command, Duration::from_secs(900)), port, script };
+        let mut shop = Self { process: Process::spawn_for(command, Duration::from_secs(900)), client: Client { port, script } };
         wait_until("the server answers", || {
             assert!(shop.process.is_running(), "{server:?} has exited: {}", shop.process.finish().stderr);
             shop.try_send("/orders/0?ok").is_ok_and(|get| get.status() == Some(200))
         });
         shop
     }
+}
 
+impl Client {
     pub fn try_send(&self, target: &str) -> io::Result<Get> {
         Get::try_send(self.port, target, self.script.as_deref())
     }

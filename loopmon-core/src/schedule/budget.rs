@@ -128,7 +128,8 @@ impl Account {
             Priority::Decisive => self.all.within(2 * BURST, share),
             // Decisive looks can keep the debt deep for good, and routine ones must not be served in its place.
             Priority::First => {
-                let late = (self.running == 0).then(|| self.routine.paid_at.max(due.saturating_add(LONGEST_WAIT)));
+                let late =
+                    (self.running == 0).then(|| self.routine.paid_at.max(due.saturating_add(LONGEST_WAIT)));
                 let solvent = self.all.within(BURST, share).min(late.unwrap_or(Duration::MAX));
                 solvent.max(self.fruitless.within(FRUITLESS_BURST, self.first_share()))
             }

@@ -30,7 +30,8 @@ use self::dormant::Dormant;
 use self::process::{Life, Process};
 use crate::incident::{IncidentKey, State};
 use crate::model::{
-    Effort, Incident, IncidentKind, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec, WatchStatus, Worker,
+    Effort, Incident, IncidentKind, Look, LookId, Origin, ProcessId, Tally, Totals, WatchId, WatchSpec,
+    WatchStatus, Worker,
 };
 use crate::schedule::{Account, Deadline, Need, Priority, Timer};
 
@@ -353,7 +354,8 @@ impl Supervisor {
             }
             let (has_incident, is_known_healthy) =
                 (suspect.incident.is_some(), suspect.looks.is_known_healthy(now));
-            let is_timeout = suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Timeout);
+            let is_timeout =
+                suspect.incident.as_ref().is_some_and(|open| open.record.kind == IncidentKind::Timeout);
             let need = Need {
                 priority,
                 // A call that is merely past its limit must not take the budget from a search for a loop.

@@ -219,7 +219,7 @@ impl Suspect {
         if let Some(limit) = policy.limit {
             let cpu = context.process.cpu.latest().process.saturating_sub(self.since.process);
             let cpu = if verdict.can_time_out() { cpu } else { Duration::ZERO };
-            self.grounds.start_limits(limit, self.clock.worked, cpu, now);
+            self.grounds.start_limits(limit, self.clock.worked + self.clock.unread(now), cpu, now);
         }
 
         let is_loop_incident =

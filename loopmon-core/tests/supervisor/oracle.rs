@@ -143,7 +143,10 @@ impl Oracle {
         now: Duration,
     ) {
         let (policy, check) = (&watch.policy, permit.last_check());
-        assert!(check.frame.is_some() || check.call.is_some() || !check.waits.is_empty(), "a permit has no last check");
+        assert!(
+            check.frame.is_some() || check.call.is_some() || !check.waits.is_empty(),
+            "a permit has no last check"
+        );
         assert!(permit.expires() <= now + seconds(2.0), "a permit lasts too long");
         let looks = &self.looks[&(permit.process(), check.tid)];
         let last = looks.iter().max_by_key(|seen| seen.began).unwrap();
@@ -210,7 +213,9 @@ impl Oracle {
                 assert!(check.frame.is_some(), "a stall's last check has no frame");
             }
         } else {
-            let is_same = |seen: &&Seen| (seen.verdict.repeats() || seen.verdict.is_stuck()) && seen.function == last.function;
+            let is_same = |seen: &&Seen| {
+                (seen.verdict.repeats() || seen.verdict.is_stuck()) && seen.function == last.function
+            };
             // A look that the supervisor had to discard may have found anything.
             let was_used =
                 |seen: &&Seen| is_same(seen) || !(seen.began..=seen.ended).contains(&self.trusted_since);

@@ -1,9 +1,9 @@
 //! PostgreSQL, as a lone backend that reads statements from its input and opens no socket.
 
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use loopmon_runtimes::Memory;
+use loopmon_tests::shop::debian;
 use loopmon_tests::{Process, wait_until};
 
 use crate::subject::Subject;
@@ -16,7 +16,7 @@ fn the_running_statement_is_read() {
     let (folder, is_root) = (tempfile::tempdir().unwrap(), nix::unistd::geteuid().is_root());
     std::os::unix::fs::chown(&folder, is_root.then_some(NOBODY), None).unwrap();
     let run = |program: &str, arguments: &[&str]| {
-        let mut command = Command::new(program);
+        let mut command = debian(program);
         command.args(arguments).env("PGDATA", folder.path()).current_dir(&folder);
         Process::spawn(if is_root { command.uid(NOBODY).gid(NOBODY) } else { &mut command })
     };

@@ -53,7 +53,8 @@ pub struct Agent {
 impl Agent {
     /// The tracker starts at once, so a [`Remote`] can start watches before [`Self::run`].
     pub fn new(state_dir: &Path, observer: Box<dyn Observer>) -> Result<Self> {
-        Self::on(Self::new_runtime()?, state_dir, observer)
+        probe::check_host()?;
+        Self::on(Self::new_runtime()?, Recorder::open(state_dir)?, observer)
     }
 
     /// For a caller that must listen for signals before the agent is ready.
@@ -61,10 +62,9 @@ impl Agent {
         Ok(runtime::Builder::new_current_thread().enable_all().thread_name("blocking").build()?)
     }
 
-    pub fn on(runtime: Runtime, state_dir: &Path, observer: Box<dyn Observer>) -> Result<Self> {
+    pub(crate) fn on(runtime: Runtime, recorder: Recorder, observer: Box<dyn Observer>) -> Result<Self> {
         let probes = probe::load()?;
         MemoryPool::return_freed_copies();
-        let recorder = Recorder::open(state_dir)?;
         let (sender, messages) = message::channel();
         let store = StoreThread::start(recorder, sender.clone())?;
         let (symbols, sampler, calls) =

@@ -25,7 +25,15 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn open(address: SocketAddr, remote: Remote) -> Result<Self> {
         let bind = || {
-            let listener = std::net::TcpListener::bind(address)?;
+            let listener = match std::net::TcpListener::bind(address) {
+                // `[::]` means every address, on a kernel without IPv6 too.
+                Err(error)
+                    if error.raw_os_error() == Some(libc::EAFNOSUPPORT) && address.ip().is_unspecified() =>
+                {
+                    std::net::TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port()))?
+                }
+                bound => bound?,
+            };
             listener.set_nonblocking(true)?;
             TcpListener::from_std(listener)
         };

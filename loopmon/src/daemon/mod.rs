@@ -24,7 +24,7 @@ use self::reload::Reloader;
 use crate::agent::{Agent, Remote};
 use crate::model::{Observer, Target, WatchSpec};
 use crate::process::Selector;
-use crate::store::{self, Reader, StoreError};
+use crate::store::{self, Reader, Recorder, StoreError};
 
 pub struct Paths {
     /// `None` for the defaults.
@@ -44,7 +44,8 @@ pub fn run(paths: Paths, observer: Box<dyn Observer>) -> Result<()> {
         (signal(SignalKind::hangup())?, [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]);
     crate::probe::check_host()?;
     let _only_agent = lock(&paths.state_dir)?;
-    let mut agent = Agent::on(runtime, &paths.state_dir, Box::new(redact::Redacting(observer)))?;
+    let recorder = Recorder::open_or_start_afresh(&paths.state_dir)?;
+    let mut agent = Agent::on(runtime, recorder, Box::new(redact::Redacting(observer)))?;
     agent.outlast_watches();
     let remote = agent.remote();
     let (server, _socket_file) = socket::Server::bind(&paths.socket, &paths.state_dir, remote.clone())?;

@@ -30,9 +30,11 @@ pub fn load() -> Result<Probes> {
     check_host()?;
     crate::process::allow_many_open_files()?;
 
-    let (tasks, sockets) = btf::kernel_layout()?;
-    let (tasks, sockets) = (Plain(tasks), Plain(sockets));
-    let mut loader = EbpfLoader::new();
+    // aya's loader parses all of the kernel's BTF when it is made, though these probes need none of it.
+    let layouts = std::thread::Builder::new().name("btf".into()).spawn(btf::kernel_layout)?;
+    let (tasks, sockets, mut loader);
+    loader = EbpfLoader::new();
+    (tasks, sockets) = layouts.join().expect("it does not panic").map(|(a, b)| (Plain(a), Plain(b)))?;
     loader.btf(None).override_global("LAYOUT", &tasks, true).override_global("SOCKETS", &sockets, true);
     let mut ebpf = loader.load(OBJECT).context(REFUSED)?;
     drop(loader);

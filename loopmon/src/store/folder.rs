@@ -69,3 +69,16 @@ fn check(file: &Path) -> Result<(), Insecure> {
         .iter()
         .try_for_each(|suffix| trust::check(&companion(file, suffix), Role::File))
 }
+
+/// Moves a store and its log into a new folder beside them, and returns that.
+pub fn set_aside(file: &Path) -> std::io::Result<PathBuf> {
+    let folder = file.parent().expect("a store is in a folder");
+    let aside = tempfile::Builder::new().prefix("damaged-").tempdir_in(folder)?.keep();
+    // The store goes last, so that a new one can never meet the old one's log.
+    for part in
+        [companion(file, "-wal"), companion(file, "-shm"), file.into()].iter().filter(|part| part.exists())
+    {
+        std::fs::rename(part, aside.join(part.file_name().expect("it has a name")))?;
+    }
+    Ok(aside)
+}

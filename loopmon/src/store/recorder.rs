@@ -56,6 +56,23 @@ impl Recorder {
         Ok(recorder)
     }
 
+    /// For the agent, which nobody is there to restart, and which must go on guarding.
+    pub fn open_or_start_afresh(folder: &Path) -> Result<Self, StoreError> {
+        let (path, cause) = match Self::open(folder) {
+            Err(StoreError::Damaged { path, cause }) => (path, cause),
+            opened => return opened,
+        };
+        let aside = super::folder::set_aside(&path).map_err(|error| StoreError::writing(&path, &error))?;
+        let mut recorder = Self::open(folder)?;
+        recorder.warnings.push(format!(
+            "the store {} is damaged ({cause}). It was moved to {} as it is, and a new one was begun. Watches that \
+             were attached must be attached again",
+            path.display(),
+            aside.display()
+        ));
+        Ok(recorder)
+    }
+
     /// What is known of a function, including what could not be written yet.
     pub fn statistics(&self, key: &FunctionKey) -> Option<CallStatistics> {
         let mut known = self.recall(|connection| statistics::get(connection, key));

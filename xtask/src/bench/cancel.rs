@@ -9,8 +9,10 @@ use loopmon_tests::{Host, procfs, wait_until};
 use super::figure::{Figure, heading};
 use super::traffic::Traffic;
 
-const SERVERS: [Server; 6] = [Server::Gunicorn, Server::Gthread, Server::Uvicorn, Server::Node, Server::Jvm, Server::Fpm];
-const POLICY: &str = "--requests --bound 50ms --act-on stuck --patience auto --stall-after 300ms --inspection-cpu off";
+const SERVERS: [Server; 6] =
+    [Server::Gunicorn, Server::Gthread, Server::Uvicorn, Server::Node, Server::Jvm, Server::Fpm];
+const POLICY: &str =
+    "--requests --bound 50ms --act-on stuck --patience auto --stall-after 300ms --inspection-cpu off";
 /// A watch gives up cancelling in a process that keeps hanging in one place, so each takes only this many.
 const HANGS_A_WATCH: usize = 4;
 /// Each lasts for a moment, so that some are in flight whenever a worker is ended.
@@ -37,7 +39,10 @@ enum Remedy {
 
 pub fn run(host: &Host, options: &Options) -> Result<()> {
     heading("Ending one request", "hangs one after another, while a client keeps making requests of 50 ms");
-    println!("  {:<10}{:<11}{:>6}{:>16}{:>18}{:>10}", "", "", "hangs", "processes lost", "healthy failed", "median s");
+    println!(
+        "  {:<10}{:<11}{:>6}{:>16}{:>18}{:>10}",
+        "", "", "hangs", "processes lost", "healthy failed", "median s"
+    );
     let mut harm = 0;
     for server in SERVERS {
         let timeout = matches!(server, Server::Gunicorn | Server::Fpm).then_some(Remedy::Timeout);
@@ -46,7 +51,10 @@ pub fn run(host: &Host, options: &Options) -> Result<()> {
             let (traffic, lost, times) = try_remedy(host, server, remedy, count);
             let failed = format!("{} of {}", traffic.failed, traffic.failed + traffic.answered.len());
             let (server, name) = (format!("{server:?}"), format!("{remedy:?}"));
-            println!("  {server:<10}{name:<11}{count:>6}{lost:>16}{failed:>18}{:>10.2}", Figure::new(times, "s").median());
+            println!(
+                "  {server:<10}{name:<11}{count:>6}{lost:>16}{failed:>18}{:>10.2}",
+                Figure::new(times, "s").median()
+            );
             harm += if remedy == Remedy::Cancel { lost + traffic.failed } else { 0 };
         }
     }
@@ -67,7 +75,8 @@ fn start(host: &Host, server: Server, remedy: Remedy) -> Shop {
 
 /// A server that has no master to replace it is started again, and the time that this takes is not counted.
 fn try_remedy(host: &Host, server: Server, remedy: Remedy, count: usize) -> (Traffic, usize, Vec<f64>) {
-    let (mut shop, mut traffic, mut lost, mut times) = (start(host, server, remedy), Traffic::default(), 0, Vec::new());
+    let (mut shop, mut traffic, mut lost, mut times) =
+        (start(host, server, remedy), Traffic::default(), 0, Vec::new());
     let action = if remedy == Remedy::Cancel { "cancel --or-else kill" } else { "terminate --grace 1s" };
     let mut is_trained = false;
     while times.len() < count {
@@ -90,7 +99,9 @@ fn try_remedy(host: &Host, server: Server, remedy: Remedy, count: usize) -> (Tra
             if !shop.process.is_running() {
                 break;
             }
-            wait_until("it answers again", || shop.try_send("/?ok").is_ok_and(|get| get.status() == Some(200)));
+            wait_until("it answers again", || {
+                shop.try_send("/?ok").is_ok_and(|get| get.status() == Some(200))
+            });
         }
         drop(watch.map(|watch| if shop.process.is_running() { watch.stop() } else { watch.finish() }));
     }

@@ -40,12 +40,26 @@ pub fn requests(host: &Host) -> Result<()> {
     compare("nginx, not watched", (nginx.pid(), port), || host.watch(&[&idle], &flags), 0, 1.0)
 }
 
-fn compare(name: &str, (server, port): (Pid, u16), watch: impl Fn() -> Watch, warm_up: u32, target: f64) -> Result<()> {
+fn compare(
+    name: &str,
+    (server, port): (Pid, u16),
+    watch: impl Fn() -> Watch,
+    warm_up: u32,
+    target: f64,
+) -> Result<()> {
     let cost = |pids: &[Pid], seconds: u32| {
-        let used = || pids.iter().copied().flat_map(procfs::family).flat_map(procfs::threads).map(on_cpu).sum::<Duration>();
+        let used = || {
+            pids.iter()
+                .copied()
+                .flat_map(procfs::family)
+                .flat_map(procfs::threads)
+                .map(on_cpu)
+                .sum::<Duration>()
+        };
         let (before, url) = (used(), format!("http://127.0.0.1:{port}/orders/7?ok"));
         let text = shell::read(Command::new("wrk").args(["-t1", "-c32", &format!("-d{seconds}s"), &url]))?;
-        let count = text.lines().find_map(|line| line.split_once(" requests in")).context("wrk gave no count")?.0;
+        let count =
+            text.lines().find_map(|line| line.split_once(" requests in")).context("wrk gave no count")?.0;
         anyhow::Ok(1e6 * used().saturating_sub(before).as_secs_f64() / count.trim().parse::<f64>()?)
     };
     cost(&[server], 1)?;

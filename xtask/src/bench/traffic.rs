@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use loopmon_tests::shop::Shop;
+use loopmon_tests::shop::Client;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
@@ -16,7 +16,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn ask(&mut self, shop: &Shop, target: &str) {
+    pub fn ask(&mut self, shop: &Client, target: &str) {
         let began = Instant::now();
         match shop.try_send(target).is_ok_and(|get| get.status() == Some(200)) {
             true => self.answered.push(began.elapsed()),
@@ -25,7 +25,7 @@ impl Traffic {
     }
 
     /// One client asks again and again. `work` must leave the server either answering or gone.
-    pub fn beside<T>(&mut self, shop: &Shop, target: &str, work: impl FnOnce() -> T) -> T {
+    pub fn beside<T>(&mut self, shop: &Client, target: &str, work: impl FnOnce() -> T) -> T {
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
             scope.spawn(|| {

@@ -97,7 +97,8 @@ impl Requests {
     pub fn list(&mut self, around: &Around) -> News {
         let list = |server: &mut Server| {
             let is_suspects = |open: &Open| around.tracked.iter().any(|it| it.worker == reader_of(open));
-            let mut all: Vec<&Open> = server.open().filter(|open| open.read.at + YOUNGEST <= around.now).collect();
+            let mut all: Vec<&Open> =
+                server.open().filter(|open| open.read.at + YOUNGEST <= around.now).collect();
             // A list that is cut short could make one of several seem the only one that fits.
             if all.len() > MOST_LISTED {
                 all.retain(|open| is_suspects(open));

@@ -5,6 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -13,6 +14,7 @@ use loopmon_symbols::Symbols;
 
 use super::callees::Callees;
 use super::deadlocks::Search;
+use super::progress::{ProgressLine, REDRAW_INTERVAL};
 use super::targets::Target;
 use crate::agent::{Examined, Examiner};
 use crate::inspect::{self, ObservedActivity, StackError};
@@ -52,6 +54,7 @@ pub struct Options {
     pub captures: bool,
     /// The user named one thread.
     pub is_one_thread: bool,
+    pub shows_progress: bool,
 }
 
 /// What is learned of whole processes.
@@ -75,10 +78,19 @@ pub fn all(targets: Vec<Target>, options: Options, deadline: Instant) -> io::Res
         .name("check".into())
         .spawn(move || work(&subjects, options, looks_end, sender, list_sender))?;
 
-    while let Ok(ExaminedThread { place, evidence, cpu_percent, longest_pause }) =
-        findings.recv_timeout(time_left())
-    {
+    let mut line = options.shows_progress.then(ProgressLine::new);
+    loop {
+        let ExaminedThread { place, evidence, cpu_percent, longest_pause } =
+            match findings.recv_timeout(time_left().min(REDRAW_INTERVAL)) {
+                Ok(found) => found,
+                Err(RecvTimeoutError::Timeout) if !time_left().is_zero() => {
+                    line.iter().for_each(ProgressLine::draw);
+                    continue;
+                }
+                Err(_) => break,
+            };
         let process = &mut gathered[place.0];
+        line.iter_mut().for_each(|line| line.note(process.threads[place.1].tid, &evidence));
         process.paused_us = process.paused_us.max(longest_pause.map(|pause| pause.as_micros() as u64));
         let thread = &mut process.threads[place.1];
         thread.is_unexamined = evidence.activity == Activity::Running && longest_pause.is_none();

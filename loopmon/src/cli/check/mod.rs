@@ -4,6 +4,7 @@ mod callees;
 mod cpu_bound;
 mod deadlocks;
 mod gather;
+mod progress;
 mod report;
 mod saved;
 mod targets;
@@ -70,7 +71,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     let (gathered, reports) = match &arguments.evidence {
         Some(file) => saved::judge_again(file)?,
         None => {
-            let gathered = look(arguments)?;
+            let gathered = look(arguments, globals)?;
             crate::inspect::refusals::take_untold().iter().for_each(|refusal| print::warning(refusal));
             let reports = report::of_all(gathered.processes());
             (gathered, reports)
@@ -88,7 +89,7 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
     Ok(exit_code(&reports, arguments.fail_on.is_some()))
 }
 
-fn look(arguments: &Arguments) -> Result<Gathered> {
+fn look(arguments: &Arguments, globals: &Globals) -> Result<Gathered> {
     let deadline = Instant::now() + arguments.timeout - CLOSING_TIME.min(arguments.timeout / 5);
     crate::process::allow_many_open_files()?;
     let gather = |targets| {
@@ -98,6 +99,7 @@ fn look(arguments: &Arguments) -> Result<Gathered> {
                 judges_callees: !arguments.alone,
                 captures: arguments.capture,
                 is_one_thread: arguments.tid.is_some(),
+                shows_progress: !globals.json,
             },
             deadline,
         )

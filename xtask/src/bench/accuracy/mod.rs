@@ -41,11 +41,17 @@ pub struct Options {
 
 pub fn run(host: &Host, options: &Options) -> Result<()> {
     let Options { count, seed, inspection_cpu, .. } = options;
-    heading("Accuracy", &format!("{count} hangs and {count} slow healthy requests, with seed {seed}, under `{POLICY}`"));
+    heading(
+        "Accuracy",
+        &format!("{count} hangs and {count} slow healthy requests, with seed {seed}, under `{POLICY}`"),
+    );
     let cases = case::all()?;
     let trials = Mutex::new(draw(&cases, options)?);
     let cgroup = Cgroup::new("servers");
-    let flags = format!("watch --json {POLICY} --inspection-cpu {inspection_cpu} --cgroup {}", cgroup.folder.display());
+    let flags = format!(
+        "watch --json {POLICY} --inspection-cpu {inspection_cpu} --cgroup {}",
+        cgroup.folder.display()
+    );
     let watch = Watch::when_ready(Process::spawn_for(&mut host.loopmon(&flags), Duration::from_secs(7200)));
     let testbed = Testbed::new(host, &cgroup);
     let next = || trials.lock().unwrap().pop();
@@ -80,7 +86,8 @@ fn draw<'a>(cases: &'a [Case], options: &Options) -> Result<Vec<Trial<'a>>> {
     for side in [Side::Hangs, Side::Healthy] {
         for (server, language) in servers.into_iter().cycle().take(options.count) {
             let is_fit = |case: &&Case| {
-                (case.part, case.side(), case.language.as_str()) == (options.part, side, language) && case.name.starts_with(language)
+                (case.part, case.side(), case.language.as_str()) == (options.part, side, language)
+                    && case.name.starts_with(language)
             };
             let fit: Vec<_> = cases.iter().filter(is_fit).collect();
             // Pareto's distribution, from 1.2 s: one in 13 takes over 10 s.

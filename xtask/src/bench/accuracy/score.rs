@@ -49,7 +49,8 @@ fn timeout(records: &[&Record], limit: impl Fn(&Record) -> Duration) -> Score {
 /// Lost is the CPU that a hang used until its end or the horizon, and that of healthy work which was ended.
 fn score(records: &[&Record], ends_after: impl Fn(&Record) -> Option<Duration>) -> Score {
     let until = |record: &Record| ends_after(record).or(record.hangs.then_some(HORIZON)).unwrap_or_default();
-    let ended = |hangs| records.iter().filter(|record| record.hangs == hangs && ends_after(record).is_some()).count();
+    let ended =
+        |hangs| records.iter().filter(|record| record.hangs == hangs && ends_after(record).is_some()).count();
     let times = records.iter().filter(|record| record.hangs).map(|record| until(record).as_secs_f64());
     Score {
         caught: ended(true),
@@ -66,7 +67,10 @@ pub fn print(methods: &Methods, records: &[Record]) {
         let ended = format!("{} of {}", score.wrongly_ended, records.len() - hangs);
         println!("  {name:<22}{caught:>14}{ended:>16}{:>12.1}{:>12.0}", score.median_seconds, score.cpu_lost);
     };
-    println!("\n  {:<22}{:>14}{:>16}{:>12}{:>12}", "", "hangs caught", "healthy ended", "median s", "CPU-s lost");
+    println!(
+        "\n  {:<22}{:>14}{:>16}{:>12}{:>12}",
+        "", "hangs caught", "healthy ended", "median s", "CPU-s lost"
+    );
     let all: Vec<_> = records.iter().collect();
     row("loopmon", &methods.loopmon, &all);
     for seconds in PRINTED_TIMEOUTS {
@@ -74,10 +78,13 @@ pub fn print(methods: &Methods, records: &[Record]) {
     }
     let mut by_server = BTreeMap::<_, Vec<_>>::new();
     records.iter().for_each(|record| by_server.entry(record.server).or_default().push(record));
-    by_server.iter().for_each(|(server, records)| row(&format!("loopmon on {server:?}"), &loopmon(records), records));
+    by_server
+        .iter()
+        .for_each(|(server, records)| row(&format!("loopmon on {server:?}"), &loopmon(records), records));
 
     let Score { wrongly_ended, median_seconds, .. } = methods.loopmon;
-    let is_as_good = |other: &Score| other.median_seconds <= median_seconds && other.wrongly_ended <= wrongly_ended;
+    let is_as_good =
+        |other: &Score| other.median_seconds <= median_seconds && other.wrongly_ended <= wrongly_ended;
     let is_below = !methods.fixed.iter().chain(&methods.learned).any(is_as_good);
     println!("  loopmon lies below both curves: {}", if is_below { "yes" } else { "NO" });
 }

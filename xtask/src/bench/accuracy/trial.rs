@@ -53,7 +53,8 @@ pub struct Record {
 impl<'a> Trial<'a> {
     pub fn prepare(server: Server, case: &'a Case, seconds: f64) -> Result<Self> {
         let words = case.prepare()?;
-        let folder = PathBuf::from(words.iter().skip_while(|word| *word != "-C").nth(1).context("it has no folder")?);
+        let folder =
+            PathBuf::from(words.iter().skip_while(|word| *word != "-C").nth(1).context("it has no folder")?);
         let [.., job, size, rounds] = &words[..] else { anyhow::bail!("{} is no driver's job", case.name) };
         let (mut size, mut rounds): (f64, f64) = (size.parse()?, rounds.parse()?);
         if case.side() == Side::Healthy {
@@ -73,7 +74,10 @@ fn build_go_server(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let driver = fs::read_to_string(folder.join("driver.go"))?;
-    fs::write(folder.join("driven.go"), driver.replace("func main()", "func init() { driver = drive }\n\nfunc drive()"))?;
+    fs::write(
+        folder.join("driven.go"),
+        driver.replace("func main()", "func init() { driver = drive }\n\nfunc drive()"),
+    )?;
     fs::copy(fixtures::source("shop/shop.go"), folder.join("shop.go"))?;
     let mut go = Command::new("go");
     go.args(["build", "-trimpath", "-o", "shop", "shop.go", "driven.go", "harness.go"]).current_dir(folder);
@@ -93,8 +97,14 @@ impl<'a> Testbed<'a> {
 
     /// The 99th percentile of each route's ordinary requests.
     pub fn usual_times(&self) -> BTreeMap<Server, Duration> {
-        let usual = |times: &Vec<Duration>| Figure::new(times.iter().map(Duration::as_secs_f64), "s").quantile(0.99);
-        self.ordinary.lock().unwrap().iter().map(|(&server, times)| (server, Duration::from_secs_f64(usual(times)))).collect()
+        let usual =
+            |times: &Vec<Duration>| Figure::new(times.iter().map(Duration::as_secs_f64), "s").quantile(0.99);
+        self.ordinary
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(&server, times)| (server, Duration::from_secs_f64(usual(times))))
+            .collect()
     }
 
     fn start(&self, trial: &Trial) -> Shop {
@@ -103,7 +113,9 @@ impl<'a> Testbed<'a> {
         let program = if trial.server == Server::Go { "./shop".as_ref() } else { plain.get_program() };
         let mut command = self.host.command("sh");
         // Some hangs print without end.
-        command.args(["-c", "echo $$ >\"$0\" && exec \"$@\" >/dev/null 2>&1"]).arg(self.cgroup.folder.join("cgroup.procs"));
+        command
+            .args(["-c", "echo $$ >\"$0\" && exec \"$@\" >/dev/null 2>&1"])
+            .arg(self.cgroup.folder.join("cgroup.procs"));
         command.arg(program).args(plain.get_args()).current_dir(&trial.folder);
         command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
         Shop::of(trial.server, port, &mut command)
@@ -123,7 +135,9 @@ impl<'a> Testbed<'a> {
         let (time, was_cut) = traffic.beside(&shop, &ordinary, || {
             let (get, began) = (shop.try_send(&format!("{route}?{}", trial.query)).unwrap(), Instant::now());
             while !get.ends_within(POLL) && began.elapsed() < if hangs { HORIZON } else { LONGEST_HEALTHY } {
-                used.iter_mut().zip(&family).for_each(|(most, &pid)| *most = procfs::cpu_time(pid).max(*most));
+                used.iter_mut()
+                    .zip(&family)
+                    .for_each(|(most, &pid)| *most = procfs::cpu_time(pid).max(*most));
             }
             let outcome = (began.elapsed(), get.ends_within(POLL) && get.status().is_none());
             // Each is a descendant of the server's, and the master is last, so that no pid can have passed on.
@@ -137,7 +151,8 @@ impl<'a> Testbed<'a> {
             (false, true) => time.max(trial.planned),
             (false, false) => time,
         };
-        let (server, name, cpu) = (trial.server, trial.case.name.clone(), used.iter().sum::<Duration>() - before);
+        let (server, name, cpu) =
+            (trial.server, trial.case.name.clone(), used.iter().sum::<Duration>() - before);
         Record { server, name, hangs, family, time, cpu, length, was_cut, ended_as: None }
     }
 }
@@ -145,14 +160,21 @@ impl<'a> Testbed<'a> {
 impl Record {
     /// A hang can also end by running out of memory, which is no catch.
     pub fn settle(&mut self, incidents: &[Value]) {
-        let is_its = |incident: &&Value| incident["action"] == "kill" && self.family.iter().any(|&pid| incident["pid"] == pid);
-        self.ended_as = incidents.iter().find(is_its).filter(|_| self.was_cut).map(|incident| incident.text("kind").into());
+        let is_its = |incident: &&Value| {
+            incident["action"] == "kill" && self.family.iter().any(|&pid| incident["pid"] == pid)
+        };
+        self.ended_as = incidents
+            .iter()
+            .find(is_its)
+            .filter(|_| self.was_cut)
+            .map(|incident| incident.text("kind").into());
     }
 }
 
 impl fmt::Display for Record {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (server, ending) = (format!("{:?}", self.server), self.ended_as.as_deref().unwrap_or("not ended"));
+        let (server, ending) =
+            (format!("{:?}", self.server), self.ended_as.as_deref().unwrap_or("not ended"));
         write!(out, "{server:<10}{:<58}{:>6.1} s  {ending}", self.name, self.time.as_secs_f64())
     }
 }
