@@ -150,7 +150,7 @@ impl OpenIncident {
         let age = wall.duration_since(record.opened).unwrap_or_default().max(known_age);
         let is_ordered = record.trail.as_ref().is_some_and(|trail| trail.is_ordered);
         let state = match settings::action(&record.action).ok().filter(|_| !record.signals.is_empty()) {
-            Some(Action::Cancel) if record.not_cancelled.is_some() => State::Due { since: Duration::ZERO },
+            Some(Action::Cancel) if record.not_cancelled.is_some() => State::Open,
             Some(action) => after_signal(Taken { action, is_ordered }, policy, now.at),
             None if record.due => State::Due { since: Duration::ZERO },
             None => State::Open,
@@ -203,9 +203,15 @@ impl OpenIncident {
     /// From here on it stands as if nothing had been done, so `--or-else` passes every guard anew.
     pub fn give_up_cancelling(&mut self, why: String) {
         self.record.not_cancelled = Some(why);
-        if self.is_being_cancelled() {
-            (self.state, self.record.due) = (State::Due { since: self.last_step }, false);
+        self.record.due &= !self.is_being_cancelled();
+        if self.is_being_cancelled() || matches!(self.state, State::Due { .. }) {
+            self.state = State::Open;
         }
+    }
+
+    /// Without a call that shows it, the thread may be at its next piece of work in the same function.
+    pub fn is_in_same_call(&self) -> bool {
+        self.call.as_ref().is_some_and(Call::holds_worker)
     }
 
     pub fn awaits_answer(&self, policy: &Policy) -> bool {
@@ -244,7 +250,9 @@ impl OpenIncident {
     /// The step that is still to come. A reload can call it off, but cannot add one to another action.
     pub fn second_step(&self, policy: &Policy) -> Option<Step> {
         let is_wanted = |taken: &Taken| taken.is_ordered || taken.action == self.planned_action(policy);
-        match self.state.taken().filter(is_wanted)?.action {
+        let taken = self.state.taken().filter(is_wanted)?;
+        match taken.action {
+            Action::Cancel if taken.is_ordered && !self.is_in_same_call() => None,
             Action::Cancel => (self.record.signals.len() < MOST_CANCELS).then_some(Step::Cancel),
             action => action.second_step().filter(|_| !self.was_killed()),
         }
@@ -273,7 +281,11 @@ impl OpenIncident {
     pub fn share_action(&mut self, other: &Self) {
         let shift = 1e3 * (other.opened.as_secs_f64() - self.opened.as_secs_f64());
         let shifted = |sent: &SentSignal| SentSignal { at_ms: (sent.at_ms + shift).round(), ..sent.clone() };
-        self.record.signals = other.record.signals.iter().map(shifted).collect();
+        // It may have had steps of its own, and some of the other's already.
+        let signals = &mut self.record.signals;
+        signals.extend(other.record.signals.iter().map(shifted));
+        signals.sort_by(|a, b| a.at_ms.total_cmp(&b.at_ms));
+        signals.dedup_by(|a, b| a.signal == b.signal && a.at_ms - b.at_ms <= 1.0);
         self.record.action.clone_from(&other.record.action);
         let is_ordered = other.state.taken().is_some_and(|taken| taken.is_ordered);
         self.record.trail.iter_mut().for_each(|trail| trail.is_ordered = is_ordered);

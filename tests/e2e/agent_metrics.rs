@@ -18,6 +18,15 @@ fn scrape(port: u16) -> String {
     body
 }
 
+/// The series of routes exist only once there is one. The service lasts until it is dropped.
+fn learn_a_route(host: &Host) -> Process {
+    let (service, master) = loopmon_tests::Service::start(fixtures::c_service(), 1);
+    host.attach(&master, "--requests");
+    service.request("calc1 1 10").result();
+    loopmon_tests::wait_until("the route is known", || host.status().to_string().contains("\"routes\""));
+    master
+}
+
 fn series(metrics: &str) -> BTreeSet<&str> {
     let samples = metrics.lines().filter(|line| !line.starts_with('#'));
     samples.map(|line| line.rsplit_once(' ').unwrap().0).collect()
@@ -44,6 +53,7 @@ fn prometheus_sees_an_incident_through_and_answers_the_dashboard() {
     prometheus.await_series("increase(loopmon_outcomes_total{watch='api', outcome='ended'}[5m]) > 0");
     prometheus.await_series("loopmon_incidents_total == 1 and loopmon_open_incidents == 0");
 
+    let _service = learn_a_route(&host);
     let dashboard = fs::read_to_string(fixtures::packaged("grafana/dashboard.json")).unwrap();
     let dashboard: Value = dashboard.parse().unwrap();
     for query in dashboard.list("panels").iter().flat_map(|panel| panel.list("targets")) {
@@ -60,6 +70,7 @@ fn prometheus_sees_an_incident_through_and_answers_the_dashboard() {
 fn the_alerts_and_the_dashboard_name_only_real_metrics_and_the_docs_name_all() {
     let host = Host::shared();
     let agent = host.agent(&format!("{METRICS}{}", exe_watch(&host.path("api"), "report")));
+    let _service = learn_a_route(&host);
     let metrics = scrape(listening_port(agent.process.pid()));
     let read = |name| fs::read_to_string(fixtures::packaged(name)).unwrap();
     for name in ["prometheus/alerts.yml", "grafana/dashboard.json"] {

@@ -78,7 +78,7 @@ fn check_follows_a_wait_through_tcp_and_a_unix_socket_to_the_loop() {
 #[test]
 fn check_says_so_if_it_may_not_enter_the_network_of_a_wait() {
     let host = Host::shared();
-    let script = "import socket; pair = socket.socketpair(); print('ready', flush=True); pair[0].recv(1)";
+    let script = "import socket, threading; pair = socket.socketpair(); print('ready', flush=True); threading.Timer(600, pair[1].close).start(); pair[0].recv(1)";
     let caller = Process::start(host.command("unshare").args(["--net", "python3", "-c", script]));
     wait_until("it waits", || procfs::is_asleep(caller.pid()));
     let pid = caller.pid().to_string();
@@ -128,12 +128,10 @@ fn mutual_invocation_is_a_cycle() {
     orders.expect("serving");
     wait_until("it has called back", || procfs::is_asleep(orders.pid()));
 
-    let chain = chain_of(&host, &gateway, "");
-    assert!(
-        chain["end"] == "cycle"
-            && chain.text("summary").starts_with("gateway waits on orders, which waits on gateway"),
-        "{chain:#}"
-    );
+    let check = host.check(&gateway, "--timeout 30s");
+    let chain = &check.assert_verdict("deadlocked")["chain"];
+    let commands: Vec<&str> = chain.list("links").iter().map(|link| link.text("command")).collect();
+    assert!(chain["end"] == "cycle" && commands[..2] == ["gateway", "orders"], "{chain:#}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn only_the_stuck_sync_worker_ends() {
     assert_eq!([stuck.status(), computing.status(), sleeping.status()], [Some(500), Some(200), Some(200)]);
     assert_eq!(gunicorn.request("/next?interval=1").0.status(), Some(200));
     let incidents = watch.stop().events("incident");
-    assert_eq!(incidents.len(), 1, "{incidents:#?}");
+    assert!(incidents.iter().all(|told| told["id"] == incident["id"]), "{incidents:#?}");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn parked_goroutines_are_listed_in_groups_without_a_pause() {
     wait_until("every goroutine waits", || {
         report = host.check(&target, PATIENT).report;
         let has_settled = |group: &Value| !group.text("state").starts_with("run");
-        report["verdict"] == "blocked" && report.list("goroutines").iter().all(has_settled)
+        report["verdict"] == "deadlocked" && report.list("goroutines").iter().all(has_settled)
     });
 
     let summary =

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use loopmon_tests::{DEADLINE, Fixture, Host, Process, Signal, fixtures, procfs};
+use serde_json::Value;
 
 /// The target counts each pause as a sleep.
 fn pauses(target: &Process) -> Option<u64> {
@@ -31,7 +32,9 @@ fn trial(host: &Host, command: &mut Command, rescue_after: u64) -> (u64, bool) {
     if target.is_running() {
         target.signal(Signal::SIGUSR1);
     }
-    let was_killed = watch.event("incident")["outcome"] == "ended";
+    // A rescue that comes before the first verdict leaves no incident.
+    let is_end = |event: &Value| event["event"] == "incident" || event["progress"] == "advancing";
+    let was_killed = watch.first_where(is_end)["outcome"] == "ended";
     (seen, was_killed && host.path("rescued").exists())
 }
 

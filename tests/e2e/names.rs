@@ -196,7 +196,7 @@ fn node_is_named_alike_with_a_perf_map_and_without() {
     let host = Host::shared();
     for flags in [&["--perf-basic-prof-only-functions", "--interpreted-frames-native-stack"][..], &[]] {
         let thread = node(&host, flags).check(&host);
-        let (file, line) = (fixtures::source(NODE_LOOPS), marked_line(NODE_LOOPS, "spin") + 1);
+        let (file, line) = (fixtures::source(NODE_LOOPS), marked_line(NODE_LOOPS, "spin") + 2);
         assert_eq!(thread["loop"], json!({"function": "spin", "file": file, "line": line}), "{thread:#}");
         assert!(functions(&thread).iter().any(|function| function.contains("_compile")), "{thread:#}");
         assert!(thread.get("hint").is_none());

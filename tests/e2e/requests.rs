@@ -83,6 +83,15 @@ fn a_long_poll_is_never_overdue_and_several_that_fit_are_listed() {
 }
 
 #[test]
+fn the_limit_spares_a_request_that_only_waits_in_a_busy_event_loop() {
+    let host = Host::shared();
+    let shop = Shop::start(&host, Server::Node);
+    let watch = host.watch(&[&shop.process], "--requests --bound 100ms --limit 500ms --action kill");
+    shop.ask("chores=4");
+    assert!(watch.stop().events("incident").is_empty());
+}
+
+#[test]
 fn the_limit_applies_to_a_request_and_bounds_outlast_the_watch() {
     let host = Host::shared();
     let shop = Shop::start(&host, Server::Gunicorn);

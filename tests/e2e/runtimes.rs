@@ -14,7 +14,12 @@ const TASKS: &str = "python/poison_task.py";
 fn assert_named(runtime: Runtime) -> Value {
     let host = Host::shared();
     let check = |mode| {
-        let thread = host.check(&runtime.start(&host, mode, None), PATIENT).gravest().clone();
+        let (target, mut thread) = (runtime.start(&host, mode, None), Value::Null);
+        // No speed can be measured across the moment at which a JIT compiler widens the counter.
+        wait_until("its progress is known", || {
+            thread = host.check(&target, PATIENT).gravest().clone();
+            thread["progress"] != "unknown"
+        });
         assert!(runtime.names_loop(mode, &thread) && thread.get("hint").is_none(), "{thread:#}");
         thread
     };

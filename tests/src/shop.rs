@@ -147,7 +147,10 @@ impl Shop {
     #[track_caller]
     pub fn of(server: Server, port: u16, command: &mut Command) -> Self {
         let script = (server == Server::Fpm).then(|| fixtures::source("shop/shop.php"));
-        let mut shop = Self { process: Process::spawn_for(command, Duration::from_secs(900)), client: Client { port, script } };
+        let mut shop = Self {
+            process: Process::spawn_for(command, Duration::from_secs(900)),
+            client: Client { port, script },
+        };
         wait_until("the server answers", || {
             assert!(shop.process.is_running(), "{server:?} has exited: {}", shop.process.finish().stderr);
             shop.try_send("/orders/0?ok").is_ok_and(|get| get.status() == Some(200))

@@ -42,6 +42,12 @@ impl Watch {
         event
     }
 
+    /// The first event, of any kind, that is wanted.
+    #[track_caller]
+    pub fn first_where(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        parse(&self.process.stdout.take(DEADLINE, |line| wanted(&parse(line))).expect("the event never came"))
+    }
+
     /// For a test that tries again when nothing comes.
     pub fn event_within(
         &mut self,

@@ -60,6 +60,8 @@ pub enum CallFrame {
     /// A request has no frame. It is open until it is answered, and `key.frame` is its id.
     Request {
         connection: u64,
+        /// Its worker serves nothing else until it is answered. An event loop may be busy with other things.
+        is_exclusive: bool,
     },
 }
 
@@ -92,6 +94,11 @@ impl Call {
             0 => Worker::Thread(self.tid),
             address => Worker::Goroutine(address),
         }
+    }
+
+    /// Whether its worker is sure to be within it for as long as it is open.
+    pub fn holds_worker(&self) -> bool {
+        !matches!(self.frame, CallFrame::Request { is_exclusive: false, .. })
     }
 
     pub fn is(&self, other: &Self) -> bool {

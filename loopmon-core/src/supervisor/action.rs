@@ -125,6 +125,10 @@ pub fn checked(checked: Checked, attempt: Attempt, suspect: &mut Suspect, contex
         Checked::Sent => {
             incident.note_signal(attempt.step, attempt.taken, policy, &context.process.cpu);
             incident.doubts = Default::default();
+            // Whatever is found next must earn another step as the first did.
+            if attempt.step == Step::Cancel && !incident.is_in_same_call() {
+                (suspect.streak, suspect.stay, suspect.hold) = (None, None, None);
+            }
             suspect.last.iter_mut().for_each(|last| last.precedes_signal = true);
             context.shared.outbox.store(incident, None);
             context.count(Tally::Signal, 1);

@@ -92,6 +92,14 @@ impl Grounds {
         }
     }
 
+    /// A request that is open in an event loop may only be waiting, unless that loop is stalled.
+    pub fn spare_waiting_requests(&mut self) {
+        self.calls
+            .iter_mut()
+            .filter(|overdue| !overdue.call.holds_worker())
+            .for_each(|overdue| overdue.limit_at = None);
+    }
+
     pub fn clear_limits(&mut self) {
         self.calls.iter_mut().for_each(|overdue| overdue.limit_at = None);
     }

@@ -212,6 +212,10 @@ impl Suspect {
             return Sequel::Nothing;
         }
         let verdict = found.report.judgement.verdict;
+        if verdict.is_loop() {
+            // Ahead of the verdict, on which somebody may end the loop at once.
+            context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
+        }
         self.tell_change(&found, context);
         if self.last.as_ref().is_some_and(|last| !HeldCall::of(&last.found).is(&HeldCall::of(&found))) {
             context.shared.refuse(&mut self.order, "a fresh look did not find it in the same call");
@@ -220,6 +224,9 @@ impl Suspect {
             let cpu = context.process.cpu.latest().process.saturating_sub(self.since.process);
             let cpu = if verdict.can_time_out() { cpu } else { Duration::ZERO };
             self.grounds.start_limits(limit, self.clock.worked + self.clock.unread(now), cpu, now);
+            if found.report.judgement.progress != Some(Progress::Stalled) {
+                self.grounds.spare_waiting_requests();
+            }
         }
 
         let is_loop_incident =
@@ -309,7 +316,7 @@ impl Suspect {
     }
 
     pub fn found_stuck(&mut self, kind: IncidentKind, found: &Observation, context: &mut Context) -> Sequel {
-        if kind.rests_on_verdict() {
+        if kind.rests_on_verdict() && !found.report.judgement.verdict.is_loop() {
             context.shared.outbox.push(Effect::DoNotLearn(context.process.id, self.worker));
         }
         let overdue = match kind {

@@ -1,9 +1,10 @@
 //! `cancel`, and what follows where it fails.
 
+use loopmon_core::Moment;
 use loopmon_core::model::{Action, Incident, Outcome};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
-use crate::program::{INFINITE, STALLED};
+use crate::program::{Doing, INFINITE, RUNAWAY, STALLED};
 use crate::world::World;
 use crate::{policy, seconds};
 
@@ -48,6 +49,28 @@ fn it_is_tried_three_times_and_then_gives_way_after_the_grace() {
         assert!(incident.not_cancelled.is_some() && incident.due);
         assert!(incident.signals.get(3).is_none_or(|kill| kill.at_ms >= incident.signals[0].at_ms + 5000.0));
     }
+}
+
+#[test]
+fn the_next_calls_of_the_same_function_get_their_own_patience() {
+    let mut world = World::new(policy("action=cancel or_else=kill"));
+    let program = world.start(RUNAWAY);
+    world.run_until(seconds(20.0), |world| !world.oracle.sent.is_empty());
+    world.run(0.01);
+    world.set(program, 0, RUNAWAY);
+    world.run(8.0);
+    world.set(program, 0, Doing::Nothing);
+    world.run(30.0);
+    assert_eq!(world.oracle.sent.len(), 1);
+}
+
+#[test]
+fn the_hook_runs_again_before_the_other_action() {
+    let mut world = World::new(policy("action=cancel or_else=kill"));
+    world.reload(|_, all| all.hooks.before = vec!["/hook".into()]);
+    world.start_as(INFINITE, |program| program.can_be_cancelled = false);
+    world.run(20.0);
+    assert_eq!(world.hooks, [(Moment::Before(Action::Cancel), 1), (Moment::Before(Action::Kill), 1)]);
 }
 
 #[test]

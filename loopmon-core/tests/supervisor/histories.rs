@@ -65,7 +65,7 @@ fn any_policy(random: &mut fastrand::Rng) -> Policy {
             "action=cancel or_else=terminate",
             "",
         ],
-        &["patience=500ms", "patience=3s", "patience=auto", ""],
+        &["patience=500ms", "patience=500ms", "patience=500ms", "patience=3s", "patience=auto", ""],
         &["grace=100ms", "grace=2s"],
         &["rate_limit=1/5m", "rate_limit=2/20s", "", ""],
         &["ignore=spared", "never=database", ""],
@@ -75,10 +75,12 @@ fn any_policy(random: &mut fastrand::Rng) -> Policy {
             "act_on=polling,runaway,repeating,infinite",
             "act_on=stuck",
             "act_on=stuck",
+            "act_on=stalled,infinite",
+            "act_on=stuck",
             "",
             "",
         ],
-        &["stall_after=300ms", "stall_after=2s", ""],
+        &["stall_after=300ms", "stall_after=300ms", "stall_after=300ms", "stall_after=2s", ""],
     ];
     policy(&choices.map(|options| options[random.usize(..options.len())]).join(" "))
 }
@@ -104,6 +106,7 @@ fn step(world: &mut World) {
                 (program.ignores_sigterm, program.has_timed_calls) = (random.bool(), random.u8(..3) == 0);
                 (program.has_names, program.has_readable_stack) = (random.u8(..10) > 0, random.u8(..10) > 0);
                 program.share = random.choice([1.0, 1.0, 0.1]).unwrap();
+                (program.can_be_cancelled, program.catches_everything) = (random.u8(..4) > 0, random.bool());
                 if !has_init && random.u8(..20) == 0 {
                     program.identity.pid = Pid(1);
                 }
@@ -121,7 +124,13 @@ fn step(world: &mut World) {
         (17, _) => world.crash_and_restart(),
         (18, _) => world.freeze_loopmon(seconds(random.choice([3.0, 60.0]).unwrap())),
         (19 | 20, Some(program)) => {
-            let actions = [Action::Terminate, Action::Kill, Action::Stop, Action::Signal(Signal::SIGUSR2)];
+            let actions = [
+                Action::Cancel,
+                Action::Terminate,
+                Action::Kill,
+                Action::Stop,
+                Action::Signal(Signal::SIGUSR2),
+            ];
             let action = random.choice(actions).unwrap();
             match random.u8(..3) {
                 0 => world.order_on_process(world.programs[program].identity.pid, action),

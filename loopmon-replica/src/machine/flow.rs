@@ -30,7 +30,7 @@ pub struct Flow {
     /// For a conditional branch, the instruction that follows when it is not taken.
     pub falls_to: Option<u64>,
     pub is_atomic: bool,
-    /// It is the toolchain's and not the program's: a jump through the PLT, a canary, or a probe of a page.
+    /// It is the toolchain's and not the program's: a jump through the PLT, a canary, a barrier, or a probe of a page.
     pub is_plumbing: bool,
 }
 

@@ -160,7 +160,7 @@ impl Logger<'_> {
         site
     }
 
-    fn is_runtimes(&self, instruction: &Instruction) -> bool {
+    pub fn is_runtimes(&self, instruction: &Instruction) -> bool {
         let base = instruction.memory_base();
         base.is_gpr() && Some(gpr(base)) == self.state_register
     }

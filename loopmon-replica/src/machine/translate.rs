@@ -225,7 +225,11 @@ impl Translator {
                     Conditions::default()
                 };
                 if mode.is_stepping {
-                    let kind = Kind::Step(Flow::of(instruction, info, conditions));
+                    let mut flow = Flow::of(instruction, info, conditions);
+                    // A collector's barrier tests each pointer against a mask in the thread's state.
+                    flow.is_plumbing |=
+                        instruction.mnemonic() == Mnemonic::Test && logger.is_runtimes(instruction);
+                    let kind = Kind::Step(flow);
                     logger.log(code, instruction, scratch, kind, [Value::Nothing; 2]);
                 }
                 let access = logger.accesses(code, instruction, info);

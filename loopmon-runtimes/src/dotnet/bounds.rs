@@ -143,7 +143,9 @@ mod tests {
         // Two entries, with three bits for a distance and three for an offset.
         let table = [0x22, 0x02, 1 << 5, 7 << 5 | 5 << 2];
         assert_eq!(entries(&table, 10), Some(vec![(0, 1), (5, 7)]));
-        assert_eq!([9, 11].map(|version| entries(&table, version)), [None, None]);
+        assert_eq!(entries(&table, 11), None);
+        let longer = [&table[..], &[0]].concat();
+        assert_eq!([9, 10].map(|version| entries(&longer, version)), [None, None]);
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl OpenCalls {
     }
 
     pub fn has(&self, call: &Call) -> bool {
-        if let CallFrame::Request { connection } = call.frame {
+        if let CallFrame::Request { connection, .. } = call.frame {
             return self
                 .1
                 .as_ref()

@@ -2,7 +2,6 @@
 
 use std::io::IoSlice;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use loopmon_core::Checked;
@@ -17,9 +16,6 @@ use super::{Guard, sent, signal_process};
 use crate::inspect::Language;
 use crate::model::Tid;
 use crate::process::{Modules, Process};
-
-/// How long a runtime is given for each thing that it is asked.
-pub const ANSWER_TIME: Duration = Duration::from_secs(3);
 
 /// The error says why it cannot be cancelled.
 pub fn carry_out(guard: &Guard, symbols: &Symbols) -> Result<Checked> {
@@ -55,7 +51,7 @@ pub fn carry_out(guard: &Guard, symbols: &Symbols) -> Result<Checked> {
             })
         }
         Cancellation::JavaAgent { thread } => {
-            let method = holder()?.rsplit('.').next().unwrap_or_default();
+            let method = holder()?;
             let mut agent = JavaAgent::new(process)?;
             if !agent.is_listening() {
                 agent.ask_to_listen()?;
@@ -63,10 +59,11 @@ pub fn carry_out(guard: &Guard, symbols: &Symbols) -> Result<Checked> {
                     guard.if_still_stuck(|_| refusing(ring(process, Signal::SIGQUIT).map_err(Into::into)));
                 let Checked::Sent = rung else { return Ok(rung) };
             }
-            let request = agent.connect(thread, method)?;
-            let asked = guard.if_still_stuck(|_| refusing(request.send()));
+            let request = Mutex::new(agent.connect(thread, method)?);
+            let asked = guard
+                .if_still_stuck(|_| refusing(request.lock().expect("nothing panics under this lock").send()));
             let Checked::Sent = asked else { return Ok(asked) };
-            request.outcome()?
+            agent.outcome(request.into_inner()?)?
         }
         Cancellation::Inspector => {
             ensure!(check.tid == process.pid().main_thread(), "it is one of Node's worker threads");
@@ -74,7 +71,7 @@ pub fn carry_out(guard: &Guard, symbols: &Symbols) -> Result<Checked> {
             let known = process.listeners()?;
             let rung = guard.if_still_stuck(|_| refusing(ring(process, Signal::SIGUSR1).map_err(Into::into)));
             let Checked::Sent = rung else { return Ok(rung) };
-            let inspector = Mutex::new(Inspector::connect(process, &known)?);
+            let inspector = Mutex::new(Inspector::connect(process, known)?);
             let lock = || inspector.lock().expect("nothing panics under this lock");
             if let Some(objection) = lock().prepare()? {
                 bail!(objection);
@@ -110,17 +107,4 @@ fn write(process: &Process, tid: Tid, patches: &[Patch]) -> Result<()> {
         "its memory cannot be written"
     );
     Ok(())
-}
-
-/// Tries until it succeeds, or the runtime has had its time.
-pub fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    const INTERVAL: Duration = Duration::from_millis(5);
-    let deadline = std::time::Instant::now() + ANSWER_TIME;
-    while std::time::Instant::now() < deadline {
-        if let Some(found) = attempt() {
-            return Some(found);
-        }
-        std::thread::sleep(INTERVAL);
-    }
-    None
 }

@@ -10,6 +10,15 @@
   const { executionAsyncId, executionAsyncResource } = require("async_hooks");
   const { setTimeout, clearTimeout } = require("timers");
 
+  // In case loopmon is killed meanwhile.
+  const closing = setTimeout(() => process._debugEnd(), LONGEST_OPEN_MS).unref();
+  let onceEnded;
+  process[KEY] = (wasEnded) => {
+    delete process[KEY];
+    clearTimeout(closing);
+    if (wasEnded) onceEnded();
+  };
+
   const resource = executionAsyncResource();
   const kind = resource.constructor?.name;
   const isHandler = kind === "HTTPServerAsyncResource";
@@ -39,12 +48,6 @@
     if (isHandler) resource.socket.destroySoon();
   };
 
-  // In case loopmon is killed meanwhile.
-  const closing = setTimeout(() => process._debugEnd(), LONGEST_OPEN_MS).unref();
-  process[KEY] = (wasEnded) => {
-    delete process[KEY];
-    clearTimeout(closing);
-    if (wasEnded) setTimeout(fail, isHandler ? 0 : waiting.length === 1 ? ONLY_WAITER_MS : ANY_WAITER_MS).unref();
-  };
+  onceEnded = () => setTimeout(fail, isHandler ? 0 : waiting.length === 1 ? ONLY_WAITER_MS : ANY_WAITER_MS).unref();
   return "";
 })();

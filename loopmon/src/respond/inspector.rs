@@ -3,12 +3,12 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{Message, WebSocket};
 
-use super::cancel::{ANSWER_TIME, wait_for};
+use super::exchange::{ANSWER_TIME, Exchange, wait_for};
 use crate::inspect::in_network;
 use crate::process::Process;
 
@@ -18,26 +18,44 @@ const PREPARE: &str = include_str!("inspector.js");
 const CLOSE: &str = "process[Symbol.for('loopmon')]?.(WAS_ENDED), process._debugEnd()";
 const LONGEST_MESSAGE: usize = 64 << 10;
 const MOST_MESSAGES: usize = 16;
+const LONGEST_WATCH: std::time::Duration = std::time::Duration::from_secs(600);
 
 /// The inspector's port closes when it is dropped.
 pub struct Inspector {
-    socket: WebSocket<TcpStream>,
+    socket: WebSocket<Exchange<TcpStream>>,
     last_id: u64,
     was_ended: bool,
 }
 
 impl Inspector {
     /// `known` are the listeners that the process had before the signal.
-    pub fn connect(process: &Process, known: &[(u64, SocketAddr)]) -> Result<Self> {
-        let is_new = |listener: &(u64, SocketAddr)| !known.contains(listener);
-        let (_, address) = wait_for(|| process.listeners().ok()?.into_iter().find(is_new))
-            .context("Node opened no inspector: one is open already, its port is taken, or the program handles SIGUSR1")?;
+    pub fn connect(process: &Process, known: Vec<(u64, SocketAddr)>) -> Result<Self> {
+        let newcomer =
+            move |process: &Process| process.listeners().ok()?.into_iter().find(|it| !known.contains(it));
+        if let Some((_, address)) = wait_for(ANSWER_TIME, || newcomer(process)) {
+            return Self::at(process, address);
+        }
+        // Node opens the port only when its script resumes, which a long native call can put off.
+        let late =
+            Process::open(process.pid()).ok().filter(|_| !process.has_exited()).context("it has exited")?;
+        std::thread::Builder::new().name("inspector".into()).spawn(move || {
+            let found = wait_for(LONGEST_WATCH, || {
+                if late.has_exited() { Some(None) } else { newcomer(&late).map(Some) }
+            });
+            drop(found.flatten().map(|(_, address)| Self::at(&late, address)));
+        })?;
+        bail!(
+            "Node opened no inspector: one is open already, its port is taken, or the program handles SIGUSR1"
+        )
+    }
+
+    fn at(process: &Process, address: SocketAddr) -> Result<Self> {
         let namespace = process.live_thread()?.network_namespace()?;
         let open = || {
             let stream = in_network(&namespace.file, || TcpStream::connect_timeout(&address, ANSWER_TIME));
             let stream = stream.map_err(|refusal| anyhow!("{refusal}"))??;
-            stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(ANSWER_TIME)))?;
-            anyhow::Ok(stream)
+            stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true))?;
+            anyhow::Ok(Exchange::new(stream))
         };
         let session = session_of(open()?).context("Node's inspector names no session")?;
         let limits = WebSocketConfig::default()
@@ -67,6 +85,7 @@ impl Inspector {
 
     /// Node answers once the script has ended.
     pub fn finish(&mut self) {
+        self.socket.get_mut().start_afresh();
         self.was_ended = self.answer().is_some();
     }
 
@@ -94,14 +113,19 @@ impl Inspector {
 
 impl Drop for Inspector {
     fn drop(&mut self) {
-        if self.evaluate(&CLOSE.replace("WAS_ENDED", &self.was_ended.to_string())).is_ok() {
-            // Node hangs up first.
-            let _ = self.socket.get_mut().take(LONGEST_MESSAGE as u64).read_to_end(&mut Vec::new());
+        // An error means that this script was ended along with the stuck one. Otherwise Node hangs up first.
+        for _ in 0..MOST_MESSAGES {
+            self.socket.get_mut().start_afresh();
+            let is_sent = self.evaluate(&CLOSE.replace("WAS_ENDED", &self.was_ended.to_string())).is_ok();
+            if !is_sent || self.answer().is_none_or(|answer| answer.get("error").is_none()) {
+                break;
+            }
         }
+        let _ = self.socket.get_mut().take(LONGEST_MESSAGE as u64).read_to_end(&mut Vec::new());
     }
 }
 
-fn session_of(mut stream: TcpStream) -> Option<String> {
+fn session_of(mut stream: Exchange<TcpStream>) -> Option<String> {
     stream.write_all(b"GET /json/list HTTP/1.1\r\nHost: localhost\r\n\r\n").ok()?;
     // It keeps the connection open, so the list's own end must show where the answer ends.
     let mut bytes = std::io::BufReader::new(stream.take(LONGEST_MESSAGE as u64));

@@ -16,15 +16,25 @@ enum { GET_METHOD_ID = 33, CALL_OBJECT_METHOD = 34, CALL_VOID_METHOD = 61, GET_F
 enum { GET_BOOLEAN_FIELD = 96, GET_LONG_FIELD = 101, SET_BOOLEAN_FIELD = 105, NEW_STRING_UTF = 167 };
 enum { GET_ALL_THREADS = 3, SUSPEND_THREAD = 4, RESUME_THREAD = 5, STOP_THREAD = 6, DEALLOCATE = 46 };
 enum { GET_METHOD_NAME = 63, GET_STACK_TRACE = 103, DISPOSE_ENVIRONMENT = 126, ADD_CAPABILITIES = 141 };
+enum { GET_CLASS_SIGNATURE = 47, GET_METHOD_DECLARING_CLASS = 64, GET_TIME = 138 };
 enum { CAN_SIGNAL_THREAD = 1 << 10, CAN_SUSPEND = 1 << 20 };
-enum { THROWN, FAILED, NOT_IN_METHOD };
+enum { THROWN, FAILED, NOT_IN_METHOD, TOO_LATE };
 enum { MOST_FRAMES = 256 };
 
 #define FUNCTION(interface, place, result, ...) ((result(*)(Interface __VA_OPT__(, ) __VA_ARGS__))(*interface)[place])
 
-static int is_equal(const char *a, const char *b) {
-    while (*a && *a == *b) a++, b++;
-    return *a == *b;
+// What follows `start` in `text`, or null if it does not begin so.
+static const char *after(const char *start, const char *text) {
+    while (*start && *start == *text) start++, text++;
+    return *start ? 0 : text;
+}
+
+// Reads a number, and the space after it.
+static long number(const char **text) {
+    long value = 0;
+    while (**text >= '0' && **text <= '9') value = 10 * value + (*(*text)++ - '0');
+    *text += **text == ' ';
+    return value;
 }
 
 static Object class_named(Interface jni, const char *name) {
@@ -67,19 +77,28 @@ static Object new_error(Interface jni, Object thread) {
     return error;
 }
 
-static int is_in_method(Interface jvmti, Object thread, const char *method) {
+// `wanted` is the signature of its class and then its name, as in "Ljava/util/HashMap;get".
+static int is_method(Interface jvmti, Object method, const char *wanted) {
+    Object class;
+    char *signature = 0, *name = 0;
+    if (!FUNCTION(jvmti, GET_METHOD_DECLARING_CLASS, int, Object, Object *)(jvmti, method, &class)) {
+        FUNCTION(jvmti, GET_CLASS_SIGNATURE, int, Object, char **, char **)(jvmti, class, &signature, 0);
+        FUNCTION(jvmti, GET_METHOD_NAME, int, Object, char **, char **, char **)(jvmti, method, &name, 0, 0);
+    }
+    const char *rest = signature && name ? after(signature, wanted) : 0;
+    rest = rest ? after(name, rest) : 0;
+    FUNCTION(jvmti, DEALLOCATE, int, void *)(jvmti, signature);
+    FUNCTION(jvmti, DEALLOCATE, int, void *)(jvmti, name);
+    return rest && !*rest;
+}
+
+static int is_in_method(Interface jvmti, Object thread, const char *wanted) {
     Frame frames[MOST_FRAMES];
     int count, found = 0;
     if (FUNCTION(jvmti, GET_STACK_TRACE, int, Object, int, int, Frame *, int *)(
             jvmti, thread, 0, MOST_FRAMES, frames, &count))
         return 0;
-    for (int i = 0; i < count && !found; i++) {
-        char *name;
-        if (FUNCTION(jvmti, GET_METHOD_NAME, int, Object, char **, char **, char **)(jvmti, frames[i].method, &name, 0, 0))
-            continue;
-        found = is_equal(name, method);
-        FUNCTION(jvmti, DEALLOCATE, int, void *)(jvmti, name);
-    }
+    for (int i = 0; i < count && !found; i++) found = is_method(jvmti, frames[i].method, wanted);
     return found;
 }
 
@@ -95,19 +114,19 @@ static int throw_in(Interface jni, Interface jvmti, Object thread, Object error)
 
 static int cancel(Interface jni, Interface jvmti, const char *options) {
     static const unsigned capabilities[4] = {CAN_SIGNAL_THREAD | CAN_SUSPEND};
-    long record = 0;
-    while (*options >= '0' && *options <= '9') record = 10 * record + (*options++ - '0');
-    if (!record || *options != ' ' || FUNCTION(jvmti, ADD_CAPABILITIES, int, const void *)(jvmti, capabilities))
-        return FAILED;
+    long record = number(&options), deadline = number(&options), now;
+    if (!record || FUNCTION(jvmti, ADD_CAPABILITIES, int, const void *)(jvmti, capabilities)) return FAILED;
     Object thread = find_thread(jni, jvmti, record), error = thread ? new_error(jni, thread) : 0;
     // It is held from the check to the throw, so that the error cannot land in its next request.
     if (!error || FUNCTION(jvmti, SUSPEND_THREAD, int, Object)(jvmti, thread)) return FAILED;
-    int outcome = is_in_method(jvmti, thread, options + 1) ? throw_in(jni, jvmti, thread, error) : NOT_IN_METHOD;
+    int outcome = TOO_LATE;
+    if (!FUNCTION(jvmti, GET_TIME, int, long *)(jvmti, &now) && now <= deadline)
+        outcome = is_in_method(jvmti, thread, options) ? throw_in(jni, jvmti, thread, error) : NOT_IN_METHOD;
     FUNCTION(jvmti, RESUME_THREAD, int, Object)(jvmti, thread);
     return outcome;
 }
 
-// `options` is the address of the thread's record, a space, and the method's name.
+// `options` has the address of the thread's record, a deadline on the monotonic clock, and the method.
 int Agent_OnAttach(Interface vm, const char *options, void *reserved) {
     (void)reserved;
     Interface jni, jvmti;

@@ -5,21 +5,25 @@
 use std::fs::{File, Permissions};
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use loopmon_core::Checked;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, getsockopt, socket, sockopt};
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 
-use super::cancel::{ANSWER_TIME, wait_for};
-use crate::process::Process;
+use super::exchange::{ANSWER_TIME, Exchange, wait_for};
+use crate::process::{Process, monotonic_now};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/java_agent.so"));
 const LONGEST_ANSWER: u64 = 1024;
 /// What the agent returns where the thread is no longer in the method.
 const NOT_IN_METHOD: &str = "2";
+/// The same where it was run after its deadline, by when the last check is no longer worth anything.
+const TOO_LATE: &str = "3";
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
 /// Its files are removed when it is dropped.
 pub struct JavaAgent<'a> {
@@ -30,8 +34,9 @@ pub struct JavaAgent<'a> {
 }
 
 pub struct Request {
-    stream: UnixStream,
-    text: String,
+    stream: Exchange<UnixStream>,
+    /// The command, but for its deadline.
+    parts: [String; 2],
 }
 
 impl<'a> JavaAgent<'a> {
@@ -54,14 +59,65 @@ impl<'a> JavaAgent<'a> {
         self.create(format!(".attach_pid{}", self.inner_pid), &[])
     }
 
+    /// `method` is a full name, such as `java.util.HashMap.get`.
     pub fn connect(&mut self, thread: u64, method: &str) -> Result<Request> {
-        ensure!(!method.contains('\0'), "its method has no plain name");
-        let stream = wait_for(|| self.open_stream().ok()).context("the JVM refuses to be attached to")?;
-        // The name stays the same, so that the JVM maps it only once.
-        let name = format!(".loopmon-{}-{}.so", env!("CARGO_PKG_VERSION"), self.inner_pid);
-        let text = format!("1\0load\0/tmp/{name}\0true\0{thread} {method}\0");
-        self.create(name, LIBRARY)?;
-        Ok(Request { stream, text })
+        let (class, method) = method
+            .rsplit_once('.')
+            .filter(|_| !method.contains('\0'))
+            .context("its method has no plain name")?;
+        let stream =
+            wait_for(ANSWER_TIME, || self.open_stream().ok()).context("the JVM refuses to be attached to")?;
+        let name = self.library_name();
+        if !self.has_library(&name) {
+            self.create(name.clone(), LIBRARY)?;
+        }
+        let parts = [
+            format!("1\0load\0/tmp/{name}\0true\0{thread} "),
+            format!(" L{};{method}\0", class.replace('.', "/")),
+        ];
+        Ok(Request { stream: Exchange::new(stream), parts })
+    }
+
+    /// For a request that has been sent.
+    pub fn outcome(&mut self, request: Request) -> Result<Checked> {
+        let (name, mut answer) = (self.library_name(), Vec::new());
+        self.files.retain(|file| *file != name);
+        // The JVM may yet load the file, so no other user must get the chance to put one in its place.
+        if request
+            .stream
+            .take(LONGEST_ANSWER)
+            .read_to_end(&mut answer)
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::TimedOut)
+        {
+            return Ok(Checked::Sent);
+        }
+        self.files.push(name);
+        let answer = String::from_utf8_lossy(&answer).replace("return code:", "");
+        match answer.split_whitespace().collect::<Vec<_>>()[..] {
+            ["0", "0"] => Ok(Checked::Sent),
+            ["0", TOO_LATE] => Ok(Checked::Unsure("the JVM took too long".into())),
+            ["0", NOT_IN_METHOD] => {
+                bail!("the JVM does not show that method on the thread, which may be a virtual one")
+            }
+            [] => bail!("the JVM refuses to be attached to"),
+            [_, ref words @ ..] => bail!("the JVM would not run loopmon's agent: {}", words.join(" ")),
+        }
+    }
+
+    /// It stays the same, so that the JVM maps the library only once.
+    fn library_name(&self) -> String {
+        format!(".loopmon-{}-{}.so", env!("CARGO_PKG_VERSION"), self.inner_pid)
+    }
+
+    /// Left by a request that got no answer.
+    fn has_library(&self, name: &str) -> bool {
+        let found =
+            openat(&self.folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+        found.ok().and_then(|handle| File::from(handle).metadata().ok()).is_some_and(|file| {
+            file.is_file()
+                && (file.uid(), file.nlink(), file.len())
+                    == (nix::unistd::geteuid().as_raw(), 1, LIBRARY.len() as u64)
+        })
     }
 
     fn open_stream(&self) -> Result<UnixStream> {
@@ -99,30 +155,9 @@ impl Drop for JavaAgent<'_> {
 }
 
 impl Request {
-    pub fn send(&self) -> Result<()> {
-        (&self.stream).write_all(self.text.as_bytes()).context("the JVM refuses to be attached to")
-    }
-
-    pub fn outcome(self) -> Result<Checked> {
-        let mut answer = Vec::new();
-        self.stream.set_nonblocking(false).and_then(|()| self.stream.set_read_timeout(Some(ANSWER_TIME)))?;
-        // It may yet do as it was asked, so a JVM that is slow to answer counts as having been tried.
-        if self
-            .stream
-            .take(LONGEST_ANSWER)
-            .read_to_end(&mut answer)
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
-        {
-            return Ok(Checked::Sent);
-        }
-        let answer = String::from_utf8_lossy(&answer).replace("return code:", "");
-        match answer.split_whitespace().collect::<Vec<_>>()[..] {
-            ["0", "0"] => Ok(Checked::Sent),
-            ["0", NOT_IN_METHOD] => {
-                bail!("the JVM does not show that method on the thread, which may be a virtual one")
-            }
-            [] => bail!("the JVM refuses to be attached to"),
-            [_, ref words @ ..] => bail!("the JVM would not run loopmon's agent: {}", words.join(" ")),
-        }
+    pub fn send(&mut self) -> Result<()> {
+        let command = self.parts.join(&(monotonic_now() + LONGEST_DELAY).as_nanos().to_string());
+        self.stream.start_afresh();
+        self.stream.write_all(command.as_bytes()).context("the JVM refuses to be attached to")
     }
 }

@@ -2,6 +2,7 @@
 //! loopmon did not start.
 
 mod cancel;
+mod exchange;
 mod inspector;
 mod java_agent;
 

@@ -75,7 +75,9 @@ pub fn or_else(text: &str) -> Result<Action, String> {
 pub fn auto_or_duration(text: &str) -> Result<Option<Duration>, String> {
     match text.to_lowercase().as_str() {
         "auto" => Ok(None),
-        _ => duration(text).map(Some).map_err(|_| "expected auto, or a duration such as 30s".into()),
+        _ => duration(text)
+            .map(Some)
+            .map_err(|_| "expected auto, or a duration such as 250ms, 30s or 2m".into()),
     }
 }
 

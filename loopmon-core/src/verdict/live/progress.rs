@@ -5,8 +5,8 @@ use loopmon_replica::CallResult;
 
 use super::{unnamed, words};
 use crate::model::{
-    Activity, CaughtCall, Evidence, Finding, Judgement, LiveEvidence, Measure, Progress, Series, Trend,
-    Verdict, tenths,
+    Activity, CaughtCall, Evidence, Finding, Judgement, LiveEvidence, Measure, Pattern, Progress, Series,
+    Trend, Verdict, tenths,
 };
 
 /// An exit that is further away than this is none to whoever waits for it.
@@ -173,6 +173,9 @@ fn without_advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEviden
     }
     if let Some(why) = runaway(live) {
         return stalled(why);
+    }
+    if judgement.variables.iter().any(|variable| variable.pattern == Pattern::Closing) {
+        return found(Progress::Unknown, "it is closing on a bound, and its speed could not be measured");
     }
     if holder.recurses && !holder.is_in_loop && holder.is_managed {
         return found(Progress::Unknown, "it recurses, and nothing shows how far it has come");

@@ -8,6 +8,8 @@ use crate::machine::Machine;
 
 /// The second of the reasons for a wait. The first is empty.
 const FIRST_REASON: &str = "GC assist marking";
+const CACHE_LINE: u64 = 64;
+const MOST_FLAGS_BEFORE: u64 = 16;
 
 impl GoTable {
     pub fn variable(&self, elf: &Elf, name: &str) -> Option<u64> {
@@ -27,6 +29,12 @@ impl GoTable {
             "runtime.allglen" => list()?.next(),
             "runtime.allgptr" => list()?.nth(1),
             "runtime.writeBarrier" => uses("runtime.allgadd", Mnemonic::Cmp)?.find(is_test_of_flag),
+            // The flag that this tests is among the first, which follow a cache line of padding. So the answer is
+            // right to within a few bytes, all of which are padding or flags.
+            "internal/cpu.X86" => {
+                let flag = uses("indexbytebody", Mnemonic::Cmp)?.next()?.ip_rel_memory_address();
+                return flag.checked_sub(CACHE_LINE + MOST_FLAGS_BEFORE);
+            }
             "runtime.waitReasonStrings" => {
                 uses("runtime.goroutineheader", Mnemonic::Lea)?.find(|instruction| {
                     let length = |index: u64| {

@@ -149,12 +149,17 @@ impl Tracker {
     fn run(&mut self) -> Result<()> {
         loop {
             let exited = self.wait()?;
+            // A call that was stuck may have returned since that was noted.
+            let (exclusions, requests): (Vec<_>, Vec<_>) =
+                std::iter::from_fn(|| self.services.mailbox.next())
+                    .partition(|request| matches!(request, Request::Note(_, Note::DoNotLearn(_))));
+            exclusions.into_iter().for_each(|request| self.serve(request));
             self.take_life_events();
             self.take_finished_calls();
             for pid in exited {
                 self.remove_if_exited(pid);
             }
-            while let Some(request) = self.services.mailbox.next() {
+            for request in requests {
                 match request {
                     Request::Finish => return Ok(()),
                     request => self.serve(request),

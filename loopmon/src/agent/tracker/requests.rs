@@ -59,7 +59,7 @@ impl Requests {
                 self.event_loops.retain(|&tid| process.thread(Tid(tid.cast_signed())).is_live());
             }
             let is_over = |call: &mut Call| {
-                let CallFrame::Request { connection } = call.frame else { return true };
+                let CallFrame::Request { connection, .. } = call.frame else { return true };
                 !server.find(connection, call.key.frame).is_some_and(|open| {
                     open.read.at == call.started && server.is_latest(open) && around.has(open)
                 })
@@ -132,6 +132,12 @@ impl Around<'_> {
         is_connected(self.process, open.connection, open.descriptor)
     }
 
+    /// An event loop never leaves its sockets so.
+    fn is_blocking(&self, open: &Open) -> bool {
+        let opening = self.process.thread(self.process.pid().main_thread()).opening(open.descriptor);
+        opening.is_some_and(|opening| !opening.flags.contains(rustix::fs::OFlags::NONBLOCK))
+    }
+
     /// Its thread has had a good part of a core, even on a crowded host, ever since it was read.
     fn is_worked_on(&self, open: &Open) -> bool {
         let Worker::Thread(tid) = reader_of(open) else { return false };
@@ -151,7 +157,10 @@ impl Around<'_> {
             name: name.into(),
             started: open.read.at,
             tid: Tid(open.read.thread.cast_signed()),
-            frame: CallFrame::Request { connection: open.connection },
+            frame: CallFrame::Request {
+                connection: open.connection,
+                is_exclusive: goroutine != 0 || self.is_blocking(open),
+            },
             code: Vec::new().into(),
             arguments: Vec::new(),
         };

@@ -104,7 +104,7 @@ fn details(out: &mut impl Write, report: &ProcessReport) -> io::Result<()> {
         writeln!(out, "\n{STRONG}{}{STRONG:#}", words::count(others.len(), "other thread", "other threads"))?;
         summarize(out, others)?;
     }
-    if report.verdict == Verdict::Blocked {
+    if matches!(report.verdict, Verdict::Blocked | Verdict::Deadlocked) {
         goroutines(out, &report.goroutines)?;
     }
     if !report.cpu_bound_descendants.is_empty() {

@@ -55,7 +55,10 @@ fn a_story_says_why_no_signal_was_sent() {
     };
     for (incident, expected) in [
         (reported.clone(), "would have ended the process"),
-        (reported.clone(), "3 other threads would go with the process"),
+        (
+            Incident { outcome: Outcome::StillLooping, ..reported.clone() },
+            "3 other threads would go with the process",
+        ),
         (reported.clone(), "recovered by itself 3 s after"),
         (Incident { due: false, ..reported.clone() }, "none was due"),
         (Incident { withheld: Some("it is ignored".into()), ..reported.clone() }, "withheld: it is ignored"),
