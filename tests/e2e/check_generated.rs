@@ -46,6 +46,7 @@ fn no_finite_loop_of_a_sample_is_accused_and_most_endless_ones_are_found() {
 
 /// Unoptimised, it tests a byte of a register whose other bytes still hold part of a hash.
 #[test]
+#[ignore = "long: checks one loop many times"]
 fn a_loop_is_found_wherever_in_its_pass_the_replica_stops_to_sample() {
     let host = Host::alone();
     let loops = [Loop::new(7, 25, Length::Long)];

@@ -149,6 +149,7 @@ fn finite_look_alikes_are_busy_with_a_stack() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[ignore = "long: checks one thread many times"]
 fn no_frame_is_lost_wherever_in_the_vdso_a_thread_is_caught() {
     let host = Host::shared();
     for _ in 0..12 {

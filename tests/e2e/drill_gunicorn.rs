@@ -126,6 +126,7 @@ fn a_threaded_worker_is_drained_and_latency_comes_back() {
 }
 
 #[test]
+#[ignore = "long: the same as in C"]
 fn the_nine_modules_are_ended() {
     let host = Host::shared();
     let mut gunicorn = Gunicorn::serving("modules_app", &host, "--workers 2 --timeout 0");

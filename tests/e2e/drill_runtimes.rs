@@ -52,6 +52,7 @@ fn a_pool_thread_in_a_cyclic_map_is_named_as_a_thread_dump_names_it() {
 }
 
 #[test]
+#[ignore = "long: the same as under gunicorn"]
 fn only_the_stuck_php_worker_ends() {
     let host = Host::alone();
     let script = host.install(Fixture::new("servers/category.php").source(), "category.php");

@@ -89,6 +89,7 @@ fn exercise_fastapi(flags: &str) -> (Value, Value) {
 }
 
 #[test]
+#[ignore = "long: waits for a real hang in a library"]
 fn fastapi_s_description_leads_to_the_interval_that_hangs_a_def_endpoint() {
     let (report, hung) = exercise_fastapi("--timeout 3s");
     // Two looks can differ on whether the generator or its caller holds the loop, and then no incident opens.

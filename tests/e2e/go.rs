@@ -55,10 +55,11 @@ fn parked_goroutines_are_listed_in_groups_without_a_pause() {
 
 #[test]
 fn an_endless_loop_that_allocates_repeats() {
-    let host = Host::shared();
+    // With a collector that is short of CPU the process does grow, and is a runaway.
+    let host = Host::alone();
     for function in ["relink", "rejoin"] {
         let mut target = Process::start(stripped("go/allocating.go").arg(function));
-        target.let_run(Duration::from_millis(200));
+        target.let_run(Duration::from_millis(500));
         let check = host.check(&target, PATIENT);
         assert_eq!(check.assert_verdict("repeating")["loop"]["function"], format!("main.{function}"));
     }

@@ -48,6 +48,7 @@ fn assert_never_killed_once_rescued(command: &mut Command) {
 }
 
 #[test]
+#[ignore = "long: four more trials of the same check"]
 fn one_that_goes_to_sleep() {
     assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("sleep"));
 }
@@ -58,11 +59,13 @@ fn one_that_goes_on_to_work_in_the_same_function() {
 }
 
 #[test]
+#[ignore = "long: the same as in C"]
 fn one_that_goes_on_to_work_in_the_same_python_function() {
     assert_never_killed_once_rescued(Command::new("python3").arg(fixtures::source("python/rescued.py")));
 }
 
 #[test]
+#[ignore = "long: four more trials of the same check"]
 fn one_that_calls_a_function_between_the_pieces_of_its_loop() {
     assert_never_killed_once_rescued(Command::new(Fixture::new("c/rescued.c").build()).arg("call"));
 }

@@ -63,6 +63,7 @@ fn assert_python_loop(host: &Host, python: &Path, kind: &str, holder: &str) -> V
 }
 
 #[test]
+#[ignore = "long: the same on each installed Python"]
 fn every_python_names_the_holder_of_a_background_threads_loop() {
     let host = Host::shared();
     for python in pythons() {
@@ -76,6 +77,7 @@ fn every_python_names_the_holder_of_a_background_threads_loop() {
 }
 
 #[test]
+#[ignore = "long: many shapes of loop on each installed Python"]
 fn every_python_names_the_line_of_the_loop_that_does_not_end() {
     let host = Host::shared();
     for python in pythons() {

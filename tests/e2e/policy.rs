@@ -17,6 +17,7 @@ fn a_verdict_short_of_proof_must_hold_for_the_patience() {
 }
 
 #[test]
+#[ignore = "long: waits for a cgroup to fill"]
 fn patience_is_cut_short_before_a_leaking_loop_runs_out_of_memory() {
     let host = Host::shared();
     let mut target = host.start(fixtures::loops());

@@ -44,6 +44,7 @@ fn the_nine_modules_are_ended_in_a_c_service_that_the_watch_started() {
 }
 
 #[test]
+#[ignore = "long: the demo does the same"]
 fn the_nine_modules_are_ended_in_a_rust_service_that_was_already_running() {
     let host = Host::alone();
     let (service, master) = Service::start(fixtures::rust_service(), 1);

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::shell::{self, Build};
 
+const THREADS: &str = "RUST_TEST_THREADS";
 const DOTNET_TESTS: &str = "dotnet::";
 /// These are ignored because Debian's JDK and Node are too old for them.
 const NEED_OTHER_RUNTIMES: [&str; 2] =
@@ -25,6 +26,10 @@ pub fn run(options: &Options) -> Result<()> {
     let binary = shell::loopmon(Build::Debug)?;
     let mut test = shell::cargo();
     test.args(["test", "--locked", "--no-fail-fast"]).env("LOOPMON_BIN", binary);
+    if std::env::var_os(THREADS).is_none() {
+        // Much of a test's time is spent waiting.
+        test.env(THREADS, (std::thread::available_parallelism()?.get() + 1).to_string());
+    }
     // Only the test binaries run as root, so the target folder stays the user's. This JSON is TOML too.
     let runner = serde_json::to_string(&shell::as_root()?)?;
     test.arg(format!("--config=target.'cfg(all())'.runner={runner}")).args(&options.arguments);

@@ -167,7 +167,8 @@ fn assert_nothing_is_lost(world: &mut World) {
                 })
         })
     };
-    world.run_until(seconds(600.0), has_every_incident);
+    // A history can leave a minute of looks unpaid for, which the budget's tenth of a core takes long to pay off.
+    world.run_until(seconds(1800.0), has_every_incident);
 
     (0..world.programs.len()).for_each(|program| world.exit(program));
     world.stop();

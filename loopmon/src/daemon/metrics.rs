@@ -196,7 +196,8 @@ fn add_totals(metrics: &Metrics, totals: &Totals, watches: BTreeSet<&str>) -> Re
     }
     let looks = metrics.counter("looks_total", &["watch", "verdict"], "Looks at suspects.")?;
     let of_outcomes = |name, help| metrics.counter(name, &["watch", "outcome"], help);
-    let outcomes: [(_, fn(Outcome) -> Tally); 3] = [
+    type Counted = fn(Outcome) -> Tally;
+    let outcomes: [(_, Counted); 3] = [
         (of_outcomes("outcomes_total", "Outcomes of incidents that were told.")?, Tally::Outcome),
         (
             of_outcomes("deadlock_outcomes_total", "Outcomes of deadlocks that were told.")?,
