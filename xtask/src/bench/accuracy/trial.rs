@@ -122,7 +122,12 @@ impl<'a> Testbed<'a> {
     }
 
     pub fn conduct(&self, trial: Trial) -> Record {
-        let (shop, route) = (self.start(&trial), format!("/{:?}/7", trial.server).to_lowercase());
+        // One watch has all the servers, so each needs a route of its own. Only FastAPI's heeds its path.
+        let route = match trial.server {
+            Server::Uvicorn => "/orders/7".into(),
+            other => format!("/{other:?}/7").to_lowercase(),
+        };
+        let shop = self.start(&trial);
         let (mut traffic, ordinary) = (Traffic::default(), format!("{route}?ok"));
         // A process that moves into a watched cgroup joins the watch a moment later.
         std::thread::sleep(Duration::from_millis(300));
