@@ -3,9 +3,12 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use loopmon_tests::shop::{Server, Shop, free_port};
-use loopmon_tests::{Host, Json, Process, Service, fixtures, wait_until};
+use loopmon_tests::{DEADLINE, Host, Json, Process, Service, fixtures, wait_until};
 use serde_json::json;
 
 const ROUTE: &str = "GET /orders/{}";
@@ -34,6 +37,26 @@ fn names_and_ends_the_stuck_request(server: Server) {
         story.contains("GET /orders/{} has run for") && story.contains("Its client has gone."),
         "{story}"
     );
+}
+
+#[test]
+fn a_saturated_event_loop_is_not_stalled() {
+    let host = Host::shared();
+    let (shop, is_over) = (Shop::start(&host, Server::Uvicorn), AtomicBool::new(false));
+    let (client, deadline) = (&*shop, Instant::now() + DEADLINE);
+    let check = std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) && Instant::now() < deadline {
+                    client.ask("ok");
+                }
+            });
+        }
+        let check = host.check(&shop.process, &format!("--tid {} --timeout 20s", shop.process.pid()));
+        is_over.store(true, Relaxed);
+        check
+    });
+    assert_ne!(check.gravest()["progress"], "stalled", "{:#}", check.report);
 }
 
 #[test]

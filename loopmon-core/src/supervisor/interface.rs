@@ -83,6 +83,8 @@ pub enum News {
     Sample(Box<Sample>),
     /// This many more timed calls have finished.
     Calls(u64),
+    /// A request that this suspect read has been answered.
+    Answered(Worker),
     AnomalyScore(AnomalyScore),
     Overdue {
         call: Call,

@@ -95,6 +95,9 @@ impl Process {
                 shared.outbox.count(self.facts.watch.label(), Tally::Call, count);
                 self.suspects.values_mut().for_each(|suspect| suspect.has_finished_calls |= count > 0);
             }
+            (News::Answered(worker), _) => {
+                self.suspects.get_mut(&worker).into_iter().for_each(|suspect| suspect.has_answered = true);
+            }
             (News::AnomalyScore(score), _) => self.anomaly = score,
             (News::Checked(checked), checking) => {
                 let Some((attempt, waiting)) = checking.take() else { return };

@@ -60,6 +60,7 @@ pub struct Standing {
 pub fn extend_stay(suspect: &mut Suspect, look: &LastLook, is_poller: bool, context: &Context) -> Standing {
     let (found, progress) = (&look.found, look.found.report.judgement.progress);
     let has_finished_calls = std::mem::take(&mut suspect.has_finished_calls);
+    let has_answered = std::mem::take(&mut suspect.has_answered);
     if found.signs.is_inconclusive || look.began < suspect.in_call_since {
         suspect.stay = None;
         return Standing { is_stalled: false, has_advanced: false };
@@ -77,6 +78,8 @@ pub fn extend_stay(suspect: &mut Suspect, look: &LastLook, is_poller: bool, cont
     let is_stalled = progress == Some(Progress::Stalled) && !is_poller;
 
     suspect.has_advanced |= has_advanced;
+    // A saturated event loop never leaves its one call. Its answers say nothing of the request that it is in now.
+    let has_advanced = has_advanced || has_answered && stay.is_some();
     let waits = history::waits(suspect, context);
     let stay = suspect.stay.insert(stay.unwrap_or_else(|| Stay::begin(found)));
     stay.extend(found);

@@ -49,6 +49,8 @@ pub struct Suspect {
     pub in_call_since: Duration,
     /// Its process has finished timed calls since the last look.
     pub has_finished_calls: bool,
+    /// A request that it read has been answered since the last look.
+    pub has_answered: bool,
     pub incident: Option<OpenIncident>,
     /// An operator's order that waits for an incident to open, and when it was given.
     pub order: Option<(Order, Duration)>,
@@ -91,6 +93,7 @@ impl Suspect {
             has_advanced: false,
             in_call_since: Duration::ZERO,
             has_finished_calls: false,
+            has_answered: false,
             incident,
             order,
         }

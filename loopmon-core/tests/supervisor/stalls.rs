@@ -114,6 +114,19 @@ fn a_worker_whose_timed_calls_keep_within_their_bound_is_no_stall() {
 }
 
 #[test]
+fn an_event_loop_is_no_stall_until_it_stops_answering() {
+    let mut world = World::new(policy("act_on=stuck action=kill"));
+    let program = world.start(STALLED);
+    let worker = loopmon_core::model::Worker::Thread(world.programs[program].threads[0].tid);
+    for _ in 0..1000 {
+        world.tell(program, News::Answered(worker));
+        world.run(0.1);
+    }
+    assert!(world.costs.len() > 2 && world.store.is_empty());
+    world.run_until(seconds(120.0), has_incident);
+}
+
+#[test]
 fn polling_is_a_stall_only_in_a_worker_that_has_done_something_else() {
     let mut world = World::new(policy(""));
     let (poller, worker) = (world.start(POLLING), world.start(Doing::Nothing));

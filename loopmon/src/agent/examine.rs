@@ -202,7 +202,11 @@ impl<'a> Examiner<'a> {
         if let Some(stretch) = verdict::live::last_stretch(evidence, calls.is_some(), profile.age()) {
             let runs = evidence.activity == Activity::Running;
             profile.take(stretch, runs, deadline);
-            if !runs && verdict::judge(evidence, Rule::Exit).verdict != Verdict::Polling {
+            let verdict = verdict::judge(evidence, Rule::Exit).verdict;
+            // Only its system calls tell a saturated event loop from a stalled one.
+            let may_serve =
+                || verdict == Verdict::Busy && thread.process.listeners().is_ok_and(|all| !all.is_empty());
+            if !runs && verdict != Verdict::Polling || runs && may_serve() {
                 profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
             }
             let (live, lasting_sp, positions) = profile.evidence();

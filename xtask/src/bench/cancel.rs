@@ -100,7 +100,7 @@ fn try_remedy(host: &Host, server: Server, remedy: Remedy, count: usize) -> (Tra
                 break;
             }
             wait_until("it answers again", || {
-                shop.try_send("/?ok").is_ok_and(|get| get.status() == Some(200))
+                shop.try_send("/orders/0?ok").is_ok_and(|get| get.status() == Some(200))
             });
         }
         drop(watch.map(|watch| if shop.process.is_running() { watch.stop() } else { watch.finish() }));

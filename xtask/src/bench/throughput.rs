@@ -18,13 +18,15 @@ use crate::shell;
 const ROUNDS: usize = 11;
 /// Looks at a busy server come within their own budget, which `budget` measures.
 const NO_LOOKS: &str = "--inspection-cpu 0.001%";
+/// In seconds. A watch has read its symbols and taken its first looks by then.
+const WARM_UP: u32 = 4;
 
 pub fn run(host: &Host) -> Result<()> {
     heading("A loaded HTTP service", "nginx under wrk, with its request function timed");
     let (nginx, port) = nginx(host)?;
     let watch = || host.watch(&[&nginx], &format!("--function ngx_http_process_request {NO_LOOKS}"));
     // Timing saves up for a burst, which must be spent first.
-    compare("nginx", (nginx.pid(), port), watch, 3, 1.0)
+    compare("nginx", (nginx.pid(), port), watch, WARM_UP, 1.0)
 }
 
 pub fn requests(host: &Host) -> Result<()> {
@@ -33,10 +35,10 @@ pub fn requests(host: &Host) -> Result<()> {
     for server in [Server::Gunicorn, Server::Uvicorn, Server::Node] {
         let shop = Shop::start(host, server);
         let watch = || host.watch(&[&shop.process], &flags);
-        compare(&format!("{server:?}"), (shop.process.pid(), shop.port), watch, 1, 2.0)?;
+        compare(&format!("{server:?}"), (shop.process.pid(), shop.port), watch, WARM_UP, 2.0)?;
     }
     let ((nginx, port), idle) = (nginx(host)?, Process::spawn(Command::new("sleep").arg("3600")));
-    compare("nginx", (nginx.pid(), port), || host.watch(&[&nginx], &flags), 1, 2.0)?;
+    compare("nginx", (nginx.pid(), port), || host.watch(&[&nginx], &flags), WARM_UP, 2.0)?;
     compare("nginx, not watched", (nginx.pid(), port), || host.watch(&[&idle], &flags), 0, 1.0)
 }
 

@@ -130,6 +130,10 @@ fn advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> O
     {
         return Some(found(Progress::Advancing, "it sends or receives data"));
     }
+    // The kernel's count of what a thread has read leaves out these calls.
+    if has_succeeded(live, &["recv", "accept"]) {
+        return Some(found(Progress::Advancing, "it receives data or takes connections"));
+    }
     let intake = || format!("it takes in {} a second", words::bytes(live.bytes_read as f64 / live.seconds));
     takes_in(live).then(|| found(Progress::Advancing, intake()))
 }
@@ -165,6 +169,9 @@ fn without_advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEviden
     if judgement.verdict == Verdict::Polling {
         return stalled(runaway(live).unwrap_or_else(|| judgement.reason.clone()));
     }
+    if has_succeeded(live, &["send"]) {
+        return found(Progress::Unknown, "it sends data, and nothing shows how far it has come");
+    }
     let Some(holder) = live.holder.as_ref().filter(|_| live.samples >= FEWEST_SAMPLES) else {
         return found(Progress::Unknown, "no one call was seen to hold it");
     };
@@ -193,6 +200,12 @@ fn runaway(live: &LiveEvidence) -> Option<String> {
     named
         .min_by_key(|series| series.depth)
         .map(|series| format!("{}, toward nothing in reach", words::motion(series)))
+}
+
+/// Whether a system call whose name starts in one of these ways was seen to give something.
+fn has_succeeded(live: &LiveEvidence, starts: &[&str]) -> bool {
+    let is_named = |call: &CaughtCall| starts.iter().any(|start| call.name.starts_with(start));
+    live.calls.iter().any(|call| is_named(call) && call.error.is_none() && !call.is_empty)
 }
 
 /// The call that was caught most often, of those that never gave anything.

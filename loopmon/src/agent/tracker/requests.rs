@@ -32,6 +32,8 @@ pub struct Requests {
     next_sweep: Duration,
     /// The connections that the last sweep found closed. The next drops them, unless they have been listed since.
     closed: HashSet<u64>,
+    /// The suspects that have had a request answered since the last scan.
+    answering: HashSet<Worker>,
 }
 
 /// What it needs to know of its process.
@@ -44,6 +46,11 @@ pub struct Around<'a> {
 }
 
 impl Requests {
+    pub fn note_answer(&mut self, request: &Open, tracked: &[Tracked]) {
+        let worker = reader_of(request);
+        self.answering.extend(tracked.iter().any(|tracked| tracked.worker == worker).then_some(worker));
+    }
+
     /// A request is overdue only while it has a worker to itself that is at work. One that merely stays open, such
     /// as a long poll, never is.
     pub fn scan(&mut self, around: &Around) -> Vec<News> {
@@ -65,7 +72,7 @@ impl Requests {
                 })
             };
             let over = self.overdue.extract_if(.., is_over).map(|call| News::Returned { call, at: now });
-            let mut news: Vec<News> = over.collect();
+            let mut news: Vec<News> = over.chain(self.answering.drain().map(News::Answered)).collect();
             let (earlier, mut checks_left) = (std::mem::take(&mut self.next_checks), MOST_CHECKED_A_SCAN);
             for open in server.open().filter(|open| open.read.at + YOUNGEST <= now && server.is_latest(open))
             {

@@ -198,7 +198,7 @@ impl<'a> Profile<'a> {
         (evidence, lasting_sp, positions)
     }
 
-    /// A napper is seldom awake for a sample, so it takes a watch of its own to see what its calls return.
+    /// Few samples fall on the end of a system call, so it takes a watch of its own to see what those return.
     pub fn catch_calls(&mut self, deadline: Instant) {
         self.traffic.catch_calls(&self.subject, deadline, &mut self.longest_pause);
     }
