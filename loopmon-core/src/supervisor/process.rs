@@ -95,9 +95,6 @@ impl Process {
                 shared.outbox.count(self.facts.watch.label(), Tally::Call, count);
                 self.suspects.values_mut().for_each(|suspect| suspect.has_finished_calls |= count > 0);
             }
-            (News::Answered(worker), _) => {
-                self.suspects.get_mut(&worker).into_iter().for_each(|suspect| suspect.has_answered = true);
-            }
             (News::AnomalyScore(score), _) => self.anomaly = score,
             (News::Checked(checked), checking) => {
                 let Some((attempt, waiting)) = checking.take() else { return };
@@ -125,6 +122,7 @@ impl Process {
                     suspect.looks.hasten(now, Priority::First);
                 }
             }
+            (News::Answered(worker), _) => self.answered(worker, shared),
             (News::Returned { call, at }, _) => self.call_ended(&call, at, shared),
             // A stuck one stays a suspect by its CPU.
             (News::Untimed(functions), _) => self.suspects.values_mut().for_each(|suspect| {
@@ -277,6 +275,19 @@ impl Process {
         let Some(suspect) = self.suspects.get_mut(&call.worker()) else { return };
         if suspect.call_ended(call, at, &mut Context { shared, process: &self.facts }) {
             self.close_incident(call.worker(), Ending::LeftLoop, shared);
+        }
+    }
+
+    /// An answer shows that cancelling has worked, though the next request may hang in the same place at once.
+    fn answered(&mut self, worker: Worker, shared: &mut Shared) {
+        let Some(suspect) = self.suspects.get_mut(&worker) else { return };
+        suspect.has_answered = true;
+        if suspect.incident.as_ref().is_some_and(OpenIncident::is_being_cancelled) {
+            let now = shared.now.monotonic;
+            suspect.looks.end(now);
+            suspect.told = None;
+            suspect.leave_call(now, &mut Context { shared, process: &self.facts });
+            self.close_incident(worker, Ending::LeftLoop, shared);
         }
     }
 

@@ -26,6 +26,17 @@ fn the_outcome_is_cancelled_once_the_thread_has_left_and_nothing_is_learned() {
 }
 
 #[test]
+fn a_hang_that_follows_an_answer_is_another_incident() {
+    let mut world = World::new(policy("action=cancel or_else=kill"));
+    let program = world.start_as(INFINITE, |program| program.catches_everything = true);
+    world.run_until(seconds(5.0), |world| world.store.get(&1).is_some_and(|it| !it.signals.is_empty()));
+    let worker = loopmon_core::model::Worker::Thread(world.programs[program].threads[0].tid);
+    world.tell(program, loopmon_core::News::Answered(worker));
+    world.run_until(seconds(30.0), |world| world.store.len() == 2);
+    assert_eq!((world.store[&1].outcome, steps(&world.store[&1])), (Outcome::Cancelled, vec!["cancel"]));
+}
+
+#[test]
 fn what_cannot_be_cancelled_gets_the_other_action_at_once() {
     let mut world = World::new(policy("action=cancel or_else=terminate"));
     world.start_as(INFINITE, |program| (program.can_be_cancelled, program.ignores_sigterm) = (false, true));

@@ -27,6 +27,9 @@ pub struct Options {
     /// The same under `terminate`, and under the server's timeout
     #[arg(long, default_value_t = 200)]
     others: usize,
+    /// Only this server, as the table names it
+    #[arg(long)]
+    server: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +47,9 @@ pub fn run(host: &Host, options: &Options) -> Result<()> {
         "", "", "hangs", "processes lost", "healthy failed", "median s"
     );
     let mut harm = 0;
-    for server in SERVERS {
+    let is_wanted =
+        |server: &Server| options.server.as_ref().is_none_or(|name| *name == format!("{server:?}"));
+    for server in SERVERS.into_iter().filter(is_wanted) {
         let timeout = matches!(server, Server::Gunicorn | Server::Fpm).then_some(Remedy::Timeout);
         for remedy in [Remedy::Cancel, Remedy::Terminate].into_iter().chain(timeout) {
             let count = if remedy == Remedy::Cancel { options.count } else { options.others };
