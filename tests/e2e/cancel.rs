@@ -125,9 +125,11 @@ fn on_node_the_event_loop_goes_on_and_the_inspector_is_closed() {
     let host = Host::shared();
     let shop = Shop::start(&host, Server::Node);
     let mut watch = watch(&host, &shop, "");
-    assert_cancels(&shop, &mut watch, "/orders/7?spin");
-    assert_cancels(&shop, &mut watch, "/orders/7?later");
-    assert_eq!(listeners(&shop), 1);
+    for target in ["/orders/7?spin", "/orders/7?later"] {
+        assert_cancels(&shop, &mut watch, target);
+        shop.ask("sleep=0.05");
+        assert_eq!(listeners(&shop), 1);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@
   const ONLY_WAITER_MS = 5000;
   const ANY_WAITER_MS = 30000;
   const { executionAsyncId, executionAsyncResource } = require("async_hooks");
-  const { setTimeout, clearTimeout } = require("timers");
+  const { setTimeout, clearTimeout, setImmediate } = require("timers");
 
   // In case loopmon is killed meanwhile.
   const closing = setTimeout(() => process._debugEnd(), LONGEST_OPEN_MS).unref();
@@ -17,6 +17,8 @@
     delete process[KEY];
     clearTimeout(closing);
     if (wasEnded) onceEnded();
+    // SIGUSR1 also leaves the event loop a note to open the inspector, which it may not have come to yet.
+    setImmediate(() => setImmediate(() => KEY in process || process._debugEnd()));
   };
 
   const resource = executionAsyncResource();

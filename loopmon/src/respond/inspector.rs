@@ -16,6 +16,8 @@ use crate::process::Process;
 const PREPARE: &str = include_str!("inspector.js");
 /// Closing the inspector from within a call to it is safe. Doing so while a client hangs up can crash Node.
 const CLOSE: &str = "process[Symbol.for('loopmon')]?.(WAS_ENDED), process._debugEnd()";
+/// SIGUSR1 also leaves the event loop a note to open the inspector. A whole turn uses that up while it is open.
+const TURN: &str = "new Promise((turned) => setImmediate(() => setImmediate(turned)))";
 const LONGEST_MESSAGE: usize = 64 << 10;
 const MOST_MESSAGES: usize = 16;
 const LONGEST_WATCH: std::time::Duration = std::time::Duration::from_secs(600);
@@ -87,6 +89,10 @@ impl Inspector {
     pub fn finish(&mut self) {
         self.socket.get_mut().start_afresh();
         self.was_ended = self.answer().is_some();
+        let turn = json!({"expression": TURN, "awaitPromise": true});
+        if self.was_ended && self.send("Runtime.evaluate", turn).is_ok() {
+            self.answer();
+        }
     }
 
     fn evaluate(&mut self, script: &str) -> Result<()> {
