@@ -283,10 +283,7 @@ impl Process {
         let Some(suspect) = self.suspects.get_mut(&worker) else { return };
         suspect.has_answered = true;
         if suspect.incident.as_ref().is_some_and(OpenIncident::is_being_cancelled) {
-            let now = shared.now.monotonic;
-            suspect.looks.end(now);
-            suspect.told = None;
-            suspect.leave_call(now, &mut Context { shared, process: &self.facts });
+            suspect.start_afresh(shared.now.monotonic, &mut Context { shared, process: &self.facts });
             self.close_incident(worker, Ending::LeftLoop, shared);
         }
     }

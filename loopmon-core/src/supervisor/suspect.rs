@@ -144,6 +144,13 @@ impl Suspect {
         context.shared.refuse(&mut self.order, "it has gone on to another call");
     }
 
+    /// Drops a look that is under way too, since it may have seen the call that is now over.
+    pub fn start_afresh(&mut self, at: Duration, context: &mut Context) {
+        self.looks.end(context.now());
+        self.told = None;
+        self.leave_call(at, context);
+    }
+
     pub fn is_cleared(&self) -> bool {
         self.grounds.is_empty() && self.incident.is_none()
     }
@@ -174,10 +181,7 @@ impl Suspect {
         }
         let elapsed_ms = milliseconds(at.saturating_sub(call.started));
         context.shared.outbox.event(Event::Cleared { pid: call.pid(), tid: self.tid, elapsed_ms });
-        // A look that is under way may have seen the call that is now over.
-        self.looks.end(context.now());
-        self.told = None;
-        self.leave_call(at, context);
+        self.start_afresh(at, context);
         self.incident.as_ref().and_then(|incident| incident.call.as_ref()).is_some_and(|stuck| stuck.is(call))
     }
 
