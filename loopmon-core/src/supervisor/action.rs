@@ -54,7 +54,7 @@ pub fn judge_case(
         streak: suspect.streak.as_ref(),
         stay: suspect.stay.as_ref().filter(|_| !incident.record.kind.rests_on_verdict()),
         clock: &suspect.clock,
-        waits: history::waits(suspect, context),
+        waits: history::waits(suspect, context.process, context.shared),
         call: incident.call.as_ref(),
         is_past_limit: past_limit.zip(incident.call.as_ref()).is_some_and(|(past, call)| past.call.is(call)),
         order: incident.order.as_ref().filter(|(_, given)| is_awaited(*given)).map(|(order, _)| order.action),
@@ -182,7 +182,7 @@ fn withhold(incident: &mut OpenIncident, objection: Option<String>, context: &mu
 
 /// Asks for the look on which an action will rest.
 pub fn hasten_if_due(suspect: &mut Suspect, context: &Context) {
-    let (policy, waits) = (context.policy(), history::waits(suspect, context));
+    let (policy, waits) = (context.policy(), history::waits(suspect, context.process, context.shared));
     let is_due = match (&suspect.streak, &suspect.last) {
         // So that a long look straddles the end of the patience.
         (Some(streak), _) => streak.is_nearly_due(policy, waits, &suspect.clock, suspect.looks.took / 2),

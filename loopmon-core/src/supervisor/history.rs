@@ -81,11 +81,11 @@ pub fn end_hold(suspect: &mut Suspect, context: &mut Context) {
     }
 }
 
-pub fn waits(suspect: &Suspect, context: &Context) -> Waits {
-    Waits::new(context.policy(), lateness(suspect, context.process, context.shared))
+pub fn waits(suspect: &Suspect, process: &Facts, shared: &Shared) -> Waits {
+    Waits::new(&process.watch.spec.policy, lateness(suspect, process, shared))
 }
 
-pub fn lateness(suspect: &Suspect, process: &Facts, shared: &Shared) -> Lateness {
+fn lateness(suspect: &Suspect, process: &Facts, shared: &Shared) -> Lateness {
     let Some(hold) = &suspect.hold else { return Lateness::Unknown };
     let length = hold.length(&suspect.clock);
     let of_place = |kind| {

@@ -12,6 +12,7 @@ mod interface;
 mod orders;
 mod outbox;
 mod process;
+mod records;
 mod requests;
 mod stall;
 mod status;

@@ -12,7 +12,6 @@ use super::grounds::Grounds;
 use super::stall::Pollers;
 use super::suspect::{Sequel, Suspect};
 use super::{AnomalyScore, Checked, CpuBound, Effect, News, Sample, Tracked, history};
-use crate::authorize::Waits;
 use crate::incident::{Ending, OpenIncident};
 use crate::model::{Call, Event, LookId, Outcome, Presence, Tally, Tid, Verdict, Worker, milliseconds};
 use crate::schedule::{Deadline, Priority, Timer};
@@ -414,8 +413,7 @@ impl Process {
         let is_free = !is_tracing && !self.is_checking() && self.life == Life::Running;
         let suspects = self.suspects.values().filter(move |_| is_free);
         suspects.flat_map(|suspect| {
-            let lateness = history::lateness(suspect, &self.facts, shared);
-            let looks = suspect.next_looks(Waits::new(&self.facts.watch.spec.policy, lateness));
+            let looks = suspect.next_looks(history::waits(suspect, &self.facts, shared));
             looks.map(|(priority, due)| (priority, due, suspect.worker))
         })
     }

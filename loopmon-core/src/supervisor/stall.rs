@@ -7,7 +7,7 @@ use tracing::debug;
 
 use super::context::Context;
 use super::suspect::{CALM_LOOKS_TO_RECOVER, LastLook, Sequel, Suspect};
-use super::{Subject, history};
+use super::{Subject, history, records};
 use crate::authorize::{HeldCall, Stay, Waits};
 use crate::incident::OpenIncident;
 use crate::model::{IncidentKind, Observation, Progress, Verdict, Worker, is_same_code, place_of};
@@ -80,7 +80,7 @@ pub fn extend_stay(suspect: &mut Suspect, look: &LastLook, is_poller: bool, cont
     suspect.has_advanced |= has_advanced;
     // A saturated event loop never leaves its one call. Its answers say nothing of the request that it is in now.
     let has_advanced = has_advanced || has_answered && stay.is_some();
-    let waits = history::waits(suspect, context);
+    let waits = history::waits(suspect, context.process, context.shared);
     let stay = suspect.stay.insert(stay.unwrap_or_else(|| Stay::begin(found)));
     stay.extend(found);
     if has_advanced || !is_stalled {
@@ -101,9 +101,9 @@ pub fn follow(suspect: &mut Suspect, look: &LastLook, standing: Standing, contex
             && suspect.stay.as_ref().is_some_and(Stay::is_confirmed);
         return match () {
             () if is_stall || is_ordered && standing.is_stalled => {
-                suspect.found_stuck(IncidentKind::Stall, found, context)
+                records::found_stuck(suspect, IncidentKind::Stall, found, context)
             }
-            () if is_ordered => suspect.found_stuck(IncidentKind::Order, found, context),
+            () if is_ordered => records::found_stuck(suspect, IncidentKind::Order, found, context),
             () => Sequel::Nothing,
         };
     };
@@ -121,7 +121,7 @@ pub fn follow(suspect: &mut Suspect, look: &LastLook, standing: Standing, contex
         }
         if is_same_call && (standing.is_stalled || !is_about_stall) {
             let kind = if is_stall { IncidentKind::Stall } else { incident.record.kind };
-            return suspect.found_stuck(kind, found, context);
+            return records::found_stuck(suspect, kind, found, context);
         }
     }
 
