@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use iced_x86::{EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use iced_x86::{Code, EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 
 use super::calls::plt_slot;
 use super::decode::{general, is_write};
@@ -31,6 +31,8 @@ pub(crate) fn place(binary: &Binary, flow: &Flow) -> Result<Probes, String> {
     if reach.jump_targets.range(flow.start..=entry).next().is_some() {
         return Err("it starts with a loop, so a probe at its entry would fire on every iteration".into());
     }
+    let is_run_once = |cheap: &u64| reach.jump_targets.range(entry..=*cheap).next().is_none();
+    let entry = emulated_after(flow, entry).filter(is_run_once).unwrap_or(entry);
     Ok(Probes { entry, exits: reach.exits, code: reach.code, overwritten })
 }
 
@@ -54,6 +56,16 @@ fn entry(flow: &Flow) -> Result<(u64, Vec<Register>), String> {
         address = step.instruction.next_ip();
     }
     Err("the kernel cannot probe its first instruction".into())
+}
+
+/// A conditional jump or a push that follows `entry` with only comparisons between. The kernel emulates those, which
+/// costs a sixth of single-stepping, and the call's registers are still as they came.
+fn emulated_after(flow: &Flow, entry: u64) -> Option<u64> {
+    let next = |instruction: &&Instruction| Some(&flow.steps.get(&instruction.next_ip())?.instruction);
+    let found = std::iter::successors(Some(&flow.steps.get(&entry)?.instruction), next)
+        .find(|instruction| !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test))?;
+    let is_emulated = found.is_jcc_short_or_near() || found.code() == Code::Push_r64;
+    (is_emulated && can_hold_probe(found)).then(|| found.ip())
 }
 
 /// The kernel refuses these prefixes. It also picks instructions to emulate by their opcode byte, so
