@@ -144,7 +144,7 @@ pub const fn burst_slot(marker_id: u32) -> u32 {
 
 /// What a probe could not do. It indexes the probes' counters.
 #[repr(u32)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Failure {
     OpenCallsFull,
     FinishedCallsFull,
@@ -158,5 +158,24 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub const KINDS: u32 = Self::TaskUnread as u32 + 1;
+    /// In the order of their numbers.
+    pub const ALL: [Self; 9] = [
+        Self::OpenCallsFull,
+        Self::FinishedCallsFull,
+        Self::WatchedFull,
+        Self::LifeFull,
+        Self::HitsFull,
+        Self::TransfersFull,
+        Self::GoroutineUnread,
+        Self::ReturnAddressUnread,
+        Self::TaskUnread,
+    ];
+}
+
+/// Of one kind, on one CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FailureCount {
+    pub count: u64,
+    pub last_pid: u64,
 }

@@ -47,3 +47,20 @@ pub struct TransferRecord {
     pub port: u16,
     pub is_write: u16,
 }
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct WorkerKey {
+    pub pid: u64,
+    /// The goroutine, or else the thread. Go keeps its heap far above every thread id.
+    pub worker: u64,
+}
+
+/// What one worker has got done on sockets.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Exchanges {
+    pub count: u64,
+    /// The inode of the accepted connection that it last wrote to, or 0.
+    pub last_client: u64,
+}

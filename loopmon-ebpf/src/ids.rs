@@ -52,7 +52,9 @@ fn thread_id(task: u64) -> u32 {
     let find = || {
         let pid = field(task, layout.task_thread_pid)?;
         let deepest: u32 = field(pid, layout.pid_level)?;
-        for level in 0..DEEPEST_NAMESPACE + 1 {
+        // The verifier follows every pass, and knows this limit.
+        let last = if layout.agent_namespace == HOST_PID_NAMESPACE { 0 } else { DEEPEST_NAMESPACE };
+        for level in 0..last + 1 {
             if level > deepest {
                 break;
             }

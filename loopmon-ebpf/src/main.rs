@@ -4,10 +4,12 @@
 #![no_main]
 
 mod calls;
+mod exchanges;
 mod failures;
 mod ids;
 mod life;
 mod registers;
+mod sockets;
 mod system_call;
 mod transfers;
 mod variables;

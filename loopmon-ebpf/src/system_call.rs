@@ -4,7 +4,7 @@ use aya_ebpf::helpers::{bpf_get_current_task_btf, bpf_task_pt_regs};
 
 use crate::ids::field;
 
-const PEEK: u64 = 2;
+pub const PEEK: u64 = 2;
 
 /// In this order: read, readv, recvfrom, recvmsg, write, writev, sendto, sendmsg and sendfile.
 const NUMBERS: [u32; 9] = match cfg!(feature = "aarch64") {

@@ -1,21 +1,19 @@
 //! Records what watched servers read from the connections that they accepted, and what they write to them.
 
-use aya_ebpf::Global;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::{bpf_get_current_task, bpf_probe_read_user, generated};
+use aya_ebpf::helpers::{bpf_probe_read_user, generated};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::RingBuf;
 use aya_ebpf::programs::RawTracePointContext;
-use loopmon_common::{Failure, SocketLayout, TRANSFERS_BYTES, TransferRecord};
+use loopmon_common::{Failure, TRANSFERS_BYTES, TransferRecord};
 
 use crate::calls::now;
 use crate::failures::fail;
-use crate::ids::{self, Ids, field};
+use crate::ids::{self, Ids};
 use crate::life::membership;
+use crate::sockets::{self, Socket};
 use crate::system_call::{Buffers, SystemCall};
 
-const UNIX: u16 = 1;
-const STREAM: u16 = 1;
 const MOST_BUFFERS: u64 = 8;
 /// A record's size must be known when it is compiled, so there are three.
 const SMALL: usize = 128;
@@ -24,10 +22,6 @@ const LARGE: usize = 4096;
 
 #[map]
 static TRANSFERS: RingBuf = RingBuf::with_byte_size(TRANSFERS_BYTES, 0);
-
-#[unsafe(no_mangle)]
-// SAFETY: the layout is all integers. The agent fills it in before loading.
-static SOCKETS: Global<SocketLayout> = Global::new(unsafe { core::mem::zeroed() });
 
 #[repr(C)]
 struct Entry<const BYTES: usize> {
@@ -60,21 +54,15 @@ fn on_socket(context: &RawTracePointContext, is_write: bool) -> Option<()> {
     let (ids, call) = (watched(length)?, SystemCall::current()?);
     // An answer that is sent in some other way, as by `splice`, still ends its request.
     let (_, buffers) = call.kind().or(is_write.then_some((true, Buffers::None)))?;
-    record(context.arg(0), ids, &call, (is_write, buffers), length as u32)
+    record(Socket(context.arg(0)), ids, &call, (is_write, buffers), length as u32)
 }
 
 #[inline(always)]
 fn on_any_call(context: &RawTracePointContext) -> Option<()> {
-    const KIND: u16 = 0o170_000;
-    const SOCKET: u16 = 0o140_000;
     let length = context.arg::<u64>(1) as i32;
-    let (ids, call, layout) = (watched(length)?, SystemCall::current()?, SOCKETS.load());
+    let (ids, call) = (watched(length)?, SystemCall::current()?);
     let kind = call.kind()?;
-    let files: u64 =
-        field(field(field(task(), layout.task_files)?, layout.files_table)?, layout.table_files)?;
-    let file = field(files + 8 * u64::from(call.arguments[0] as u32), 0)?;
-    (field::<u16>(field(file, layout.file_inode)?, layout.inode_mode)? & KIND == SOCKET).then_some(())?;
-    record(field(field(file, layout.file_socket)?, layout.socket_sock)?, ids, &call, kind, length as u32)
+    record(Socket::of(&call)?, ids, &call, kind, length as u32)
 }
 
 /// This is all that any other process pays for.
@@ -85,37 +73,18 @@ fn watched(length: i32) -> Option<Ids> {
 }
 
 #[inline(always)]
-fn task() -> u64 {
-    // SAFETY: the helper takes no arguments.
-    unsafe { bpf_get_current_task() }
-}
-
-/// The port on which a connection was accepted. Such a socket inherits its listener's backlog or, if it is a Unix
-/// socket, its listener's address, and one that was made to connect has neither.
-#[inline(always)]
-fn accepted_on(sock: u64, layout: &SocketLayout) -> Option<u16> {
-    if field::<u16>(sock, layout.sock_family)? == UNIX {
-        let is_stream = layout.unix_address != 0 && field::<u16>(sock, layout.sock_type)? == STREAM;
-        (is_stream && field::<u64>(sock, layout.unix_address)? != 0).then_some(0)
-    } else {
-        (field::<u32>(sock, layout.sock_backlog)? != 0).then(|| field(sock, layout.sock_port))?
-    }
-}
-
-#[inline(always)]
 fn record(
-    sock: u64,
+    socket: Socket,
     ids: Ids,
     call: &SystemCall,
     (is_write, buffers): (bool, Buffers),
     length: u32,
 ) -> Option<()> {
-    let layout = SOCKETS.load();
     let mut record = TransferRecord {
-        port: accepted_on(sock, &layout)?,
-        connection: field(field(sock, layout.sock_socket)?, layout.socket_inode_number)?,
+        port: socket.accepted_on()?,
+        connection: socket.inode()?,
         at: now(),
-        cpu: field(task(), layout.task_cpu_time)?,
+        cpu: sockets::cpu_time()?,
         goroutine: call.goroutine,
         pid: ids.pid,
         tid: ids.tid,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use loopmon_symbols::{FileOffset, Module, Symbols};
+use loopmon_symbols::{Detail, FileOffset, Module, Symbols};
 
 use loopmon_process::{Memory, Modules, Thread};
 
@@ -51,7 +51,7 @@ impl<'a> Linker<'a> {
         let (_, start) = self.modules.at(entry)?;
         let offsets: Vec<_> =
             (0..LONGEST).step_by(STEP as usize).map(|within| FileOffset(start.0 + within)).collect();
-        let locations = self.symbols.locate(module, &offsets).ok()?;
+        let locations = self.symbols.locate_in(Detail::Symbol, module, &offsets).ok()?;
         let steps =
             locations.iter().take_while(|location| location.function_start == Some(start)).count() as u64;
         Some(entry..entry + steps.saturating_sub(1) * STEP)

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::file::Binary;
-use crate::{FileOffset, Location, Place, names};
+use crate::{Detail, FileOffset, Location, Place, names};
 
-pub(crate) fn locate(binary: &Binary, offset: FileOffset) -> Location {
+pub(crate) fn locate(binary: &Binary, offset: FileOffset, detail: Detail) -> Location {
     let Some(address) = binary.elf.address_of(offset) else { return Location::default() };
     let go = binary.go_function(address);
-    let mut places = binary.debug_info().map(|info| info.places(address, go.is_some())).unwrap_or_default();
+    let debug_info = (detail == Detail::Source).then(|| binary.debug_info()).flatten();
+    let mut places = debug_info.map(|info| info.places(address, go.is_some())).unwrap_or_default();
     if let Some(go) = go.filter(|_| places.is_empty()) {
         let place = |function: Option<&str>, at| Place {
             function: function.map(str::to_owned),
@@ -69,7 +70,7 @@ pub(crate) fn symbol_offsets(binary: &Binary, wanted: &[String]) -> Vec<Option<u
 
 /// Each runtime that a process may be is asked for, so a large table is gone through only once.
 fn by_name(symbols: object::SymbolIterator<'static, '_>) -> HashMap<&'static str, u64> {
-    let mut addresses = HashMap::new();
+    let mut addresses = HashMap::with_capacity(symbols.size_hint().0);
     for symbol in
         symbols.filter(|symbol| symbol.section_index().is_some() && symbol.kind() != SymbolKind::Tls)
     {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileOffset, PdbMethod, Storage};
+use crate::{Detail, FileOffset, PdbMethod, Storage};
 
 /// `main` calls [`serve`](crate::serve) when this is its first argument.
 pub const READER_MODE: &str = "__symbols";
@@ -26,6 +26,7 @@ pub(crate) enum Request {
     },
     Locate {
         offsets: Vec<FileOffset>,
+        detail: Detail,
     },
     /// The module is a perf map.
     LocateGenerated {

@@ -98,6 +98,15 @@ pub struct Place {
     pub line: Option<u32>,
 }
 
+/// How much to find out about an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// Its function alone.
+    Symbol,
+    /// Also its line, and the functions that are inlined there. Reading a file's DWARF for them can take seconds.
+    Source,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     /// Inlined functions first, then the one that owns the frame. Empty when nothing is known.

@@ -1,5 +1,8 @@
 //! Threads that get nowhere without a loop verdict: `--stall-after`, `--act-on stalled` and `act --pid`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use loopmon_tests::{Host, Json, Process, Signal, fixtures};
 
 /// Other tests share the cores, so a look that waits for the budget could wait for long.
@@ -47,6 +50,44 @@ fn a_stall_is_ended_when_asked_and_a_long_export_beside_it_is_not() {
     stalled.assert_dies_of(Signal::SIGKILL);
     assert!(watch.stop().events("incident").iter().all(|incident| incident["pid"] != working.pid()));
     assert!(working.is_running());
+}
+
+/// Keeps the server's CPU full until it has gone.
+fn saturate(kind: &str, host: &Host) -> Process {
+    let mut server =
+        Process::spawn(host.command("python3").arg(fixtures::source("python/saturated.py")).arg(kind));
+    let port: u16 = server.expect("ready").trim().parse().expect("it prints its port");
+    for _ in 0..3 {
+        let mut client = BufReader::new(TcpStream::connect(("127.0.0.1", port)).expect("it listens"));
+        std::thread::spawn(move || {
+            while client.get_mut().write_all(b"next\n").is_ok()
+                && client.read_line(&mut String::new()).is_ok_and(|length| length > 0)
+            {}
+        });
+    }
+    server
+}
+
+fn outlives_the_action_on_stalls(kind: &str) {
+    let host = Host::shared();
+    let mut server = saturate(kind, &host);
+    let policy = "--stall-after 1s --patience 1s --inspection-cpu off --action kill --act-on stuck";
+    let mut watch = host.watch(&[&server], policy);
+
+    let first = watch.first_where(|event| event["progress"] == "advancing" || event["event"] == "incident");
+    assert_eq!(first["progress_reason"], "it receives data or serves new clients", "{first:#}");
+    watch.stop_without_alarm();
+    assert!(server.is_running());
+}
+
+#[test]
+fn an_event_loop_that_is_never_idle_is_no_stall() {
+    outlives_the_action_on_stalls("event_loop");
+}
+
+#[test]
+fn nor_is_a_worker_that_answers_what_other_threads_have_read() {
+    outlives_the_action_on_stalls("worker_thread");
 }
 
 #[test]

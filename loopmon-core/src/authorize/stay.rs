@@ -41,6 +41,7 @@ pub struct Stay {
     /// What the last look found.
     evidence: Arc<Evidence>,
     bytes_read: Option<u64>,
+    exchanges: Option<u64>,
     stall: Option<Stall>,
 }
 
@@ -56,24 +57,33 @@ struct Stall {
 impl Stay {
     pub fn begin(found: &Observation) -> Self {
         let (call, evidence) = (HeldCall::of(found), found.evidence.clone());
-        Self { call, looks: 0, positions: Default::default(), evidence, bytes_read: None, stall: None }
+        Self {
+            call,
+            looks: 0,
+            positions: Default::default(),
+            evidence,
+            bytes_read: None,
+            exchanges: None,
+            stall: None,
+        }
     }
 
     pub fn is_in(&self, call: &HeldCall) -> bool {
         self.call.is(call)
     }
 
-    /// Whether the thread has taken input since the last look, or a quantity that stood still at both looks has
-    /// changed between them. Output is no advance, since an endless loop may log on each pass.
+    /// Whether the thread has taken input or answered a new client since the last look, or a quantity that stood
+    /// still at both looks has changed between them. Other output is no advance: an endless loop may log on each pass.
     pub fn has_advanced(&self, found: &Observation) -> bool {
         let has_read = self.bytes_read.zip(found.bytes_read).is_some_and(|(then, now)| now > then);
+        let has_exchanged = self.exchanges.zip(found.exchanges).is_some_and(|(then, now)| now != then);
         let has_changed = |(now, value): (&Series, Number)| {
             let is_it =
                 |then: &Series| (&then.name, then.measure, then.depth) == (&now.name, now.measure, now.depth);
             let mut earlier = constants(&self.evidence).filter(|(then, _)| is_it(then)).peekable();
             earlier.peek().is_some() && earlier.all(|(_, then)| then != value)
         };
-        has_read || constants(&found.evidence).any(has_changed)
+        has_read || has_exchanged || constants(&found.evidence).any(has_changed)
     }
 
     pub fn end_stall(&mut self) {
@@ -84,7 +94,8 @@ impl Stay {
         let frame = found.circumstances.as_ref().and_then(|process| process.loop_frame.as_ref());
         let positions = frame.map(|frame| frame.positions.clone()).unwrap_or_default();
         self.positions = [std::mem::take(&mut self.positions[1]), positions];
-        (self.evidence, self.bytes_read) = (found.evidence.clone(), found.bytes_read);
+        (self.evidence, self.bytes_read, self.exchanges) =
+            (found.evidence.clone(), found.bytes_read, found.exchanges);
         self.looks = self.looks.saturating_add(1);
     }
 

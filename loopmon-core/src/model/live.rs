@@ -45,6 +45,8 @@ pub struct LiveEvidence {
     pub bytes_written: u64,
     /// Between how many pairs of samples it read anything.
     pub intakes: u32,
+    /// How often it received on a socket, or answered another client than the last. Only root can count that.
+    pub exchanges: u64,
     /// What the process's resident memory grew by.
     pub bytes_grown: i64,
     /// Seconds until the nearest moment that a variable of the holder names on one of the clocks.

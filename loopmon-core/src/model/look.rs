@@ -82,6 +82,8 @@ pub struct Observation {
     pub call_words: Vec<u64>,
     /// What the thread has read since it started. The kernel counts nothing for a goroutine.
     pub bytes_read: Option<u64>,
+    /// A number that changes whenever it receives on a socket or answers a new client. Only a stalled one has it.
+    pub exchanges: Option<u64>,
 }
 
 /// What the evidence says beside its verdict.

@@ -33,7 +33,7 @@ fn a_request_far_beyond_a_well_known_bound_is_ended_in_seconds_and_any_other_as_
 
 #[test]
 fn one_that_advances_is_never_acted_on_however_late_it_is() {
-    for doing in [Doing::Work, Doing::Batches, Doing::Reading, Doing::Consuming] {
+    for doing in [Doing::Work, Doing::Batches, Doing::Reading, Doing::Serving, Doing::Consuming] {
         let mut world = World::new(policy(AUTO));
         world.start_as(doing, |program| program.route = Some(Some(seconds(0.1))));
         world.run(300.0);

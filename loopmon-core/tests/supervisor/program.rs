@@ -30,6 +30,8 @@ pub enum Doing {
     Batches,
     /// It seems stalled at each look, but reads input between them.
     Reading,
+    /// The same, on sockets.
+    Serving,
     Deadlocked,
 }
 
@@ -226,7 +228,7 @@ impl Program {
             Doing::KeepingAlive => (Verdict::Infinite, "main"),
             Doing::Leaking => (Verdict::Runaway, "leak"),
             Doing::Stalled(function) => (Verdict::Busy, function),
-            Doing::Batches | Doing::Reading => (Verdict::Busy, "serve"),
+            Doing::Batches | Doing::Reading | Doing::Serving => (Verdict::Busy, "serve"),
         };
         let progress = match verdict.unwrap_or(true_verdict) {
             Verdict::Blocked | Verdict::Unknown | Verdict::Deadlocked => None,
@@ -300,6 +302,7 @@ impl Program {
             circumstances: Some(circumstances),
             call_words: Vec::new(),
             bytes_read: Some(if thread.doing == Doing::Reading { done } else { 0 }),
+            exchanges: Some(if thread.doing == Doing::Serving { done } else { 0 }),
         }
     }
 }

@@ -78,7 +78,7 @@ fn acting_on_stalls_alone_leaves_a_loop_to_its_verdict() {
 
 #[test]
 fn a_worker_that_gets_somewhere_between_looks_is_no_stall() {
-    for doing in [Doing::Work, Doing::Batches, Doing::Reading] {
+    for doing in [Doing::Work, Doing::Batches, Doing::Reading, Doing::Serving] {
         let mut world = World::new(policy("action=kill act_on=stuck stall_after=1s patience=0s"));
         world.start(doing);
         world.run(300.0);

@@ -17,7 +17,7 @@ use self::pool::Pool;
 pub use self::target_file::open_in_root;
 use crate::protocol::{Mapping, Request};
 use crate::{
-    Error, FileOffset, Location, MAX_FRAMES, MethodSource, PdbMethod, Place, StackFrame, StackSample,
+    Detail, Error, FileOffset, Location, MAX_FRAMES, MethodSource, PdbMethod, Place, StackFrame, StackSample,
     Storage, Survey, VariableName,
 };
 
@@ -57,7 +57,16 @@ impl Symbols {
 
     /// One location for each offset. Subtract 1 from a return address, to land in its call.
     pub fn locate(&self, module: &Module, offsets: &[FileOffset]) -> Result<Vec<Location>, Error> {
-        let request = Request::Locate { offsets: offsets.to_vec() };
+        self.locate_in(Detail::Source, module, offsets)
+    }
+
+    pub fn locate_in(
+        &self,
+        detail: Detail,
+        module: &Module,
+        offsets: &[FileOffset],
+    ) -> Result<Vec<Location>, Error> {
+        let request = Request::Locate { offsets: offsets.to_vec(), detail };
         let mut locations: Vec<Location> = self.ask(request, &[module], None)?;
         locations.resize_with(offsets.len(), Location::default);
         Ok(locations)

@@ -65,8 +65,10 @@ fn answer(agent: &Agent, cache: &mut Cache) {
         Request::NamesNear { pattern } => {
             agent.answer(cache.get(0).map(|file| patterns::near(&file, &pattern)))
         }
-        Request::Locate { offsets } => agent.answer(
-            cache.get(0).map(|file| offsets.iter().map(|&at| locate::locate(&file, at)).collect::<Vec<_>>()),
+        Request::Locate { offsets, detail } => agent.answer(
+            cache
+                .get(0)
+                .map(|file| offsets.iter().map(|&at| locate::locate(&file, at, detail)).collect::<Vec<_>>()),
         ),
         Request::LocateGenerated { addresses } => {
             let map = agent.borrow(0, Wanted::Module).ok_or_else(|| "it is not a regular file".to_owned());

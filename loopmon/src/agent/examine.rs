@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use loopmon_symbols::Symbols;
+use loopmon_symbols::{Detail, Symbols};
 
 use crate::inspect::{
     self, Bytecode, Goroutine, Language, Limits, MemoryPool, Profile, ReplicaError, Replicator, Runtime,
     Stack, StackError, Subject, ThreadReader, VariableNamer,
 };
 use crate::model::{
-    Activity, Effort, Evidence, Position, ReplicaEvidence, Rule, RunTimes, Surroundings, Task, Tid, Verdict,
+    Activity, Effort, Evidence, Names, Position, ReplicaEvidence, Rule, Run, RunTimes, Surroundings, Task,
+    Tid, Verdict,
 };
 use crate::process::{Modules, Process, Thread};
 use crate::verdict;
@@ -201,11 +202,12 @@ impl<'a> Examiner<'a> {
         self.post(thread, evidence);
         if let Some(stretch) = verdict::live::last_stretch(evidence, calls.is_some(), profile.age()) {
             let runs = evidence.activity == Activity::Running;
-            profile.take(stretch, runs, deadline);
             let verdict = verdict::judge(evidence, Rule::Exit).verdict;
-            // Only its system calls tell a saturated event loop from a stalled one.
-            let may_serve =
-                || verdict == Verdict::Busy && thread.process.listeners().is_ok_and(|all| !all.is_empty());
+            let is_clear = evidence.live.as_ref().is_some_and(verdict::live::is_clearly_advancing);
+            let is_uncounted = verdict == Verdict::Busy && !is_clear && !profile.count_exchanges();
+            profile.take(stretch, runs, deadline);
+            // Without root, only the calls that are caught tell a saturated server from a stalled one.
+            let may_serve = || is_uncounted && thread.process.listeners().is_ok_and(|all| !all.is_empty());
             if !runs && verdict != Verdict::Polling || runs && may_serve() {
                 profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
             }
@@ -245,6 +247,9 @@ impl<'a> Examiner<'a> {
                     let is_clear =
                         verdict::live::is_clearly_advancing(evidence.live.insert(profile.evidence().0));
                     self.post(subject.thread, evidence);
+                    if !is_clear {
+                        profile.count_exchanges();
+                    }
                     !is_clear
                 };
                 let replicated =
@@ -258,26 +263,45 @@ impl<'a> Examiner<'a> {
             Err(ReplicaError::Target(StackError::Gone)) => evidence.activity = Activity::Exited,
             Err(error) => replica.failure = Some(error.to_string()),
         }
-        if let Some(finding) = replica.telling_run().map(|run| run.report.finding.clone())
-            && self.language().is_native()
-            && !replica.surroundings.is_interpreted
-        {
-            let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
-            namer.name(&finding, &mut replica.names);
-        }
-        if let Some(place) = &mut replica.names.place
-            && let Some(holder) =
-                subject.calls.and_then(|calls| calls.watch_cursors(place, deadline, longest_pause))
-        {
-            holder
-                .place
-                .into_iter()
-                .for_each(|own| replica.names.machine_place = Some(std::mem::replace(place, own)));
-            examined.positions = holder.positions;
+        if let Some(run) = replica.telling_run().cloned() {
+            (replica.names, examined.positions) =
+                self.name_loop(&run, subject.calls, deadline, longest_pause);
+            if self.language().is_native() && !replica.surroundings.is_interpreted {
+                let namer = VariableNamer { stack, modules: &self.modules, symbols: self.symbols };
+                namer.name(&run.report.finding, &mut replica.names);
+            }
         }
         let calls = replica.telling_run().into_iter().flat_map(|run| &run.report.outside.calls);
         evidence.chain = inspect::chain_through(subject.thread, calls.filter_map(|call| call.descriptor));
         evidence.replica = Some(replica);
+    }
+
+    /// Also returns where an interpreter's calls stand for as long as the loop lasts.
+    fn name_loop(
+        &self,
+        run: &Run,
+        calls: Option<&ThreadReader>,
+        deadline: Instant,
+        longest_pause: &mut Duration,
+    ) -> (Names, Vec<Position>) {
+        let place = |detail| inspect::loop_place(&run.report.finding, detail, &self.modules, self.symbols);
+        let watch = |calls: &ThreadReader| {
+            calls.watch_cursors(
+                &place(Detail::Symbol)?,
+                verdict::live::naming_time(run),
+                deadline,
+                longest_pause,
+            )
+        };
+        let holder = calls.and_then(watch).unwrap_or_default();
+        // Only a watch's list of spared loops needs the line of an interpreter's own source.
+        let detail =
+            if holder.place.is_some() && self.limits.is_none() { Detail::Symbol } else { Detail::Source };
+        let names = match holder.place {
+            Some(own) => Names { place: Some(own), machine_place: place(detail), ..Names::default() },
+            None => Names { place: place(detail), ..Names::default() },
+        };
+        (names, holder.positions)
     }
 
     fn replicator<'b>(
@@ -355,7 +379,6 @@ impl<'a> Examiner<'a> {
                 && inspect::shares_locals(thread, shape);
             replicator.check_calls(&run.report.outside, &mut evidence.surroundings);
         }
-        evidence.names = inspect::name_finding(&run.report.finding, &self.modules, self.symbols);
         Ok(())
     }
 }

@@ -52,9 +52,9 @@ pub struct Agent {
 
 impl Agent {
     /// The tracker starts at once, so a [`Remote`] can start watches before [`Self::run`].
-    pub fn new(state_dir: &Path, observer: Box<dyn Observer>) -> Result<Self> {
+    pub fn new(state_dir: &Path, symbols: Arc<Symbols>, observer: Box<dyn Observer>) -> Result<Self> {
         probe::check_host()?;
-        Self::on(Self::new_runtime()?, Recorder::open(state_dir)?, observer)
+        Self::on(Self::new_runtime()?, Recorder::open(state_dir)?, symbols, observer)
     }
 
     /// For a caller that must listen for signals before the agent is ready.
@@ -62,13 +62,17 @@ impl Agent {
         Ok(runtime::Builder::new_current_thread().enable_all().thread_name("blocking").build()?)
     }
 
-    pub(crate) fn on(runtime: Runtime, recorder: Recorder, observer: Box<dyn Observer>) -> Result<Self> {
+    pub(crate) fn on(
+        runtime: Runtime,
+        recorder: Recorder,
+        symbols: Arc<Symbols>,
+        observer: Box<dyn Observer>,
+    ) -> Result<Self> {
         let probes = probe::load()?;
         MemoryPool::return_freed_copies();
         let (sender, messages) = message::channel();
         let store = StoreThread::start(recorder, sender.clone())?;
-        let (symbols, sampler, calls) =
-            (Arc::<Symbols>::default(), probes.sampler.clone(), probes.calls.open.clone());
+        let (sampler, calls) = (probes.sampler.clone(), probes.calls.open.clone());
         let (to_tracker, tracker) = Tracker::start(probes, symbols.clone(), store.handle(), sender.clone())?;
         let remote = Remote { driver: sender.clone(), tracker: to_tracker.clone(), symbols: symbols.clone() };
         let instruments = Instruments {

@@ -25,10 +25,7 @@ pub struct Prepared {
 
 impl Remote {
     pub fn prepare(&self, spec: WatchSpec) -> Prepared {
-        let mut prepared = Prepared::new(spec, &self.symbols);
-        let scanned = if prepared.spec.target == Target::Host { Ok(()) } else { prepared.scan() };
-        prepared.mistake = scanned.and_then(|()| prepared.check(&self.symbols)).err();
-        prepared
+        Prepared::of(spec, &self.symbols)
     }
 
     /// For a command that is to be watched from its first instruction.
@@ -43,6 +40,14 @@ impl Remote {
 }
 
 impl Prepared {
+    /// It needs no agent, so it can go on while one starts.
+    pub fn of(spec: WatchSpec, symbols: &Arc<Symbols>) -> Self {
+        let mut prepared = Self::new(spec, symbols);
+        let scanned = if prepared.spec.target == Target::Host { Ok(()) } else { prepared.scan() };
+        prepared.mistake = scanned.and_then(|()| prepared.check(symbols)).err();
+        prepared
+    }
+
     /// For another launch of the same command, whose files need not be read again. Warnings are given once.
     pub fn again(&mut self, launched: Pid, target: Target) -> Self {
         Self {

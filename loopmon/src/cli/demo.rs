@@ -54,7 +54,11 @@ pub fn run(arguments: &Arguments, globals: &Globals) -> Result<ExitCode> {
 
     let (ended, endings) = mpsc::channel();
     let observer = Relay { printer: EventPrinter::new(globals.json), ended };
-    let agent = Agent::new(globals.state_dir.as_deref().unwrap_or(scratch.path()), Box::new(observer))?;
+    let agent = Agent::new(
+        globals.state_dir.as_deref().unwrap_or(scratch.path()),
+        Default::default(),
+        Box::new(observer),
+    )?;
     std::os::unix::fs::chown(&port_folder, Some(launch.user().as_raw()), None)?;
     let policy =
         Policy { action: Action::Terminate, patience: Some(PATIENCE), requests: true, ..Policy::default() };

@@ -64,6 +64,7 @@ pub fn run(globals: &Globals) -> Result<ExitCode> {
             Facility::SocketDiagnostics => ("unix-sockets", "waits can be followed through them"),
             Facility::NetworkNamespaces => ("namespaces", "waits can be followed inside containers"),
             Facility::Descriptors => ("descriptors", "a process's files and sockets can be examined"),
+            Facility::Exchanges => ("exchanges", "what a thread receives on sockets can be counted"),
         };
         trials.note(name, false, facility.try_out().map(|()| use_of_it.into()).map_err(Into::into));
     }
@@ -117,12 +118,11 @@ fn try_probes(probes: &Probes, trials: &mut Trials) {
         true,
         cost.map(|cost| format!("a timed call costs {}", words::millis(milliseconds(cost)))),
     );
-    let links = probes.uprobes.has_multi_links().then(|| "a file's probes attach and detach together".into());
-    trials.note(
-        "multi-uprobes",
-        false,
-        links.context("probes detach one by one, which is slower; Linux 6.10 mends that"),
-    );
+    let links = probes.uprobes.has_multi_links().and_then(|has_them| {
+        ensure!(has_them, "probes detach one by one, which is slower; Linux 6.10 mends that");
+        Ok("a file's probes attach and detach together".into())
+    });
+    trials.note("multi-uprobes", false, links);
     probes.uprobes.finish_detaching();
 }
 

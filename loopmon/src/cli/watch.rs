@@ -12,6 +12,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use futures_core::Stream;
 use loopmon_core::schedule::Budget;
+use loopmon_symbols::Symbols;
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -21,7 +22,7 @@ use super::policy::PolicyArguments;
 use super::print::{self, EventPrinter};
 use super::target::TargetArguments;
 use super::{Globals, ask};
-use crate::agent::{Agent, Launch, Streams};
+use crate::agent::{Agent, Launch, Prepared, Streams};
 use crate::model::{Action, Observer, Target, WatchSpec, settings};
 use crate::process::Process;
 
@@ -70,17 +71,23 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     };
     let policy = policy.into_policy(globals)?;
     let asks = policy.action == Action::Ask;
+    let symbols = Arc::<Symbols>::default();
     let new_agent = || {
-        let agent = new_agent(asks, globals)?;
+        let agent = new_agent(asks, symbols.clone(), globals)?;
         agent.remote().set_budget(budget);
         calls.then(|| agent.remote().tell_calls());
         anyhow::Ok(agent)
     };
     if command.is_empty() {
         let spec = target.into_spec(functions, policy)?;
+        crate::process::allow_many_open_files()?;
+        let symbols = symbols.clone();
+        let preparing =
+            std::thread::Builder::new().name("scan".into()).spawn(move || Prepared::of(spec, &symbols))?;
         let agent = new_agent()?;
         stop_on_signal(&agent, None)?;
-        agent.remote().start_watch(agent.remote().prepare(spec).strictly()?).wait()?;
+        let prepared = preparing.join().expect("preparing does not panic");
+        agent.remote().start_watch(prepared.strictly()?).wait()?;
         return agent.run().map(|()| ExitCode::SUCCESS);
     }
 
@@ -96,13 +103,13 @@ pub fn run(arguments: Arguments, globals: &Globals) -> Result<ExitCode> {
     guard_command(new_agent()?, WatchSpec { name, target, functions, policy }, launch)
 }
 
-fn new_agent(asks: bool, globals: &Globals) -> Result<Agent> {
+fn new_agent(asks: bool, symbols: Arc<Symbols>, globals: &Globals) -> Result<Agent> {
     let printer: Box<dyn Observer> = Box::new(EventPrinter::new(globals.json));
     if !asks {
-        return Agent::new(globals.state_dir(), printer);
+        return Agent::new(globals.state_dir(), symbols, printer);
     }
     let (observer, questions) = ask::relay(printer);
-    let agent = Agent::new(globals.state_dir(), observer)?;
+    let agent = Agent::new(globals.state_dir(), symbols, observer)?;
     questions.put_to_user(agent.remote())?;
     Ok(agent)
 }

@@ -1,44 +1,30 @@
 //! Names the place of the loop that a replica found.
 
-use loopmon_symbols::Symbols;
+use loopmon_symbols::{Detail, Symbols};
 
-use super::stack::name_addresses;
-use crate::model::{Finding, Frame, Names};
+use super::stack::name_in;
+use crate::model::{Finding, Frame};
 use crate::process::Modules;
 
 /// The report is hostile, and every address in it costs a look-up.
 const MOST_ADDRESSES: usize = 48;
 
-pub fn name_finding(finding: &Finding, modules: &Modules, symbols: &Symbols) -> Names {
-    match finding {
+pub fn loop_place(finding: &Finding, detail: Detail, modules: &Modules, symbols: &Symbols) -> Option<Frame> {
+    let (decisions, body) = match finding {
         Finding::Cycle(shape) | Finding::Steady(shape) => {
             let tests = shape.tests.iter().filter(|test| test.is_outermost).map(|test| test.at);
-            let decisions: Vec<u64> = std::iter::once(shape.head).chain(tests).take(MOST_ADDRESSES).collect();
-            Names {
-                place: holder(
-                    &decisions,
-                    &shape.body[..shape.body.len().min(MOST_ADDRESSES)],
-                    modules,
-                    symbols,
-                ),
-                ..Names::default()
-            }
+            let decisions = std::iter::once(shape.head).chain(tests).take(MOST_ADDRESSES).collect();
+            (decisions, &shape.body[..shape.body.len().min(MOST_ADDRESSES)])
         }
-        Finding::Closing(closing) => Names {
-            place: closing
-                .test
-                .is_outermost
-                .then(|| holder(&[closing.test.at], &[], modules, symbols))
-                .flatten(),
-            ..Names::default()
-        },
-        _ => Names::default(),
-    }
+        Finding::Closing(closing) if closing.test.is_outermost => (vec![closing.test.at], &[][..]),
+        _ => return None,
+    };
+    holder(name_in(detail, &[&decisions, body].concat(), modules, symbols), decisions.len())
 }
 
-/// The innermost function that all of a loop's code is inlined into, at the first line that decides.
-fn holder(decisions: &[u64], body: &[u64], modules: &Modules, symbols: &Symbols) -> Option<Frame> {
-    let mut chains = name_addresses(&[decisions, body].concat(), modules, symbols);
+/// The innermost function that all of a loop's code is inlined into, at the first line that decides. The chains of the
+/// instructions that decide come first.
+fn holder(mut chains: Vec<Vec<Frame>>, decisions: usize) -> Option<Frame> {
     chains.iter_mut().for_each(|chain| chain.reverse());
     let head = chains.first()?;
     // Code that was reached by a tail call shares the frame, but not the function.
@@ -49,7 +35,7 @@ fn holder(decisions: &[u64], body: &[u64], modules: &Modules, symbols: &Symbols)
     let shared = (0..head.len()).take_while(|&depth| own().all(|chain| same(depth, chain)));
     // An iterator's `fold` may be where a loop is, but not where its author would look.
     let depth = shared.filter(|&depth| !head[depth].is_standard_library()).last().unwrap_or(0);
-    let lines = chains[..decisions.len()]
+    let lines = chains[..decisions]
         .iter()
         .filter(|chain| same(0, chain) && same(depth, chain))
         .map(|chain| &chain[depth]);

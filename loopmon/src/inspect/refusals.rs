@@ -16,6 +16,7 @@ pub enum Facility {
     SocketDiagnostics,
     NetworkNamespaces,
     Descriptors,
+    Exchanges,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +35,8 @@ struct Met {
 static MET: Mutex<Met> = Mutex::new(Met { refusals: Vec::new(), told: 0 });
 
 impl Facility {
-    pub const ALL: [Self; 3] = [Self::SocketDiagnostics, Self::NetworkNamespaces, Self::Descriptors];
+    pub const ALL: [Self; 4] =
+        [Self::SocketDiagnostics, Self::NetworkNamespaces, Self::Descriptors, Self::Exchanges];
 
     /// Tries it on loopmon itself.
     pub fn try_out(self) -> Result<(), Refusal> {
@@ -47,6 +49,7 @@ impl Facility {
                     .map(drop)
                     .map_err(|error| self.refused(error))
             }
+            Self::Exchanges => super::exchanges::try_counting(),
         }
     }
 
@@ -59,6 +62,9 @@ impl Facility {
             Self::SocketDiagnostics => "cannot follow waits through Unix sockets",
             Self::NetworkNamespaces => "cannot follow waits through the Unix sockets of a container",
             Self::Descriptors => "cannot learn the state of a process's files and sockets",
+            Self::Exchanges => {
+                "cannot count what a thread receives, so a server that is never idle may seem stalled"
+            }
         }
     }
 
@@ -71,6 +77,7 @@ impl Facility {
                 "that needs CAP_SYS_ADMIN and setns (RestrictNamespaces=net in a unit)"
             }
             Self::Descriptors => "that needs CAP_SYS_PTRACE and pidfd_getfd (SystemCallFilter= in a unit)",
+            Self::Exchanges => "that needs eBPF, and a kernel with BTF",
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loopmon_symbols::{Location, Place, StackFrame, StackSample, Symbols};
+use loopmon_symbols::{Detail, Location, Place, StackFrame, StackSample, Symbols};
 
 use super::pause::{PauseError, pause};
 use crate::model::Frame;
@@ -146,8 +146,11 @@ impl Stack {
     }
 
     pub fn named(&self, modules: &Modules, symbols: &Symbols) -> Vec<Frame> {
-        let addresses: Vec<u64> = self.instructions().take(MOST_NAMED_FRAMES).collect();
-        name_addresses(&addresses, modules, symbols).into_iter().flatten().collect()
+        name_addresses(&self.named_instructions(), modules, symbols).into_iter().flatten().collect()
+    }
+
+    pub fn named_instructions(&self) -> Vec<u64> {
+        self.instructions().take(MOST_NAMED_FRAMES).collect()
     }
 }
 
@@ -167,6 +170,10 @@ pub(super) fn copy(
 
 /// For each address, its inlined frames and then the frame that holds them: one at least.
 pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<Vec<Frame>> {
+    name_in(Detail::Source, addresses, modules, symbols)
+}
+
+pub fn name_in(detail: Detail, addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<Vec<Frame>> {
     let mut locations = vec![Location::default(); addresses.len()];
     for file in modules.files() {
         let in_file = |(index, &address): (usize, &u64)| {
@@ -178,7 +185,7 @@ pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -
         let (indices, offsets): (Vec<_>, Vec<_>) = addresses.iter().enumerate().filter_map(in_file).unzip();
         if !offsets.is_empty() {
             for (index, location) in
-                indices.into_iter().zip(symbols.locate(file, &offsets).unwrap_or_default())
+                indices.into_iter().zip(symbols.locate_in(detail, file, &offsets).unwrap_or_default())
             {
                 locations[index] = location;
             }

@@ -1,10 +1,13 @@
 //! Finds a few struct offsets in the kernel's BTF. aya parses it, but does not expose members.
 //! The format is in the kernel's `Documentation/bpf/btf.rst`.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
 use loopmon_common::{KernelLayout, SocketLayout};
+use memmap2::{MmapMut, MmapOptions};
 
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -23,24 +26,32 @@ pub struct TaskLayout {
     pub thread_pointer: u32,
 }
 
-fn read_kernel_btf() -> Result<Vec<u8>> {
-    std::fs::read("/sys/kernel/btf/vmlinux").context(
-        "cannot read /sys/kernel/btf/vmlinux; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF",
-    )
-}
+const PATH: &str = "/sys/kernel/btf/vmlinux";
 
-/// Reading the kernel's BTF takes up to 15 MB, which the allocator would keep.
-pub fn return_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer.
-    unsafe {
-        libc::malloc_trim(0);
-    }
+/// Reading its megabytes, a page at each call, takes far longer than finding the offsets. Since Linux 6.16 it can be
+/// mapped.
+fn with_kernel_btf<T>(find: impl FnOnce(&Btf) -> Result<T>) -> Result<T> {
+    let unread = || format!("cannot read {PATH}; loopmon needs a kernel built with CONFIG_DEBUG_INFO_BTF");
+    let mut file = File::open(PATH).with_context(unread)?;
+    // SAFETY: the kernel never changes it.
+    let bytes = unsafe { MmapOptions::new().map_copy_read_only(&file) }.or_else(|_| {
+        // A mapping goes back to the kernel, and an allocator would keep the memory.
+        let mut copy = MmapMut::map_anon(file.metadata()?.len() as usize)?;
+        file.read_exact(&mut copy)?;
+        copy.make_read_only()
+    });
+    find(&Btf::parse(&bytes.with_context(unread)?).context(UNKNOWN_FORMAT)?)
 }
 
 pub fn task_layout() -> Result<TaskLayout> {
-    let bytes = read_kernel_btf()?;
-    let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
+    with_kernel_btf(find_task_layout)
+}
+
+pub fn kernel_layout() -> Result<(KernelLayout, SocketLayout)> {
+    with_kernel_btf(find_kernel_layout)
+}
+
+fn find_task_layout(btf: &Btf) -> Result<TaskLayout> {
     Ok(TaskLayout {
         iterator: btf.function_id("bpf_iter_task").context("the kernel has no task iterator")?,
         seccomp_filter: btf.offset("task_struct", "seccomp")? + btf.offset("seccomp", "filter")?,
@@ -51,9 +62,7 @@ pub fn task_layout() -> Result<TaskLayout> {
     })
 }
 
-pub fn kernel_layout() -> Result<(KernelLayout, SocketLayout)> {
-    let bytes = read_kernel_btf()?;
-    let btf = Btf::parse(&bytes).context(UNKNOWN_FORMAT)?;
+fn find_kernel_layout(btf: &Btf) -> Result<(KernelLayout, SocketLayout)> {
     let offset = |name, member| btf.offset(name, member);
     let sockets = SocketLayout {
         task_cpu_time: offset("task_struct", "se")? + offset("sched_entity", "sum_exec_runtime")?,

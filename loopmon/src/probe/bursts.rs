@@ -5,11 +5,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use aya::maps::{Array, HashMap, Map, MapData, RingBuf};
+use aya::maps::{Array, HashMap, MapData, RingBuf};
 use bytemuck::Zeroable;
 use loopmon_common::{BURST_SLOTS, BurstControl, MarkerHit, Pairing, Site, burst_slot, marker_id};
 use loopmon_symbols::VariableMarker;
 
+use super::object::Object;
 use super::uprobes::VARIABLE_HIT;
 use super::{Attachment, LeasedModule, Plain, Uprobes};
 use crate::model::{Burst, BurstPlan, Hit};
@@ -28,25 +29,17 @@ pub struct Sampler {
 struct BurstMaps {
     controls: Array<MapData, Plain<BurstControl>>,
     last_hits: HashMap<MapData, u32, Plain<MarkerHit>>,
-    /// Mapped only while it is drained, which keeps an idle watch small.
-    ring: Map,
+    /// The ring of hits is mapped only while it is drained, which keeps an idle watch small.
+    object: Arc<Object>,
     /// The hits drained so far, for each slot in use.
     slots: Vec<Option<Vec<MarkerHit>>>,
 }
 
 impl Sampler {
-    pub(super) fn new(
-        uprobes: Arc<Uprobes>,
-        controls: Array<MapData, Plain<BurstControl>>,
-        last_hits: HashMap<MapData, u32, Plain<MarkerHit>>,
-        ring: Map,
-    ) -> Self {
-        let slots = vec![None; BURST_SLOTS as usize];
-        Self {
-            uprobes,
-            maps: Mutex::new(BurstMaps { controls, last_hits, ring, slots }),
-            slot_freed: Condvar::new(),
-        }
+    pub(super) fn new(object: Arc<Object>, uprobes: Arc<Uprobes>) -> Result<Self> {
+        let (controls, last_hits) = (object.map("BURSTS")?, object.map("LAST_HITS")?);
+        let maps = BurstMaps { controls, last_hits, object, slots: vec![None; BURST_SLOTS as usize] };
+        Ok(Self { uprobes, maps: Mutex::new(maps), slot_freed: Condvar::new() })
     }
 
     /// `plan` indexes `markers`. The burst's times count from `origin`, on the monotonic clock.
@@ -157,7 +150,7 @@ impl Sampler {
 impl BurstMaps {
     fn close_and_drain(&mut self, slot: u32) -> Result<()> {
         self.controls.set(slot, Plain(BurstControl::zeroed()), 0)?;
-        let mut ring = RingBuf::try_from(&mut self.ring)?;
+        let mut ring: RingBuf<MapData> = self.object.map("HITS")?;
         while let Some(bytes) = ring.next() {
             let hit: MarkerHit = bytemuck::pod_read_unaligned(&bytes);
             if let Some(Some(hits)) = self.slots.get_mut(burst_slot(hit.marker) as usize) {

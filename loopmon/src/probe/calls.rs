@@ -4,13 +4,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use anyhow::Result;
-use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
-use loopmon_common::{CallKey, Failure, OpenCall, Pairing, Site};
+use aya::maps::{MapData, RingBuf};
+use loopmon_common::{Pairing, Site};
 use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
 
 use super::calibrate::SPECIMEN_ID;
+use super::object::Object;
 use super::uprobes::CALL_EDGE;
-use super::{Attachment, LeasedModule, OpenCalls, Plain, Traffic, Uprobes};
+use super::{Attachment, LeasedModule, OpenCalls, Traffic, Uprobes};
 use crate::model::{FinishedCall, FunctionId, Pid, Tid, Worker};
 use crate::process::Thread;
 
@@ -34,7 +35,6 @@ impl Timed {
 pub struct CallTable {
     pub open: OpenCalls,
     finished: RingBuf<MapData>,
-    failures: PerCpuArray<MapData, u64>,
 }
 
 impl Uprobes {
@@ -44,13 +44,11 @@ impl Uprobes {
 }
 
 impl CallTable {
-    pub(super) fn new(
-        traffic: Traffic,
-        open: HashMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
-        finished: RingBuf<MapData>,
-        failures: PerCpuArray<MapData, u64>,
-    ) -> Self {
-        Self { open: OpenCalls::new(open, traffic), finished, failures }
+    pub(super) fn new(object: &Object, traffic: Traffic) -> Result<Self> {
+        Ok(Self {
+            open: OpenCalls::new(object.map("OPEN_CALLS")?, traffic),
+            finished: object.map("FINISHED_CALLS")?,
+        })
     }
 
     pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
@@ -91,20 +89,6 @@ impl CallTable {
                 returned: Duration::from_nanos(record.returned),
             });
         }
-    }
-
-    pub fn dropped_calls(&self) -> u64 {
-        self.count(Failure::OpenCallsFull)
-            + self.count(Failure::FinishedCallsFull)
-            + self.count(Failure::TransfersFull)
-    }
-
-    pub fn dropped_life_events(&self) -> u64 {
-        self.count(Failure::WatchedFull) + self.count(Failure::LifeFull)
-    }
-
-    fn count(&self, failure: Failure) -> u64 {
-        self.failures.get(&(failure as u32), 0).map_or(0, |counts| counts.iter().sum())
     }
 }
 

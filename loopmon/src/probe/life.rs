@@ -7,6 +7,7 @@ use aya::maps::{HashMap, MapData, RingBuf};
 use loopmon_common::{LifeRecord, Membership, STRANGERS};
 
 use super::Plain;
+use super::object::{Object, Tracepoint};
 use crate::model::{Pid, Tid, WatchId};
 
 #[derive(Clone, Copy, Debug)]
@@ -36,11 +37,12 @@ pub struct Interest {
 pub struct Life {
     watched: HashMap<MapData, u32, Plain<Membership>>,
     records: RingBuf<MapData>,
+    _tracepoints: Vec<Tracepoint>,
 }
 
 impl Life {
-    pub(super) fn new(watched: HashMap<MapData, u32, Plain<Membership>>, records: RingBuf<MapData>) -> Self {
-        Self { watched, records }
+    pub(super) fn new(object: &Object, tracepoints: Vec<Tracepoint>) -> Result<Self> {
+        Ok(Self { watched: object.map("WATCHED")?, records: object.map("LIFE")?, _tracepoints: tracepoints })
     }
 
     /// From here on, the kernel adds its children. News that is not urgent waits for the next drain.

@@ -5,11 +5,14 @@ mod bursts;
 mod calibrate;
 mod calls;
 mod detach;
+pub mod exchanges;
+mod failures;
 mod lease;
 mod life;
 mod load;
 mod log;
 mod multi;
+mod object;
 mod open_calls;
 #[cfg(target_arch = "x86_64")]
 mod saved_registers;
@@ -21,9 +24,10 @@ mod uprobes;
 
 pub use bursts::Sampler;
 pub use calls::{CallTable, Timed};
+pub use failures::Failures;
 pub use lease::{LeasedModule, NoLease};
 pub use life::{Interest, Life, LifeEvent};
-pub use load::{Probes, check_host, load};
+pub use load::{Probes, check_host, is_privileged, load};
 pub use log::ProbeLog;
 pub use open_calls::OpenCalls;
 #[cfg(target_arch = "x86_64")]

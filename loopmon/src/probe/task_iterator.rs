@@ -69,7 +69,6 @@ impl TaskIterator {
         }
         ensure!(is_privileged()?, "it may not load eBPF programs");
         let layout = btf::task_layout()?;
-        btf::return_memory();
         let code = self.wrap((self.assemble)(&layout)?)?;
         let program = bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
             // SAFETY: every member of the union is integers, and it starts zeroed.

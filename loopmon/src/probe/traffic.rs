@@ -1,27 +1,23 @@
 //! The probes that see requests, and the open requests of every process. Any thread may ask about those.
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use aya::Ebpf;
-use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
-use aya::programs::RawTracePoint;
-use aya::programs::raw_trace_point::RawTracePointLink;
+use anyhow::Result;
+use aya::maps::{MapData, RingBuf};
 use loopmon_common::{Failure, TransferRecord};
 use loopmon_requests::{Answered, Moment, Server, Transfer};
 use nix::sys::epoll::{Epoll, EpollEvent};
 
-use super::Uprobes;
-use super::load::program;
+use super::Failures;
+use super::object::{Object, Tracepoint, Tracepoints};
 use crate::model::Pid;
 
-/// Programs and their tracepoints. The second set is for kernels before 6.3, which lack the first's.
-const OF_SOCKETS: &[(&str, &str)] =
-    &[("socket_write", "sock_send_length"), ("socket_read", "sock_recv_length")];
-const OF_ALL_CALLS: &[(&str, &str)] = &[("system_call_end", "sys_exit")];
+/// Answers come first, so that no request can be opened and never closed.
+const OF_SOCKETS: &Tracepoints =
+    &[("socket_write", c"sock_send_length"), ("socket_read", c"sock_recv_length")];
 /// Keeps a flood from holding the lock for good.
 const MOST_RECORDS_A_DRAIN: usize = 1 << 17;
 
@@ -29,12 +25,11 @@ const MOST_RECORDS_A_DRAIN: usize = 1 << 17;
 pub struct Traffic(Arc<Mutex<State>>);
 
 struct State {
-    /// The ring is mapped only once a watch wants requests.
-    unmapped: Option<Map>,
+    object: Arc<Object>,
+    /// It is made only once a watch wants requests.
     ring: Option<RingBuf<MapData>>,
-    /// Each with its program's descriptor.
-    links: Vec<(RawTracePointLink, i32)>,
-    failures: PerCpuArray<MapData, u64>,
+    tracepoints: Vec<Tracepoint>,
+    failures: Failures,
     losses: u64,
     processes: HashMap<Pid, Serving>,
     answered: Vec<(Pid, Answered)>,
@@ -47,36 +42,35 @@ struct Serving {
 }
 
 impl Traffic {
-    pub(super) fn new(ebpf: &mut Ebpf) -> Result<Self> {
-        let Some(Map::PerCpuArray(failures)) = ebpf.map("FAILURES") else {
-            anyhow::bail!("the probes count no failures")
+    pub(super) fn new(object: Arc<Object>) -> Result<Self> {
+        let state = State {
+            failures: Failures::new(&object)?,
+            object,
+            ring: None,
+            tracepoints: Vec::new(),
+            losses: 0,
+            processes: HashMap::new(),
+            answered: Vec::new(),
         };
-        let failures =
-            Map::PerCpuArray(MapData::from_fd(failures.fd().as_fd().try_clone_to_owned()?)?).try_into()?;
-        let (unmapped, (ring, links, losses, processes, answered)) =
-            (ebpf.take_map("TRANSFERS"), Default::default());
-        Ok(Self(Arc::new(Mutex::new(State { unmapped, ring, links, failures, losses, processes, answered }))))
+        Ok(Self(Arc::new(Mutex::new(state))))
     }
 
     /// Until then no process pays anything for it. `epoll` hears when the ring is half full.
-    pub fn start(&self, uprobes: &Uprobes, epoll: &Epoll, event: EpollEvent) -> Result<()> {
+    pub fn start(&self, epoll: &Epoll, event: EpollEvent) -> Result<()> {
         let mut state = self.lock();
-        if let Some(map) = state.unmapped.take() {
-            epoll.add(state.ring.insert(map.try_into()?).as_fd(), event)?;
+        if state.ring.is_none() {
+            let ring = state.object.map("TRANSFERS")?;
+            epoll.add(state.ring.insert(ring).as_fd(), event)?;
         }
-        if state.links.is_empty() {
-            let ebpf = &mut uprobes.programs();
-            state.links = attach(ebpf, OF_SOCKETS).or_else(|error| {
-                tracing::debug!("requests are seen at the end of every system call: {error:#}");
-                attach(ebpf, OF_ALL_CALLS)
-            })?;
+        if state.tracepoints.is_empty() {
+            state.tracepoints = state.object.attach_to_sockets(OF_SOCKETS, "system_call_end")?;
         }
         Ok(())
     }
 
     pub fn stop(&self) {
         let mut state = self.lock();
-        state.links.clear();
+        state.tracepoints.clear();
         state.drain();
         state.processes.clear();
     }
@@ -111,19 +105,6 @@ impl Traffic {
     }
 }
 
-/// Answers come first, so that no request can be opened and never closed.
-fn attach(ebpf: &mut Ebpf, programs: &[(&str, &str)]) -> Result<Vec<(RawTracePointLink, i32)>> {
-    let attach = |&(name, tracepoint): &(&str, &str)| {
-        let program: &mut RawTracePoint = program(ebpf, name)?.try_into()?;
-        if program.fd().is_err() {
-            program.load().context("the kernel refused the probes")?;
-        }
-        let link = program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
-        Ok((program.take_link(link)?, program.fd()?.as_fd().as_raw_fd()))
-    };
-    programs.iter().map(attach).collect()
-}
-
 impl State {
     /// Returns whether it has caught up.
     fn drain(&mut self) -> bool {
@@ -150,14 +131,9 @@ impl State {
         count < MOST_RECORDS_A_DRAIN
     }
 
-    /// The kernel also skips a program whose last run on that CPU was preempted and has yet to end.
     fn count_losses(&self) -> u64 {
-        let skipped = |(_, program): &(_, i32)| {
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{program}")).ok()?;
-            info.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
-        };
-        let full = self.failures.get(&(Failure::TransfersFull as u32), 0);
-        full.map_or(0, |counts| counts.iter().sum()) + self.links.iter().filter_map(skipped).sum::<u64>()
+        let skipped: u64 = self.tracepoints.iter().map(|tracepoint| tracepoint.program.skipped_runs()).sum();
+        self.failures.count(Failure::TransfersFull) + skipped
     }
 }
 

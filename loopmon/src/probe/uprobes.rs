@@ -2,19 +2,18 @@
 
 use std::num::NonZeroU32;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use aya::Ebpf;
-use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope};
+use aya::programs::{ProbeKind, UProbe, loaded_programs};
 use loopmon_common::Site;
 use loopmon_symbols::FileOffset;
 
 use super::detach::{self, Links};
 use super::lease::{Lease, LeasedModule};
-use super::load::program;
-use super::multi::MultiPrograms;
+use super::multi;
+use super::object::{Kind, Object};
 use crate::process::Thread;
 
 /// Ordinary links detach one after another, in up to 80 ms each, and the kernel lets a library's writer
@@ -28,8 +27,8 @@ pub(super) const CALL_EDGE: &str = "call_edge";
 pub(super) const VARIABLE_HIT: &str = "variable_hit";
 
 pub struct Uprobes {
-    ebpf: Mutex<Ebpf>,
-    multi: Option<MultiPrograms>,
+    object: Arc<Object>,
+    has_multi_links: OnceLock<bool>,
 }
 
 /// Some attached probes. Dropping it detaches them in the background.
@@ -41,24 +40,14 @@ pub struct Attachment {
 }
 
 impl Uprobes {
-    pub(super) fn load_programs(object: &[u8], ebpf: &mut Ebpf) -> Result<Option<MultiPrograms>> {
-        let names = [CALL_EDGE, VARIABLE_HIT];
-        for name in names {
-            <&mut UProbe>::try_from(program(ebpf, name)?)?.load()?;
-        }
-        Ok(MultiPrograms::load(object, ebpf, &names))
+    pub(super) fn new(object: Arc<Object>) -> Self {
+        Self { object, has_multi_links: OnceLock::new() }
     }
 
-    pub(super) fn new(ebpf: Ebpf, multi: Option<MultiPrograms>) -> Self {
-        Self { ebpf: Mutex::new(ebpf), multi }
-    }
-
-    pub(super) fn programs(&self) -> MutexGuard<'_, Ebpf> {
-        self.ebpf.lock().expect("attaching does not panic")
-    }
-
-    pub fn has_multi_links(&self) -> bool {
-        self.multi.is_some()
+    pub fn has_multi_links(&self) -> Result<bool> {
+        // A kernel that lacks them takes the program all the same.
+        let program = self.object.program(CALL_EDGE, Kind::MultiUprobe)?;
+        Ok(*self.has_multi_links.get_or_init(|| multi::works(&program)))
     }
 
     /// Covers every thread of `anchor`'s process, for as long as `anchor` lives. The file need not be
@@ -66,7 +55,7 @@ impl Uprobes {
     pub(super) fn attach(
         &self,
         anchor: Thread,
-        name: &str,
+        name: &'static str,
         module: &LeasedModule,
         points: impl IntoIterator<Item = (FileOffset, Site)>,
     ) -> Result<Attachment> {
@@ -78,8 +67,11 @@ impl Uprobes {
         let path = format!("/proc/self/fd/{}", module.file.as_raw_fd());
         let pid = anchor.process.pid();
         // A multi-uprobe link can only be anchored on the main thread.
-        if let Some(multi) = self.multi.as_ref().filter(|_| anchor.tid == pid.main_thread()) {
-            lease.attach(&attachment.links, || multi.attach(name, &path, pid, &points).context(REFUSED))?;
+        if anchor.tid == pid.main_thread() && self.has_multi_links()? {
+            let program = self.object.program(name, Kind::MultiUprobe)?;
+            lease.attach(&attachment.links, || {
+                multi::attach(&program, &path, pid, &points).context(REFUSED)
+            })?;
             return Ok(attachment);
         }
         // A program cannot be written to while it runs.
@@ -90,8 +82,7 @@ impl Uprobes {
         );
         let scope =
             UProbeScope::OneProcess(NonZeroU32::new(anchor.tid.0.cast_unsigned()).context("no thread")?);
-        let mut ebpf = self.programs();
-        let program: &mut UProbe = program(&mut ebpf, name)?.try_into()?;
+        let mut program = self.ordinary(name)?;
         for (offset, cookie) in points {
             let point = UProbeAttachPoint {
                 location: UProbeAttachLocation::AbsoluteOffset(offset),
@@ -103,6 +94,14 @@ impl Uprobes {
             })?;
         }
         Ok(attachment)
+    }
+
+    fn ordinary(&self, name: &'static str) -> Result<UProbe> {
+        let id = self.object.program(name, Kind::Uprobe)?.id()?;
+        let listed = loaded_programs().flatten().find(|program| program.id() == id);
+        let listed = listed.context("the kernel does not list loopmon's probes")?;
+        // SAFETY: it was loaded as a uprobe's program.
+        Ok(unsafe { UProbe::from_program_info(listed, name.into(), ProbeKind::Entry) }?)
     }
 
     /// Waits for the background detaches. Left to the process's exit, they would run one by one.

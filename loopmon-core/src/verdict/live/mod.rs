@@ -8,7 +8,7 @@ mod unnamed;
 mod variables;
 mod words;
 
-pub use plan::{FIRST_STRETCH, Stretch, last_stretch};
+pub use plan::{FIRST_STRETCH, Stretch, last_stretch, naming_time};
 pub use progress::is_clearly_advancing;
 
 use crate::model::{Activity, Evidence, FormerPlace, Frame, Judgement, LiveEvidence, Verdict};

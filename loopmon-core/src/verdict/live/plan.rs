@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Activity, Evidence, Progress, Rule, Verdict};
+use crate::model::{Activity, Evidence, Finding, Progress, ReplicaEvidence, Rule, Run, Verdict};
 
 /// How many samples to take, over how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,11 +29,19 @@ pub fn last_stretch(evidence: &Evidence, has_reader: bool, age: Duration) -> Opt
     let is_clear = judgement.verdict == Verdict::Polling || judgement.progress == Some(Progress::Advancing);
     let time = match evidence.activity {
         Activity::Running | Activity::Napping if judgement.verdict.is_loop() => {
-            return has_reader.then_some(NAMING);
+            let run = evidence.replica.as_ref().and_then(ReplicaEvidence::telling_run);
+            return has_reader.then(|| Stretch { time: run.map_or(NAMING.time, naming_time), ..NAMING });
         }
         Activity::Running => if is_clear { SHORTEST_SPAN } else { DOUBTFUL_SPAN }.saturating_sub(age),
         Activity::Napping => Duration::ZERO,
         _ => return None,
     };
     Some(Stretch { samples: LAST_SAMPLES, time: time.max(SHORTEST_STRETCH) })
+}
+
+/// How long the live thread must be watched to be seen going round the loop that `run` found. A replica that found a
+/// cycle went round it several times, and no faster than the thread does, unless it skipped a nap.
+pub fn naming_time(run: &Run) -> Duration {
+    let is_cycle = matches!(run.report.finding, Finding::Cycle(_)) && !run.report.outside.naps;
+    if is_cycle { run.took.min(NAMING.time) } else { NAMING.time }
 }

@@ -131,8 +131,8 @@ fn advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEvidence) -> O
         return Some(found(Progress::Advancing, "it sends or receives data"));
     }
     // The kernel's count of what a thread has read leaves out these calls.
-    if has_succeeded(live, &["recv", "accept"]) {
-        return Some(found(Progress::Advancing, "it receives data or takes connections"));
+    if live.exchanges > 0 || has_succeeded(live, &["recv", "accept"]) {
+        return Some(found(Progress::Advancing, "it receives data or serves new clients"));
     }
     let intake = || format!("it takes in {} a second", words::bytes(live.bytes_read as f64 / live.seconds));
     takes_in(live).then(|| found(Progress::Advancing, intake()))

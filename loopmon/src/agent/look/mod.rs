@@ -22,6 +22,9 @@ use crate::probe::{OpenCalls, Sampler};
 use crate::process::{Process, Thread, monotonic_now};
 use crate::verdict::{self, Growth};
 
+/// A stalled worker's exchanges are counted for this long. If its next look comes later, its stall starts afresh.
+const LONGEST_GAP: Duration = Duration::from_secs(3600);
+
 /// What all the looks share.
 #[derive(Clone)]
 pub struct Instruments {
@@ -263,6 +266,9 @@ impl LookJob {
         let transfers =
             matches!(self.look.worker, Worker::Thread(_)).then(|| thread.transfers().ok()).flatten();
         let bytes_read = transfers.map(|so_far| so_far.bytes_read);
+        let is_stalled = report.judgement.progress == Some(Progress::Stalled) && !verdict.is_loop();
+        let count = || inspect::count_exchanges(self.process.pid(), self.look.worker, LONGEST_GAP);
+        let exchanges = is_stalled.then(count).flatten();
         Observation {
             report,
             evidence: Arc::new(evidence.abridged()),
@@ -270,6 +276,7 @@ impl LookJob {
             circumstances,
             call_words,
             bytes_read,
+            exchanges,
         }
     }
 }

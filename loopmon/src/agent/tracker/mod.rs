@@ -44,7 +44,7 @@ use self::watched::Watched;
 use super::message::{self, Message, ProbeCounts};
 use super::store_thread::Store;
 use crate::model::{Event, HostCpu, Origin, Pid, WatchId};
-use crate::probe::Probes;
+use crate::probe::{ProbeLog, Probes};
 use crate::process::{host_cpu, monotonic_now};
 use crate::timing::Timings;
 
@@ -110,7 +110,7 @@ impl Tracker {
         epoll.add(&mailbox, EpollEvent::new(EpollFlags::EPOLLIN, NOT_A_PROCESS))?;
         epoll.add(&probes.life, on_wakeup())?;
         epoll.add(&probes.calls, on_wakeup())?;
-        epoll.add(&probes.log, on_wakeup())?;
+        probes.log.iter().try_for_each(|log| epoll.add(log, on_wakeup()))?;
         let sender = mailbox.sender();
         let services = Services {
             probes,
@@ -212,8 +212,8 @@ impl Tracker {
             }
             Request::ProcessesOf(id, reply) => self.reply(reply, self.processes_of(id)),
             Request::Status(reply) => {
-                let Probes { calls, life, .. } = &self.services.probes;
-                let (dropped_calls, open_calls) = (calls.dropped_calls(), calls.open.all().len());
+                let Probes { calls, life, failures, .. } = &self.services.probes;
+                let (dropped_calls, open_calls) = (failures.dropped_calls(), calls.open.all().len());
                 let of_watch = |(&id, watch): (&WatchId, &Watch)| {
                     (id, watch.routes.status(watch.spec.policy.bound, &self.services.timings))
                 };
@@ -253,7 +253,7 @@ impl Tracker {
     fn take_finished_calls(&mut self) {
         let mut overdue = Vec::new();
         let Services { probes, timings, outbox, .. } = &mut self.services;
-        probes.log.drain().into_iter().for_each(|warning| outbox.warning(warning));
+        probes.log.iter_mut().for_each(ProbeLog::drain);
         probes.calls.drain(|call| {
             if self.tells_calls {
                 outbox.event(Event::of_call(&call, &timings.key(call.function).function));

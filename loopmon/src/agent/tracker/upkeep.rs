@@ -49,7 +49,7 @@ impl Tracker {
         self.upkeep.next_save = now + SAVE_INTERVAL;
         self.save();
         self.pass_on_attachments();
-        let dropped = self.services.probes.calls.dropped_life_events();
+        let dropped = self.services.probes.failures.dropped_life_events();
         let has_dropped = dropped > std::mem::replace(&mut self.upkeep.dropped_life_events, dropped);
         let is_standing = self.watches.values().any(|watch| watch.spec.target.is_standing());
         if has_dropped || is_standing && now >= self.upkeep.next_sweep {
@@ -60,6 +60,7 @@ impl Tracker {
             watched.set_interest(self.watches[&watched.watch].interest(), &mut self.services);
         }
         self.services.probes.traffic.keep_processes(|pid| self.processes.contains_key(&pid));
+        crate::probe::exchanges::keep_processes(|pid| self.processes.contains_key(&pid));
         self.watches.values().for_each(|watch| watch.catalogue.forget_unused());
         if now >= self.upkeep.next_prune {
             self.prune(now);
@@ -69,10 +70,11 @@ impl Tracker {
     pub(super) fn save(&mut self) {
         self.services.store.save_statistics(self.services.timings.unsaved(monotonic_now()));
         self.services.timings.mark_saved();
-        for refusal in crate::inspect::refusals::take_untold() {
-            self.services.outbox.warning(refusal);
+        let failures = self.services.probes.failures.take_warnings();
+        for warning in crate::inspect::refusals::take_untold().into_iter().chain(failures) {
+            self.services.outbox.warning(warning);
         }
-        let calls = self.services.probes.calls.dropped_calls();
+        let calls = self.services.probes.failures.dropped_calls();
         // At each doubling, so that a lasting flood is not a flood of warnings as well.
         if calls > 2 * self.upkeep.dropped_calls {
             self.upkeep.dropped_calls = calls;

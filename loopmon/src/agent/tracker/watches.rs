@@ -116,7 +116,7 @@ impl Tracker {
         let Services { probes, epoll, outbox, .. } = &mut self.services;
         if !self.watches.values().any(|watch| watch.spec.policy.requests) {
             probes.traffic.stop();
-        } else if let Err(error) = probes.traffic.start(&probes.uprobes, epoll, on_wakeup()) {
+        } else if let Err(error) = probes.traffic.start(epoll, on_wakeup()) {
             outbox.warning(format!("requests are not timed: {error:#}"));
         }
         for watched in self.processes.values_mut() {

@@ -198,6 +198,12 @@ impl<'a> Profile<'a> {
         (evidence, lasting_sp, positions)
     }
 
+    /// Every process on the host pays a little for this, so it waits until the thread shows no other advance.
+    /// Returns whether they can be counted.
+    pub fn count_exchanges(&mut self) -> bool {
+        self.traffic.count_exchanges(&self.subject)
+    }
+
     /// Few samples fall on the end of a system call, so it takes a watch of its own to see what those return.
     pub fn catch_calls(&mut self, deadline: Instant) {
         self.traffic.catch_calls(&self.subject, deadline, &mut self.longest_pause);

@@ -7,8 +7,9 @@ use rustix::fs::{FileType, OFlags};
 use syscalls::Sysno;
 
 use super::{Sample, Subject};
+use crate::inspect::count_exchanges;
 use crate::inspect::pause::{PauseError, pause_when_running};
-use crate::model::{Bound, CaughtCall, LiveEvidence, Measure, Number};
+use crate::model::{Bound, CaughtCall, LiveEvidence, Measure, Number, Worker};
 use crate::process::Transfers;
 use crate::verdict::live::series::summarise;
 
@@ -16,6 +17,7 @@ use crate::verdict::live::series::summarise;
 const ATOMIC_WRITE: u64 = libc::PIPE_BUF as u64;
 const MOST_DESCRIPTORS: usize = 64;
 const MOST_CATCHES: u64 = 40;
+const LONGEST_LOOK: Duration = Duration::from_secs(30);
 const ENOUGH_FAILURES: usize = 4;
 /// The kernel's codes for a call that is to be restarted.
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
@@ -29,6 +31,8 @@ pub struct Traffic {
     positions: Vec<(i32, u64)>,
     /// Each call's number and result.
     caught: Vec<(i64, i64)>,
+    /// The first reading of its count of exchanges.
+    exchanges: Option<u64>,
 }
 
 impl Traffic {
@@ -49,7 +53,14 @@ impl Traffic {
             resident_pages: resident_pages(subject),
             positions,
             caught: Vec::new(),
+            exchanges: None,
         }
+    }
+
+    /// From the first call on. Returns whether they can be counted.
+    pub fn count_exchanges(&mut self, subject: &Subject) -> bool {
+        self.exchanges = self.exchanges.or_else(|| exchanges(subject));
+        self.exchanges.is_some()
     }
 
     pub fn note_intake(&mut self, subject: &Subject) {
@@ -86,6 +97,8 @@ impl Traffic {
     pub fn add_to(&self, evidence: &mut LiveEvidence, samples: &[Sample], subject: &Subject) {
         let (now, thread) = (transfers(subject), subject.thread);
         evidence.intakes = self.intakes.0;
+        evidence.exchanges =
+            self.exchanges.and_then(|first| exchanges(subject)?.checked_sub(first)).unwrap_or(0);
         evidence.bytes_read = now.bytes_read.saturating_sub(self.before.bytes_read);
         evidence.bytes_written = now.bytes_written.saturating_sub(self.before.bytes_written);
         evidence.bytes_grown =
@@ -140,6 +153,11 @@ fn transfers(subject: &Subject) -> Transfers {
         .goroutine
         .map_or_else(|| subject.thread.transfers(), |_| subject.thread.process.transfers())
         .unwrap_or_default()
+}
+
+fn exchanges(&Subject { thread, goroutine, .. }: &Subject) -> Option<u64> {
+    let worker = goroutine.map_or(Worker::Thread(thread.tid), Worker::Goroutine);
+    count_exchanges(thread.process.pid(), worker, LONGEST_LOOK)
 }
 
 fn resident_pages(subject: &Subject) -> u64 {

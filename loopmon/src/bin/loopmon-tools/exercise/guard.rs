@@ -68,7 +68,7 @@ impl Guard {
         let ((sender, events), (started, remote)) = (mpsc::channel(), mpsc::channel());
         let observer = Box::new(Relay(sender, warn.clone()));
         let event_loop = std::thread::Builder::new().name("watch".into()).spawn(move || {
-            let mut agent = Agent::new(&state_dir, observer)?;
+            let mut agent = Agent::new(&state_dir, Default::default(), observer)?;
             agent.outlast_watches();
             let _ = started.send(agent.remote());
             agent.run()

@@ -12,7 +12,7 @@ use super::ThreadReader;
 use crate::model::{Frame, Position};
 use crate::process::{Memory, Thread};
 
-/// How much of the thread's CPU time is watched, and how long that may take.
+/// The most of the thread's CPU time that is watched, and how long that may take.
 const WATCHED_WORK: Duration = Duration::from_millis(40);
 const LONGEST_WATCH: Duration = Duration::from_secs(1);
 const SHORTEST_WATCH: Duration = Duration::from_millis(5);
@@ -41,10 +41,11 @@ struct Call {
 
 impl ThreadReader<'_> {
     /// Where the loop is for the program's author, given where it is in the machine's code. `None` unless every
-    /// call has a cursor.
+    /// call has a cursor. `work` is enough of the thread's CPU time to see the whole loop.
     pub fn watch_cursors(
         &self,
         native: &Frame,
+        work: Duration,
         deadline: Instant,
         longest_pause: &mut Duration,
     ) -> Option<Holder> {
@@ -60,7 +61,7 @@ impl ThreadReader<'_> {
             let loop_in = |depth: usize, seen| {
                 Some((depth, self.code(&sample.calls.list[depth], &sample)?.loop_around(seen)?))
             };
-            let moving = outermost_moving(interpreter, &calls, thread, &memory, deadline);
+            let moving = outermost_moving(interpreter, &calls, thread, &memory, work, deadline);
             let still = moving.as_ref().map_or(calls.len(), |(depth, _)| *depth);
             // A loop that mostly sleeps may never be seen to move.
             let unseen = || {
@@ -99,13 +100,14 @@ fn outermost_moving(
     calls: &[Call],
     thread: Thread,
     memory: &Memory,
+    work: Duration,
     deadline: Instant,
 ) -> Option<(usize, RangeInclusive<u64>)> {
     let cursors: Vec<u64> = calls.iter().map(|call| call.cursor).collect();
     let mut moving: Option<(usize, RangeInclusive<u64>)> = None;
     let began = Instant::now();
     let end = deadline.clamp(began + SHORTEST_WATCH, began + LONGEST_WATCH);
-    let enough = thread.run_times().ok()?.on_cpu + WATCHED_WORK;
+    let enough = thread.run_times().ok()?.on_cpu + work.min(WATCHED_WORK);
     let has_worked = || thread.run_times().map_or(true, |times| times.on_cpu >= enough);
     let (mut last, mut glimpses, mut nap) = (Vec::new(), 0, SHORTEST_NAP);
     while Instant::now() < end && !((moving.is_none() || glimpses >= GLIMPSES) && has_worked()) {

@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use loopmon_runtimes::code::Code;
 use loopmon_runtimes::{Call, Held, Linker, Memory, Pages, Reader, Sample, Wanted};
+use loopmon_symbols::Detail;
 
-use crate::inspect::Stack;
+use crate::inspect::stack::{Stack, name_addresses, name_in};
 use crate::model::Frame;
 use crate::process::Thread;
 
@@ -100,31 +101,43 @@ impl<'a> ThreadReader<'a> {
             }
         }
         let (native, mut own) = best.filter(|(_, own)| !own.frames.is_empty())?;
-        own.frames.splice(..0, self.callees(self.native_names(&native)));
+        own.frames.splice(..0, self.callees(&native));
         Some(own)
     }
 
+    /// One for each frame, by its symbol alone.
     pub fn native_names(&self, native: &Stack) -> Vec<Frame> {
-        native.named(self.linker.modules, self.linker.symbols)
+        let Linker { modules, symbols, .. } = self.linker;
+        let mut chains = name_in(Detail::Symbol, &native.named_instructions(), modules, symbols);
+        chains.iter_mut().filter_map(Vec::pop).collect()
     }
 
     /// The native frames within the innermost call, without those that only pass a call on.
-    fn callees(&self, mut native: Vec<Frame>) -> Vec<Frame> {
+    fn callees(&self, stack: &Stack) -> Vec<Frame> {
+        let native = self.native_names(stack);
         let is_runtimes = |frame: &Frame| frame.module.as_deref() == Some(self.reader.module());
         let is_generated =
             |frame: &Frame| frame.module.as_ref().is_none_or(|module| module.starts_with("memfd:"));
         let evaluator = self.reader.evaluator();
-        let named_evaluator =
-            native.iter().find(|frame| evaluator.is_some() && frame.function.as_deref() == evaluator);
-        // What is inlined into an evaluator has its offset. A stripped evaluator's cold part has no name.
-        let is_own = |frame: &Frame| match named_evaluator {
+        let is_evaluator = |frame: &Frame| evaluator.is_some() && frame.function.as_deref() == evaluator;
+        let is_named = native.iter().any(is_evaluator);
+        // A stripped evaluator's cold part has no name.
+        let is_own = |frame: &Frame| match is_named {
             _ if is_generated(frame) => true,
-            Some(found) => is_runtimes(frame) && found.offset == frame.offset,
-            None => is_runtimes(frame) && (evaluator.is_some() || self.reader.has_variables()),
+            true => is_evaluator(frame),
+            false => is_runtimes(frame) && (evaluator.is_some() || self.reader.has_variables()),
         };
-        native.truncate(native.iter().position(is_own).unwrap_or(native.len()));
-        native.retain(|frame| !is_runtimes(frame) || frame.function.as_deref().is_some_and(is_telling));
-        native
+        let within: Vec<_> =
+            native.iter().take_while(|frame| !is_own(frame)).zip(stack.instructions()).collect();
+        // The lines of a runtime's own source take long to find, and say nothing of the program.
+        let foreign: Vec<u64> =
+            within.iter().filter(|(frame, _)| !is_runtimes(frame)).map(|&(_, at)| at).collect();
+        let mut in_source = name_addresses(&foreign, self.linker.modules, self.linker.symbols).into_iter();
+        let frames = |(frame, _): (&Frame, u64)| match is_runtimes(frame) {
+            true => Vec::from_iter(frame.function.as_deref().is_some_and(is_telling).then(|| frame.clone())),
+            false => in_source.next().unwrap_or_default(),
+        };
+        within.into_iter().flat_map(frames).collect()
     }
 }
 
