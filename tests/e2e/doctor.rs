@@ -9,7 +9,7 @@ fn as_root_every_required_feature_works() {
     let report = Host::shared().run("doctor --json").assert_code(0).json();
     let works =
         |name: &str| report.list("checks").iter().any(|check| check["name"] == name && check["ok"] == true);
-    assert!(["ebpf", "uprobes", "ptrace", "sandbox"].into_iter().all(works), "{report:#}");
+    assert!(["ebpf", "uprobes", "ptrace", "sandbox", "exchanges"].into_iter().all(works), "{report:#}");
     assert_eq!(works("replica"), cfg!(target_arch = "x86_64"), "{report:#}");
 }
 

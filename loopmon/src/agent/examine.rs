@@ -170,6 +170,16 @@ impl<'a> Examiner<'a> {
     ) -> Examined {
         let (language, mut longest_pause) = (self.language(), stack.paused);
         let calls = language.calls_of(thread, &self.modules, self.symbols);
+        let is_followed =
+            matches!(evidence.activity, Activity::Running | Activity::Napping) && purpose != Purpose::Nothing;
+        let is_helper = is_followed
+            && goroutine.is_none()
+            && self.runtime().is_helper(thread, &self.modules, self.symbols);
+        if is_followed && !is_helper && calls.is_none() && self.interim.is_some() {
+            // Lines can take seconds to find.
+            evidence.stack = stack.named_by_symbol(&self.modules, self.symbols);
+            self.post(thread, &evidence);
+        }
         (evidence.stack, evidence.is_stack_partial) =
             match calls.as_ref().and_then(|calls| calls.stack(self.captures, &mut longest_pause)) {
                 Some(own) => (own.frames, !own.is_whole),
@@ -182,12 +192,10 @@ impl<'a> Examiner<'a> {
         }
         let mut examined = Examined::of(evidence, longest_pause);
         examined.cursors = calls.iter().flat_map(ThreadReader::cursors).collect();
-        if !matches!(examined.evidence.activity, Activity::Running | Activity::Napping)
-            || purpose == Purpose::Nothing
-        {
+        if !is_followed {
             return examined;
         }
-        if goroutine.is_none() && self.runtime().is_helper(thread, &self.modules, self.symbols) {
+        if is_helper {
             let runs = examined.evidence.activity == Activity::Running;
             examined.evidence.activity = if runs { Activity::Helping } else { Activity::Housekeeping };
             return examined;

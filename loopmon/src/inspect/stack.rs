@@ -149,7 +149,15 @@ impl Stack {
         name_addresses(&self.named_instructions(), modules, symbols).into_iter().flatten().collect()
     }
 
-    pub fn named_instructions(&self) -> Vec<u64> {
+    /// One for each frame, without its line or the functions that are inlined in it.
+    pub fn named_by_symbol(&self, modules: &Modules, symbols: &Symbols) -> Vec<Frame> {
+        name_in(Detail::Symbol, &self.named_instructions(), modules, symbols)
+            .iter_mut()
+            .filter_map(Vec::pop)
+            .collect()
+    }
+
+    fn named_instructions(&self) -> Vec<u64> {
         self.instructions().take(MOST_NAMED_FRAMES).collect()
     }
 }

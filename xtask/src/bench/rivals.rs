@@ -1,7 +1,8 @@
 //! loopmon's speed as ratios to the tools that people use today, each pair in one run.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -20,7 +21,7 @@ pub fn run(host: &Host) -> Result<()> {
     hot_function(host, &program)?;
     starting(host, &program);
     checking(host)?;
-    proving_in_python(host);
+    proving_in_python(host)?;
     killing(host);
     Ok(())
 }
@@ -112,10 +113,10 @@ fn checking(host: &Host) -> Result<()> {
     }
     compare("the target's pause", "ms", "gdb", pauses, 1.0);
     compare("time to the proof", "ms", "gdb, to a stack", times, 50.0);
-    Ok(())
+    first_line(host, &target)
 }
 
-fn proving_in_python(host: &Host) {
+fn proving_in_python(host: &Host) -> Result<()> {
     heading("Looking at a cycle in Python", "the same, and `py-spy dump`");
     let spy = python_packages(&["py-spy==0.4.0"]).join("bin/py-spy");
     let script = "def f(x):\n while x != 3: x = (x * x + 2) % 10\nprint('ready', flush=True)\nf(6)";
@@ -129,8 +130,31 @@ fn proving_in_python(host: &Host) {
         })
         .collect();
     let [ours, gdb, spy] = [0, 1, 2].map(|tool| runs.iter().map(|run| run[tool]).collect::<Vec<_>>());
-    compare("time to the proof", "ms", "gdb, to a stack", [ours, gdb], 50.0);
-    Figure::new(spy, "ms").print("  py-spy, to a stack");
+    compare("time to the proof", "ms", "gdb, to a stack", [ours.clone(), gdb], 50.0);
+    compare("time to the proof", "ms", "py-spy, to a stack", [ours, spy], 300.0);
+    first_line(host, &target)
+}
+
+/// On a terminal, `check` names the place while it works out the verdict.
+fn first_line(host: &Host, target: &Process) -> Result<()> {
+    let latency = |_| {
+        let (terminal, start) = (nix::pty::openpty(None, None)?, Instant::now());
+        let mut command = host.loopmon("check");
+        let mut check =
+            command.arg(target.pid().to_string()).stdout(Stdio::null()).stderr(terminal.slave).spawn()?;
+        drop(command);
+        let mut shown = BufReader::new(fs::File::from(terminal.master));
+        let mut text = Vec::new();
+        while !String::from_utf8_lossy(&text).contains(" is in ") {
+            shown.read_until(b' ', &mut text).context("it never named the place")?;
+        }
+        let took = start.elapsed();
+        check.wait()?;
+        Ok(1e3 * took.as_secs_f64())
+    };
+    Figure::new((0..RUNS).map(latency).collect::<Result<Vec<_>>>()?, "ms")
+        .print_against("its first line", 100.0);
+    Ok(())
 }
 
 fn killing(host: &Host) {

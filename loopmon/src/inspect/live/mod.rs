@@ -29,6 +29,8 @@ const CALLS_WITH_VARIABLES: usize = 4;
 /// On a crowded host a stretch lasts until the thread has had this share of it, or this many times as long.
 const LEAST_SHARE: f64 = 0.4;
 const LONGEST_STRETCH: u32 = 4;
+/// Of the scheduler, on most kernels.
+const TICK: Duration = Duration::from_millis(4);
 
 /// What a profile is of.
 #[derive(Clone, Copy)]
@@ -88,6 +90,7 @@ impl<'a> Profile<'a> {
     /// `runs` says that the thread wants a CPU throughout, so that samples can wait for it to have had one.
     pub fn take(&mut self, stretch: Stretch, runs: bool, deadline: Instant) {
         let (interval, mut random) = (stretch.time / stretch.samples, fastrand::Rng::new());
+        let mut enough = Duration::ZERO;
         for _ in 0..stretch.samples {
             if self.samples.len() >= MOST_SAMPLES
                 || Instant::now() > deadline
@@ -102,11 +105,15 @@ impl<'a> Profile<'a> {
             if self.samples.len() == FIRST_SAMPLES {
                 self.aim();
             }
-            // Uneven, so that it cannot fall in step with the loop.
-            let enough = self.subject.cpu_time() + interval.mul_f64(LEAST_SHARE);
+            // The kernel's count is exact just after a pause, and otherwise lags by up to a tick.
+            let worked = self.subject.cpu_time();
+            let is_starved = runs && worked < enough;
+            enough = worked + interval.mul_f64(LEAST_SHARE);
             for _ in 0..LONGEST_STRETCH {
+                // Uneven, so that it cannot fall in step with the loop.
                 std::thread::sleep(interval.mul_f64(0.5 + random.f64()));
-                if !runs || Instant::now() > deadline || self.subject.cpu_time() >= enough {
+                let has_worked = || self.subject.cpu_time() >= enough;
+                if !runs || interval < TICK && !is_starved || Instant::now() > deadline || has_worked() {
                     break;
                 }
             }

@@ -19,6 +19,8 @@ const SHORTEST_WATCH: Duration = Duration::from_millis(5);
 /// The holder is away from its call for only a small share of the time, so it takes many glimpses to see
 /// it move. On a crowded host they come slowly.
 const GLIMPSES: u32 = 1000;
+/// A short loop is often seen at the same place a few times in a row.
+const REPEATS_BY_CHANCE: u32 = 8;
 /// While nothing moves, the thread is not running, and may need this very CPU.
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
@@ -109,15 +111,18 @@ fn outermost_moving(
     let end = deadline.clamp(began + SHORTEST_WATCH, began + LONGEST_WATCH);
     let enough = thread.run_times().ok()?.on_cpu + work.min(WATCHED_WORK);
     let has_worked = || thread.run_times().map_or(true, |times| times.on_cpu >= enough);
-    let (mut last, mut glimpses, mut nap) = (Vec::new(), 0, SHORTEST_NAP);
+    let (mut last, mut glimpses, mut repeats, mut nap) = (Vec::new(), 0, 0, SHORTEST_NAP);
     while Instant::now() < end && !((moving.is_none() || glimpses >= GLIMPSES) && has_worked()) {
         let words = memory.words_at(&cursors);
         if words == last {
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            repeats += 1;
+            if repeats > REPEATS_BY_CHANCE {
+                std::thread::sleep(nap);
+                nap = LONGEST_NAP.min(2 * nap);
+            }
             continue;
         }
-        (last, glimpses, nap) = (words, glimpses + 1, SHORTEST_NAP);
+        (last, glimpses, repeats, nap) = (words, glimpses + 1, 0, SHORTEST_NAP);
         // The calls within one that moves come and go, so their memory means nothing.
         let watched = moving.as_ref().map_or(calls.len(), |(depth, _)| depth + 1);
         let positions = last.iter().take(watched).map(|&word| interpreter.position(word));

@@ -12,9 +12,8 @@ use std::time::Duration;
 
 use loopmon_runtimes::code::Code;
 use loopmon_runtimes::{Call, Held, Linker, Memory, Pages, Reader, Sample, Wanted};
-use loopmon_symbols::Detail;
 
-use crate::inspect::stack::{Stack, name_addresses, name_in};
+use crate::inspect::stack::{Stack, name_addresses};
 use crate::model::Frame;
 use crate::process::Thread;
 
@@ -105,11 +104,8 @@ impl<'a> ThreadReader<'a> {
         Some(own)
     }
 
-    /// One for each frame, by its symbol alone.
     pub fn native_names(&self, native: &Stack) -> Vec<Frame> {
-        let Linker { modules, symbols, .. } = self.linker;
-        let mut chains = name_in(Detail::Symbol, &native.named_instructions(), modules, symbols);
-        chains.iter_mut().filter_map(Vec::pop).collect()
+        native.named_by_symbol(self.linker.modules, self.linker.symbols)
     }
 
     /// The native frames within the innermost call, without those that only pass a call on.
