@@ -20,6 +20,9 @@ pub enum Pairing {
 pub struct Site(pub u64);
 
 impl Site {
+    /// In words.
+    pub const DEEPEST_ENTRY: u8 = mask(REGISTER_BITS) as u8;
+
     /// `id` is a function's or a marker's. Registers go by their DWARF numbers.
     pub fn new(id: u32, pairing: Pairing, guard: u8, operands: impl IntoIterator<Item = u8>) -> Self {
         let registers = core::iter::once(guard).chain(operands).take(1 + MAX_ARGUMENTS);
@@ -53,6 +56,11 @@ impl Site {
 
     pub const fn guard(self) -> usize {
         (self.0 >> register_shift(0) & mask(REGISTER_BITS)) as usize
+    }
+
+    /// A function has no guard, and those bits say how many bytes its stack has grown since it was called.
+    pub const fn depth(self) -> u64 {
+        8 * self.guard() as u64
     }
 
     pub const fn operand(self, index: usize) -> usize {

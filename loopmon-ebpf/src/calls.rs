@@ -37,7 +37,7 @@ fn open(context: &ProbeContext) -> Option<()> {
     let key = key(ids.pid, site, &registers)?;
     let return_address = registers
         .link()
-        .or_else(|| user_word(registers.stack_pointer(), Failure::ReturnAddressUnread, ids.pid));
+        .or_else(|| user_word(frame_top(site, &registers), Failure::ReturnAddressUnread, ids.pid));
     let mut call = OpenCall {
         started: now(),
         site: site.0,
@@ -84,14 +84,20 @@ fn wakeup() -> u32 {
 #[inline(always)]
 fn key(pid: u32, site: Site, registers: &Registers) -> Option<CallKey> {
     let (frame, goroutine) = match site.pairing() {
-        Pairing::StackPointer => (registers.stack_pointer(), 0),
+        Pairing::StackPointer => (frame_top(site, registers), 0),
         Pairing::Guard => (registers.get(site.guard()), 0),
         Pairing::Goroutine => {
             let top = user_word(registers.goroutine() + GOROUTINE_STACK_TOP, Failure::GoroutineUnread, pid)?;
-            (top.wrapping_sub(registers.stack_pointer()), registers.goroutine())
+            (top.wrapping_sub(frame_top(site, registers)), registers.goroutine())
         }
     };
     Some(CallKey { pid, function: site.id(), frame, goroutine })
+}
+
+/// The stack pointer as it was when the function was called.
+#[inline(always)]
+fn frame_top(site: Site, registers: &Registers) -> u64 {
+    registers.stack_pointer() + if site.pairing() == Pairing::Guard { 0 } else { site.depth() }
 }
 
 #[inline(always)]

@@ -12,6 +12,8 @@ pub(crate) const MAX_TAIL_CALLEES: usize = 16;
 #[derive(Debug)]
 pub(crate) struct Probes {
     pub entry: u64,
+    /// In words.
+    pub entry_depth: u8,
     pub exits: BTreeSet<u64>,
     pub code: Vec<Range<u64>>,
     /// The registers that the instructions before `entry` change.

@@ -109,6 +109,7 @@ fn describe(binary: &Binary, symbol: &Symbol) -> Result<Function, String> {
         name: symbol.display_name(),
         is_go: symbol.kind == Kind::Go,
         entry: offset(probes.entry)?,
+        entry_depth: probes.entry_depth,
         exits: probes.exits.into_iter().map(offset).collect::<Result<_, _>>()?,
         code: elf.offset_ranges(probes.code),
         arguments,

@@ -42,7 +42,10 @@ pub struct Function {
     pub name: String,
     /// It runs on a goroutine's stack. The C functions that cgo links into a Go program do not.
     pub is_go: bool,
+    /// An instruction near its start that every call runs once.
     pub entry: FileOffset,
+    /// The words that the call has added to its stack by then.
+    pub entry_depth: u8,
     /// The instructions that leave it: returns, and tail jumps that could not be followed.
     pub exits: Vec<FileOffset>,
     /// The code that can run in its frame: its own, its cold parts, and its direct tail callees.

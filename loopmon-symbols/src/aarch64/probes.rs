@@ -25,7 +25,7 @@ pub(crate) fn place(program: &impl Program, flow: &Flow) -> Result<Probes, Strin
     if reach.jump_targets.range(flow.start..=entry).next().is_some() {
         return Err("it starts with a loop, so a probe at its entry would fire on every iteration".into());
     }
-    Ok(Probes { entry, exits: reach.exits, code: reach.code, overwritten })
+    Ok(Probes { entry, entry_depth: 0, exits: reach.exits, code: reach.code, overwritten })
 }
 
 /// The instructions that it passes over change neither the stack pointer nor the return address, except

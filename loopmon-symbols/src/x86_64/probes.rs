@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use iced_x86::{Code, EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use loopmon_common::Site;
 
 use super::calls::plt_slot;
 use super::decode::{general, is_write};
-use super::flow::{Departure, Flow};
+use super::flow::{Departure, Flow, Step};
 use super::walk::walk;
 use crate::Register;
 use crate::control::{MAX_TAIL_CALLEES, Probes};
@@ -31,9 +32,9 @@ pub(crate) fn place(binary: &Binary, flow: &Flow) -> Result<Probes, String> {
     if reach.jump_targets.range(flow.start..=entry).next().is_some() {
         return Err("it starts with a loop, so a probe at its entry would fire on every iteration".into());
     }
-    let is_run_once = |cheap: &u64| reach.jump_targets.range(entry..=*cheap).next().is_none();
-    let entry = emulated_after(flow, entry).filter(is_run_once).unwrap_or(entry);
-    Ok(Probes { entry, exits: reach.exits, code: reach.code, overwritten })
+    let is_run_once = |(cheap, _): &(u64, u8)| reach.jump_targets.range(entry..=*cheap).next().is_none();
+    let (entry, entry_depth) = emulated_after(flow, entry).filter(is_run_once).unwrap_or((entry, 0));
+    Ok(Probes { entry, entry_depth, exits: reach.exits, code: reach.code, overwritten })
 }
 
 fn entry(flow: &Flow) -> Result<(u64, Vec<Register>), String> {
@@ -58,14 +59,22 @@ fn entry(flow: &Flow) -> Result<(u64, Vec<Register>), String> {
     Err("the kernel cannot probe its first instruction".into())
 }
 
-/// A conditional jump or a push that follows `entry` with only comparisons between. The kernel emulates those, which
-/// costs a sixth of single-stepping, and the call's registers are still as they came.
-fn emulated_after(flow: &Flow, entry: u64) -> Option<u64> {
-    let next = |instruction: &&Instruction| Some(&flow.steps.get(&instruction.next_ip())?.instruction);
-    let found = std::iter::successors(Some(&flow.steps.get(&entry)?.instruction), next)
-        .find(|instruction| !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test))?;
-    let is_emulated = found.is_jcc_short_or_near() || found.code() == Code::Push_r64;
-    (is_emulated && can_hold_probe(found)).then(|| found.ip())
+/// A conditional jump or a push that follows `entry`, and the stack's depth there in words. The kernel emulates those,
+/// which costs a sixth of single-stepping. On the way the call may only compare, and make room on its stack, so its
+/// arguments are still as they came.
+fn emulated_after(flow: &Flow, entry: u64) -> Option<(u64, u8)> {
+    let changes_no_argument = |instruction: &Instruction| match instruction.mnemonic() {
+        Mnemonic::Cmp | Mnemonic::Test => true,
+        Mnemonic::Sub => instruction.op0_register() == iced_x86::Register::RSP,
+        _ => false,
+    };
+    let Step { instruction, depth } =
+        std::iter::successors(flow.steps.get(&entry), |step| flow.steps.get(&step.instruction.next_ip()))
+            .find(|step| !changes_no_argument(&step.instruction))?;
+    let is_emulated = instruction.is_jcc_short_or_near() || instruction.code() == Code::Push_r64;
+    let words = depth.filter(|depth| depth % 8 == 0).and_then(|depth| u8::try_from(depth / 8).ok())?;
+    (is_emulated && can_hold_probe(instruction) && words <= Site::DEEPEST_ENTRY)
+        .then(|| (instruction.ip(), words))
 }
 
 /// The kernel refuses these prefixes. It also picks instructions to emulate by their opcode byte, so

@@ -145,6 +145,16 @@ fn the_entry_skips_what_the_kernel_cannot_probe() {
 }
 
 #[test]
+fn the_entry_moves_to_an_instruction_that_the_kernel_emulates_if_every_call_runs_it_once() {
+    let program = Program::build("tricky.s", &[]);
+    for (name, expected) in [("tests_first", (7, 3)), ("loops_at_its_test", (0, 0)), ("large_frame", (0, 0))]
+    {
+        let function = program.function(name);
+        assert_eq!((function.entry.0 - function.code[0].start.0, function.entry_depth), expected, "{name}");
+    }
+}
+
+#[test]
 fn what_cannot_be_timed_is_refused_with_the_reason() {
     let program = Program::build("tricky.s", &[]);
     for (name, reason) in [

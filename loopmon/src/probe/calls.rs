@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 use loopmon_common::{Pairing, Site};
-use loopmon_symbols::{FileOffset, Function, Operand, Register, Scope};
+use loopmon_symbols::{FileOffset, Function, Operand, Scope};
 
 use super::calibrate::SPECIMEN_ID;
 use super::object::Object;
@@ -53,19 +53,20 @@ impl CallTable {
 
     pub fn add_function(&mut self, id: FunctionId, function: &Function) -> Timed {
         let pairing = if function.is_go { Pairing::Goroutine } else { Pairing::StackPointer };
-        let site = site(id, pairing, Register(0), &function.arguments);
+        let site = |depth| site(id, pairing, depth, &function.arguments);
+        let (site, exit_site) = (site(function.entry_depth), site(0).exit());
         self.open.describe(site, &function.name, &function.arguments, &function.code);
-        let exits = function.exits.iter().map(|&exit| (exit, site.exit()));
+        let exits = function.exits.iter().map(|&exit| (exit, exit_site));
         Timed { function: id, points: exits.chain([(function.entry, site)]).collect() }
     }
 
     pub fn add_scope(&mut self, id: FunctionId, scope: &Scope) -> Timed {
         let mut points = Vec::new();
         for end in &scope.ends {
-            points.push((end.offset, site(id, Pairing::Guard, end.guard, &[]).exit()));
+            points.push((end.offset, site(id, Pairing::Guard, end.guard.0, &[]).exit()));
         }
         for begin in &scope.begins {
-            let site = site(id, Pairing::Guard, begin.guard, &begin.arguments);
+            let site = site(id, Pairing::Guard, begin.guard.0, &begin.arguments);
             self.open.describe(site, &scope.name, &begin.arguments, &scope.code);
             points.push((begin.offset, site));
         }
@@ -98,6 +99,6 @@ impl AsFd for CallTable {
     }
 }
 
-fn site(id: FunctionId, pairing: Pairing, guard: Register, arguments: &[Operand]) -> Site {
-    Site::new(id.0, pairing, guard.0, arguments.iter().map(|argument| argument.register.0))
+fn site(id: FunctionId, pairing: Pairing, guard_or_depth: u8, arguments: &[Operand]) -> Site {
+    Site::new(id.0, pairing, guard_or_depth, arguments.iter().map(|argument| argument.register.0))
 }

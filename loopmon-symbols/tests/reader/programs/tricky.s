@@ -57,6 +57,32 @@ function vector_first
     ret
 end vector_first
 
+function tests_first
+    sub $24, %rsp
+    test %rdi, %rdi
+    jz 1f
+    inc %rax
+1:  add $24, %rsp
+    ret
+end tests_first
+
+function loops_at_its_test
+    sub $24, %rsp
+1:  cmpl $0, (%rdi)
+    jz 1b
+    add $24, %rsp
+    ret
+end loops_at_its_test
+
+function large_frame
+    sub $256, %rsp
+    test %rdi, %rdi
+    jz 1f
+    inc %rax
+1:  add $256, %rsp
+    ret
+end large_frame
+
 function loop_first
     endbr64
 1:  dec %edi
