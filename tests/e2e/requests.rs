@@ -70,6 +70,21 @@ fn where_one_thread_reads_and_another_works() {
 }
 
 #[test]
+fn where_the_reader_was_busy_itself_when_it_handed_the_request_over() {
+    let host = Host::shared();
+    let mut server = Process::spawn(host.command("python3").arg(fixtures::source("python/handover.py")));
+    let port: u16 = server.expect("ready").parse().unwrap();
+    let mut watch =
+        host.watch(&[&server], "--requests --bound 50ms --action kill --patience 1s --inspection-cpu off");
+    watch.event("verdict");
+    let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    client.write_all(b"GET /halves HTTP/1.1\r\n\r\n").unwrap();
+
+    let incident = watch.incident("ended");
+    assert_eq!(incident["request"]["route"], "/halves", "{incident:#}");
+}
+
+#[test]
 fn on_node() {
     names_and_ends_the_stuck_request(Server::Node);
 }

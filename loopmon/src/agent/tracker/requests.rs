@@ -113,8 +113,11 @@ impl Requests {
             all.sort_by_key(|open| open.read.at);
             let describe = |open: &Open| {
                 self.closed.remove(&open.connection);
-                let has_moved_on = !server.is_latest(open) || self.is_in_event_loop(open, around.process);
-                around.describe(open, has_moved_on && !is_suspects(open))
+                let polls = self.note_polling(open, around.process);
+                let has_moved_on = !server.is_latest(open) || self.event_loops.contains(&open.read.thread);
+                // A reader that is a suspect may be stuck in the request itself, unless it is back in its event loop.
+                let is_goroutine = matches!(reader_of(open), Worker::Goroutine(_));
+                around.describe(open, polls || (has_moved_on || is_goroutine) && !is_suspects(open))
             };
             all.into_iter().take(MOST_LISTED).map(describe).collect()
         };
@@ -123,14 +126,14 @@ impl Requests {
         )
     }
 
-    /// A goroutine has no such call to show, and may wait for another that it has started.
-    fn is_in_event_loop(&mut self, open: &Open, process: &Process) -> bool {
-        let Worker::Thread(tid) = reader_of(open) else { return true };
+    /// Whether its reader waits in an event loop now. A goroutine has no such call to show, and may wait for another
+    /// that it has started.
+    fn note_polling(&mut self, open: &Open, process: &Process) -> bool {
+        let Worker::Thread(tid) = reader_of(open) else { return false };
         let call = process.thread(tid).system_call().ok().flatten();
-        if call.and_then(|call| call.name()).is_some_and(|name| POLLS.contains(&name)) {
-            self.event_loops.insert(open.read.thread);
-        }
-        self.event_loops.contains(&open.read.thread)
+        let polls = call.and_then(|call| call.name()).is_some_and(|name| POLLS.contains(&name));
+        self.event_loops.extend(polls.then_some(open.read.thread));
+        polls
     }
 }
 
