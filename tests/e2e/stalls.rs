@@ -7,6 +7,8 @@ use loopmon_tests::{Host, Json, Process, Signal, fixtures};
 
 /// Other tests share the cores, so a look that waits for the budget could wait for long.
 const EAGER: &str = "--stall-after 300ms --patience 200ms --inspection-cpu off";
+const EXCHANGES: &str = "it receives data or serves new clients";
+const JOBS: &str = "it finishes one job after another, and nothing shows how many are left";
 
 fn start(host: &Host, function: &str) -> Process {
     Process::start(host.command("python3").arg(fixtures::source("python/stalls.py")).arg(function))
@@ -68,26 +70,38 @@ fn saturate(kind: &str, host: &Host) -> Process {
     server
 }
 
-fn outlives_the_action_on_stalls(kind: &str) {
+fn outlives_the_action_on_stalls(kind: &str, reason: &str) {
     let host = Host::shared();
     let mut server = saturate(kind, &host);
     let policy = "--stall-after 1s --patience 1s --inspection-cpu off --action kill --act-on stuck";
     let mut watch = host.watch(&[&server], policy);
 
-    let first = watch.first_where(|event| event["progress"] == "advancing" || event["event"] == "incident");
-    assert_eq!(first["progress_reason"], "it receives data or serves new clients", "{first:#}");
+    let is_told =
+        |event: &serde_json::Value| event["progress_reason"] == reason || event["event"] == "incident";
+    let first = watch.first_where(is_told);
+    assert_eq!(first["event"], "verdict", "{first:#}");
     watch.stop_without_alarm();
     assert!(server.is_running());
 }
 
 #[test]
 fn an_event_loop_that_is_never_idle_is_no_stall() {
-    outlives_the_action_on_stalls("event_loop");
+    outlives_the_action_on_stalls("event_loop", EXCHANGES);
 }
 
 #[test]
 fn nor_is_a_worker_that_answers_what_other_threads_have_read() {
-    outlives_the_action_on_stalls("worker_thread");
+    outlives_the_action_on_stalls("worker_thread", EXCHANGES);
+}
+
+#[test]
+fn nor_is_a_pools_thread_that_is_fed_through_memory() {
+    outlives_the_action_on_stalls("executor", JOBS);
+}
+
+#[test]
+fn nor_is_a_function_that_native_code_calls_again_and_again() {
+    outlives_the_action_on_stalls("batch", JOBS);
 }
 
 #[test]

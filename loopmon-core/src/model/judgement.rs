@@ -210,9 +210,6 @@ impl Frame {
         const FILES: [&str; 7] =
             ["/lib/python3", "/lib/ruby/", "/rustc/", "/usr/include/", "node:", "<frozen ", "<internal:"];
         const FUNCTIONS: [&str; 7] = ["java.", "javax.", "jdk.", "sun.", "com.sun.", "System.", "Microsoft."];
-        let is_installed = |file: &str| {
-            file.contains("-packages/") || file.contains("/gems/") || file.contains("/vendor_ruby/")
-        };
         self.file
             .as_deref()
             .is_some_and(|file| FILES.iter().any(|part| file.contains(part)) && !is_installed(file))
@@ -221,6 +218,26 @@ impl Frame {
                 .as_deref()
                 .is_some_and(|name| FUNCTIONS.iter().any(|start| name.starts_with(start)))
     }
+
+    pub fn layer(&self) -> Layer {
+        match () {
+            () if self.is_standard_library() => Layer::Standard,
+            () if self.file.as_deref().is_some_and(is_installed) => Layer::Installed,
+            () => Layer::Own,
+        }
+    }
+}
+
+/// Whose code a frame is. A later layer is built on the earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layer {
+    Standard,
+    Installed,
+    Own,
+}
+
+fn is_installed(file: &str) -> bool {
+    ["-packages/", "/gems/", "/vendor_ruby/", "/node_modules/"].iter().any(|part| file.contains(part))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

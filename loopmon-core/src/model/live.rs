@@ -68,6 +68,8 @@ pub struct HoldingCall {
     pub is_still: bool,
     /// Its function was on the stack more than once.
     pub recurses: bool,
+    /// A library's loop was handing out jobs, or a call that seemed to last was made anew with other arguments.
+    pub has_jobs: bool,
 }
 
 /// How one quantity went over the samples.

@@ -1,6 +1,7 @@
 //! Judges progress from samples of the live thread.
 
 pub mod holder;
+pub mod jobs;
 mod plan;
 mod progress;
 pub mod series;

@@ -175,6 +175,12 @@ fn without_advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEviden
     let Some(holder) = live.holder.as_ref().filter(|_| live.samples >= FEWEST_SAMPLES) else {
         return found(Progress::Unknown, "no one call was seen to hold it");
     };
+    if holder.has_jobs {
+        return found(
+            Progress::Unknown,
+            "it finishes one job after another, and nothing shows how many are left",
+        );
+    }
     if judgement.eta_seconds.is_some() {
         return stalled("its exit is over a week away".into());
     }

@@ -3,11 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use loopmon_runtimes::code::Code;
+use loopmon_runtimes::{Call, Kind, Variable};
 
 use super::{Sample, Subject};
 use crate::inspect::name_addresses;
-use crate::model::{Frame, HoldingCall};
+use crate::model::{Frame, HoldingCall, Layer};
 use crate::verdict::live::holder::{Aligned, Step};
+use crate::verdict::live::jobs::{self, Locals};
 
 /// Naming the frames of a deep recursion would take long, and tell nothing.
 const MOST_ADDRESSES: usize = 1024;
@@ -25,6 +30,19 @@ pub struct Found {
 
 fn digest(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// A callee can change what a collection or a text holds, so only numbers and identities count.
+pub fn locals(variables: &[Variable]) -> Locals {
+    let value = |Variable { value, .. }: &Variable| match value.kind {
+        Kind::Number(number) => number.as_f64().to_bits(),
+        Kind::Object => value.address,
+        _ => 0,
+    };
+    Locals {
+        names: digest(variables.iter().map(|variable| &variable.name).collect::<Vec<_>>()),
+        values: digest(variables.iter().map(value).collect::<Vec<_>>()),
+    }
 }
 
 fn found(aligned: &Aligned, depth: usize, call: HoldingCall) -> Found {
@@ -95,7 +113,17 @@ pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
             .filter(|(_, allowed)| seen(at).iter().all(|seen| allowed.contains(seen)))
     };
     let cursors = (0..=depth).map(cursor).collect::<Option<_>>().unwrap_or_default();
+    // The outermost call is left out, since in some languages its locals are the globals.
+    let is_renewed = |at: usize| {
+        let locals =
+            |sample: &Sample| sample.locals.iter().find(|(of, _)| *of == first[at].frame).map(|&(_, it)| it);
+        let readings: Vec<_> =
+            aligned.samples.iter().filter_map(|&(index, ..)| locals(&samples[index])).collect();
+        let is_driving = if at == deepest { loop_at(at).is_some() } else { drives(at) };
+        seen(at).len() == 1 && !is_driving && jobs::was_made_anew(&readings)
+    };
     let call = HoldingCall {
+        has_jobs: (1..=depth).any(is_renewed) || hands_out_jobs(samples, &aligned, depth),
         is_managed: true,
         is_in_loop: source_loop.is_some(),
         is_still,
@@ -107,6 +135,20 @@ pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
         ..HoldingCall::default()
     };
     Some(Found { cursors, ..found(&aligned, depth, call) })
+}
+
+fn hands_out_jobs(samples: &[Sample], aligned: &Aligned, depth: usize) -> bool {
+    // A call without lines is native.
+    let layer = |(_, code): &(Call, Rc<Code>)| match code.lines.is_empty() {
+        true => Layer::Standard,
+        false => code.frame_at(None).layer(),
+    };
+    let within = |&(index, start, _): &(usize, usize, _)| {
+        samples[index].calls[start + depth + 1..].iter().map(layer).max()
+    };
+    let (index, start, _) = aligned.samples[0];
+    let calls: Vec<_> = samples[index].calls[start..=start + depth].iter().map(layer).collect();
+    jobs::hands_out_jobs(&calls, &aligned.samples.iter().map(within).collect::<Vec<_>>())
 }
 
 pub fn native(samples: &[Sample], subject: &Subject) -> Option<Found> {

@@ -20,6 +20,7 @@ use super::{Goroutine, Runtime, Stack};
 use crate::model::{LiveEvidence, Position};
 use crate::process::{Modules, Thread};
 use crate::verdict::live::Stretch;
+use crate::verdict::live::jobs::Locals;
 
 /// These show roughly where the holder is, and so what the later ones should read.
 const FIRST_SAMPLES: usize = 4;
@@ -61,6 +62,8 @@ struct Sample {
     /// Outermost first.
     calls: Vec<(Call, Rc<Code>)>,
     variables: Vec<(Call, Vec<Variable>)>,
+    /// By frame. These leave out the globals that `variables` has.
+    locals: Vec<(u64, Locals)>,
     regex: Option<RegexMatch>,
 }
 
@@ -127,6 +130,7 @@ impl<'a> Profile<'a> {
             native,
             calls: Vec::new(),
             variables: Vec::new(),
+            locals: Vec::new(),
             regex: None,
         };
         let Some(reader) = self.subject.calls else {
@@ -143,6 +147,7 @@ impl<'a> Profile<'a> {
         let (native, mut read) =
             reader.sample((!frames.is_empty()).then_some(&wanted), &mut self.longest_pause)?;
         let seconds = self.age().as_secs_f64();
+        let locals = read.variables.iter().map(|(call, own)| (call.frame, holder::locals(own))).collect();
         for (call, variables) in &mut read.variables {
             variables.extend(reader.reader.surroundings(call, &read.memory));
         }
@@ -154,7 +159,7 @@ impl<'a> Profile<'a> {
         let ask =
             || reader.reader.regex(&read.calls, &read.still, &reader.native_names(&native), &read.memory);
         let regex = is_still.then(ask).flatten();
-        Some(Sample { calls, regex, variables: read.variables, ..only(native, seconds) })
+        Some(Sample { calls, regex, locals, variables: read.variables, ..only(native, seconds) })
     }
 
     /// Later samples can only move the holder outward, so nothing within it is worth reading.
