@@ -26,6 +26,8 @@ pub struct Look {
     pub is_suspect_anyway: bool,
     /// It begins with a search for a deadlock.
     pub seeks_deadlock: bool,
+    /// Its policy has a limit.
+    pub may_time_out: bool,
     pub rule: Rule,
     /// It records the locals.
     pub captures: bool,

@@ -379,6 +379,7 @@ impl Supervisor {
                     || suspect.grounds.is_cpu_bound
                     || suspect.grounds.is_deadlocked
                     || suspect.grounds.anomaly_looks > 0,
+                may_time_out: watch.spec.policy.limit.is_some(),
                 seeks_deadlock: suspect.may_be_deadlocked(),
                 rule: watch.spec.policy.rule,
                 captures: watch.spec.policy.capture,

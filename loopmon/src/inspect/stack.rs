@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loopmon_symbols::{Detail, Location, Place, StackFrame, StackSample, Symbols};
+use loopmon_symbols::{Detail, Location, Module, Place, StackFrame, StackSample, Symbols};
 
 use super::pause::{PauseError, pause};
 use crate::model::Frame;
@@ -16,6 +16,7 @@ const LARGEST_COPY: u64 = 512 << 10;
 /// For a thread that keeps changing between running and sleeping, or that another tracer has for a moment.
 const RETRY_FOR: Duration = Duration::from_millis(200);
 const MOST_NAMED_FRAMES: usize = 64;
+const C_LIBRARY: [&str; 3] = ["libc.so", "libm.so", "ld-linux"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StackError {
@@ -149,6 +150,15 @@ impl Stack {
         name_addresses(&self.named_instructions(), modules, symbols).into_iter().flatten().collect()
     }
 
+    /// Gives the innermost of `named` its line, even in the C library, if it is this stack's.
+    pub fn name_innermost(&self, named: &mut Vec<Frame>, modules: &Modules, symbols: &Symbols) {
+        let chain = name_in(Detail::Source, &[self.sample.pc], modules, symbols).remove(0);
+        let is_same = |first: &Frame| (&first.module, &first.offset) == (&chain[0].module, &chain[0].offset);
+        if named.first().is_some_and(|first| first.line.is_none() && is_same(first)) {
+            named.splice(..1, chain);
+        }
+    }
+
     /// One for each frame, without its line or the functions that are inlined in it.
     pub fn named_by_symbol(&self, modules: &Modules, symbols: &Symbols) -> Vec<Frame> {
         name_in(Detail::Symbol, &self.named_instructions(), modules, symbols)
@@ -178,10 +188,30 @@ pub(super) fn copy(
 
 /// For each address, its inlined frames and then the frame that holds them: one at least.
 pub fn name_addresses(addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<Vec<Frame>> {
-    name_in(Detail::Source, addresses, modules, symbols)
+    // Nearly every stack passes through the C library. Its lines take 30 MB to read, and say nothing of the program.
+    let is_c_library = |file: &Module| {
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        C_LIBRARY.iter().any(|start| name.starts_with(start))
+    };
+    name_each(
+        |file| if is_c_library(file) { Detail::Symbol } else { Detail::Source },
+        addresses,
+        modules,
+        symbols,
+    )
 }
 
+/// The same, in one detail for every file.
 pub fn name_in(detail: Detail, addresses: &[u64], modules: &Modules, symbols: &Symbols) -> Vec<Vec<Frame>> {
+    name_each(|_| detail, addresses, modules, symbols)
+}
+
+fn name_each(
+    detail: impl Fn(&Module) -> Detail,
+    addresses: &[u64],
+    modules: &Modules,
+    symbols: &Symbols,
+) -> Vec<Vec<Frame>> {
     let mut locations = vec![Location::default(); addresses.len()];
     for file in modules.files() {
         let in_file = |(index, &address): (usize, &u64)| {
@@ -193,7 +223,7 @@ pub fn name_in(detail: Detail, addresses: &[u64], modules: &Modules, symbols: &S
         let (indices, offsets): (Vec<_>, Vec<_>) = addresses.iter().enumerate().filter_map(in_file).unzip();
         if !offsets.is_empty() {
             for (index, location) in
-                indices.into_iter().zip(symbols.locate_in(detail, file, &offsets).unwrap_or_default())
+                indices.into_iter().zip(symbols.locate_in(detail(file), file, &offsets).unwrap_or_default())
             {
                 locations[index] = location;
             }

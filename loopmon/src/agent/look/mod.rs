@@ -178,7 +178,11 @@ impl LookJob {
         let evidence = Evidence { markers, ..Evidence::of(activity) };
         let (purpose, deadline) =
             (verdict::replica_purpose(&evidence, look.rule), Instant::now() + look.effort.replica_time);
-        let examined = examiner.complete(*thread, goroutine, &stack, evidence, purpose, deadline);
+        let mut examined = examiner.complete(*thread, goroutine, &stack, evidence, purpose, deadline);
+        if look.may_time_out {
+            // That line is part of a timeout's fingerprint.
+            stack.name_innermost(&mut examined.evidence.stack, modules, symbols);
+        }
 
         let judgement = verdict::judge(&examined.evidence, look.rule);
         let sight = FirstSight {

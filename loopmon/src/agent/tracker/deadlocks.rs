@@ -17,9 +17,11 @@ const INTERVAL: Duration = Duration::from_millis(850);
 /// A search can miss, as when a goroutine was running, so the same waits are searched again after this long.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
-/// The surveys and searches of one process take one part in this many of a core, after a burst.
-const PARTS_OF_A_CORE: u32 = 300;
+/// The surveys and searches of all processes together take one part in this many of a core, after a burst.
+const PARTS_OF_A_CORE: u32 = 250;
 const BURST: Duration = Duration::from_millis(600);
+/// A new process has its first turn at once, so a stream of them could otherwise put off the rest for good.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct DeadlockSearch {
@@ -28,15 +30,30 @@ pub struct DeadlockSearch {
     is_under_way: bool,
     next: Duration,
     next_retry: Duration,
-    paid_at: Duration,
     /// The process's, at the last survey.
     cpu_time: Option<Duration>,
+}
+
+/// When the surveys and searches so far will have been paid for. Each process waits for the debt that there was
+/// after its own last turn, so they take turns.
+#[derive(Default)]
+pub struct SearchBudget {
+    paid_at: Duration,
 }
 
 pub struct Searched {
     sleepers: Box<Sleepers>,
     cause: Option<(Worker, Tid)>,
     cost: Duration,
+}
+
+impl SearchBudget {
+    /// Returns when the process that cost this may next be surveyed.
+    fn charge(&mut self, cost: Duration, now: Duration) -> Duration {
+        let credit = PARTS_OF_A_CORE * BURST;
+        self.paid_at = (self.paid_at.max(now) + PARTS_OF_A_CORE * cost).min(now + credit + LONGEST_WAIT);
+        self.paid_at.saturating_sub(credit)
+    }
 }
 
 impl DeadlockSearch {
@@ -68,10 +85,9 @@ impl DeadlockSearch {
         self.is_under_way = mailbox.spawn("waits", job).is_ok();
     }
 
-    pub fn finish(&mut self, searched: Searched, now: Duration) -> Option<News> {
+    pub fn finish(&mut self, searched: Searched, budget: &mut SearchBudget, now: Duration) -> Option<News> {
         (self.sleepers, self.is_under_way) = (Some(searched.sleepers), false);
-        self.paid_at = self.paid_at.max(now) + PARTS_OF_A_CORE * searched.cost;
-        self.next = self.next.max(self.paid_at.saturating_sub(PARTS_OF_A_CORE * BURST));
+        self.next = self.next.max(budget.charge(searched.cost, now));
         searched.cause.map(|(worker, tid)| News::Deadlocked { worker, tid })
     }
 }
@@ -81,4 +97,30 @@ fn search(process: &Process, symbols: &Symbols) -> Option<(Worker, Tid)> {
     let mut causes =
         found.deadlocks.into_iter().filter(|(id, deadlock)| id.0 == process.pid() && deadlock.is_cause);
     causes.next().map(|((_, worker), deadlock)| (worker, deadlock.parties[0].tid))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_processes_share_one_budget_and_each_gets_its_turn() {
+        let (mut budget, cost) = (SearchBudget::default(), Duration::from_micros(750));
+        let (mut next, mut turns) = ([Duration::ZERO; 200], [0_u32; 200]);
+        let end = Duration::from_secs(3600);
+        for now in (0..36_000).map(|tick| end / 36_000 * tick) {
+            for (next, turns) in next.iter_mut().zip(&mut turns).filter(|(next, _)| **next <= now) {
+                (*next, *turns) = (budget.charge(cost, now).max(now + INTERVAL), *turns + 1);
+            }
+        }
+        let spent = cost * turns.iter().sum::<u32>();
+        assert!(spent <= end / PARTS_OF_A_CORE + 2 * BURST, "{spent:?}");
+        assert!(turns.iter().all(|&turns| turns >= 90), "{turns:?}");
+    }
+
+    #[test]
+    fn no_debt_puts_a_survey_off_for_long() {
+        let now = Duration::from_secs(1000);
+        assert_eq!(SearchBudget::default().charge(Duration::from_secs(100), now), now + LONGEST_WAIT);
+    }
 }

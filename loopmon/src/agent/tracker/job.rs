@@ -7,6 +7,7 @@ use std::sync::Arc;
 use loopmon_core::{Input, News};
 use loopmon_symbols::Symbols;
 
+use super::deadlocks::SearchBudget;
 use super::mailbox::Mailbox;
 use super::outbox::Outbox;
 use super::pulse::{Beat, Pulse};
@@ -20,6 +21,7 @@ struct JobTracker {
     watch: WatchId,
     members: HashMap<Pid, Member>,
     last_process: u64,
+    searches: SearchBudget,
     outbox: Outbox,
     mailbox: Mailbox,
     symbols: Arc<Symbols>,
@@ -42,7 +44,17 @@ pub fn track_job(
 ) -> io::Result<Sender> {
     let (mailbox, catalogue) = (Mailbox::new()?, Arc::new(Catalogue::new(Vec::new(), symbols.clone())));
     let (sender, outbox, members) = (mailbox.sender(), Outbox::new(driver), HashMap::new());
-    let tracker = JobTracker { root, watch, members, last_process: 0, outbox, mailbox, symbols, catalogue };
+    let tracker = JobTracker {
+        root,
+        watch,
+        members,
+        last_process: 0,
+        searches: SearchBudget::default(),
+        outbox,
+        mailbox,
+        symbols,
+        catalogue,
+    };
     std::thread::Builder::new().name("tracker".into()).spawn(move || tracker.run())?;
     Ok(sender)
 }
@@ -55,7 +67,7 @@ impl JobTracker {
                 if let Request::Note(process, note) = request
                     && let Some(member) = self.members.get_mut(&process.pid())
                     && Arc::ptr_eq(&member.process, &process)
-                    && let Some(news) = member.pulse.receive(note)
+                    && let Some(news) = member.pulse.receive(note, &mut self.searches)
                 {
                     self.outbox.news(member.id, news);
                     self.outbox.flush();

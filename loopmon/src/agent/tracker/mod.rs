@@ -92,6 +92,7 @@ struct Services {
     /// As of the last sample.
     host: HostCpu,
     last_process: u64,
+    searches: deadlocks::SearchBudget,
     call_cost: Duration,
     is_calibrated: bool,
     /// A window has opened, which must not last for a whole scan interval.
@@ -122,6 +123,7 @@ impl Tracker {
             epoll,
             host: host_cpu().unwrap_or_default(),
             last_process: 0,
+            searches: Default::default(),
             call_cost: USUAL_CALL_COST,
             is_calibrated: false,
             review_by: None,

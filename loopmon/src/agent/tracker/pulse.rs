@@ -8,7 +8,7 @@ use loopmon_symbols::Symbols;
 use super::Note;
 use super::anomaly::Anomaly;
 use super::cpu_bound::CpuBoundThreads;
-use super::deadlocks::DeadlockSearch;
+use super::deadlocks::{DeadlockSearch, SearchBudget};
 use super::goroutines::GoroutineSearch;
 use super::mailbox::Mailbox;
 use super::outbox::Outbox;
@@ -74,14 +74,14 @@ impl Pulse {
     }
 
     /// Returns what the supervisor is to be told of it. A note about probes or timed calls changes nothing here.
-    pub fn receive(&mut self, note: Note) -> Option<News> {
+    pub fn receive(&mut self, note: Note, budget: &mut SearchBudget) -> Option<News> {
         match note {
             Note::Track(tracked) => self.tracked = tracked,
             Note::FoundGoroutine { found: Some((g, tid)), since } => {
                 self.goroutines.note_found(g, monotonic_now());
                 return Some(News::BusyGoroutine { g, tid, since });
             }
-            Note::Searched(searched) => return self.deadlocks.finish(searched, monotonic_now()),
+            Note::Searched(searched) => return self.deadlocks.finish(searched, budget, monotonic_now()),
             _ => {}
         }
         None

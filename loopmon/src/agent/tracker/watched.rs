@@ -186,7 +186,10 @@ impl Watched {
                 self.pulse.tracked = tracked;
                 self.list_requests(services, watch);
             }
-            note => self.pulse.receive(note).into_iter().for_each(|news| services.outbox.news(self.id, news)),
+            note => {
+                let news = self.pulse.receive(note, &mut services.searches);
+                news.into_iter().for_each(|news| services.outbox.news(self.id, news));
+            }
         }
     }
 
