@@ -19,6 +19,8 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 /// The surveys and searches of all processes together take one part in this many of a core, after a burst.
 const PARTS_OF_A_CORE: u32 = 250;
+/// Starting and ending a survey's thread, which its own clock leaves out.
+const THREAD_COST: Duration = Duration::from_micros(150);
 const BURST: Duration = Duration::from_millis(600);
 /// A new process has its first turn at once, so a stream of them could otherwise put off the rest for good.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -87,7 +89,7 @@ impl DeadlockSearch {
 
     pub fn finish(&mut self, searched: Searched, budget: &mut SearchBudget, now: Duration) -> Option<News> {
         (self.sleepers, self.is_under_way) = (Some(searched.sleepers), false);
-        self.next = self.next.max(budget.charge(searched.cost, now));
+        self.next = self.next.max(budget.charge(searched.cost + THREAD_COST, now));
         searched.cause.map(|(worker, tid)| News::Deadlocked { worker, tid })
     }
 }

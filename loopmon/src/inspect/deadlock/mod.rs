@@ -3,6 +3,7 @@
 //! The waits are read twice. A worker counts only if it has not run from before the second reading until after it,
 //! so that reading is of one moment, however long it takes.
 
+mod census;
 mod descriptors;
 mod futex;
 mod reading;

@@ -7,10 +7,12 @@ use loopmon_runtimes::go::{List, waits};
 use loopmon_runtimes::{Linker, Memory};
 use loopmon_symbols::Symbols;
 
+use super::census::Census;
 use super::descriptors::Call;
 use super::futex::Futex;
 use super::reading::Flavour;
-use crate::process::{Modules, Process, Thread};
+use crate::model::Tid;
+use crate::process::{Modules, Process, SystemCall, Thread};
 
 /// A worker and where it waits. One that keeps coming back to the same place, as a pool's threads do, is no news.
 type Place = [u64; 3];
@@ -18,6 +20,7 @@ type Place = [u64; 3];
 /// What the surveys of one process remember.
 #[derive(Default)]
 pub struct Sleepers {
+    census: Census,
     flavour: Option<Flavour>,
     goroutines: Option<Option<List>>,
     last: HashSet<Place>,
@@ -47,24 +50,25 @@ impl Sleepers {
     }
 
     fn read(&mut self, process: &Process, symbols: &Symbols) -> Option<(HashSet<Place>, usize)> {
-        let threads = process.threads().ok()?;
+        if self.flavour != Some(Flavour::Go) {
+            self.census.update(process)?;
+        }
         // A runtime is loaded before it starts any thread.
-        if self.flavour.is_none() && threads.len() > 1 {
+        if self.flavour.is_none() && self.census.thread_count() > 1 {
             let first = process.live_thread().ok()?;
             self.flavour = Some(Flavour::of(first, &first.maps().ok()?));
         }
         if self.flavour == Some(Flavour::Go) {
             return self.read_goroutines(process.live_thread().ok()?, symbols);
         }
-        let place = |thread: &Thread| {
-            let call = thread.system_call().ok()??;
+        let place = |(tid, call): (Tid, SystemCall)| {
             let may_last = match Futex::of(call) {
                 Some(futex) => !futex.has_timeout || self.flavour == Some(Flavour::Jvm),
                 None => Call::of(call).is_some(),
             };
-            may_last.then_some([thread.tid.0 as u64, call.sp, call.arguments[0]])
+            may_last.then_some([tid.0 as u64, call.sp, call.arguments[0]])
         };
-        Some((threads.iter().filter_map(place).collect(), threads.len()))
+        Some((self.census.sleepers().filter_map(place).collect(), self.census.thread_count()))
     }
 
     fn read_goroutines(&mut self, thread: Thread, symbols: &Symbols) -> Option<(HashSet<Place>, usize)> {
