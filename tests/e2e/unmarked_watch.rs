@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use loopmon_tests::{Host, Json, Process, Signal, Watch, fixtures};
+use loopmon_tests::{Host, Json, Process, Signal, Watch, fixtures, wait_until};
 
 #[test]
 fn a_proof_does_not_wait_for_the_patience() {
@@ -82,9 +82,14 @@ fn the_next_untimed_request_of_a_busy_thread_ends_the_back_off() {
     let mut target = Process::start(Command::new("python3").arg(fixtures::source("python/one_by_one.py")));
     let mut command = host.loopmon(&format!("watch --json --pid {}", target.pid()));
     let mut watch = Watch::start(command.env("LOOPMON_LOG", "debug"));
-    target.send("4");
-    target.send("hang");
+    // One is always queued. A request that begins during a look is found by that look, so it may take several.
+    target.send("3");
+    wait_until("the back-off has ended", || {
+        target.expect("taken");
+        let has_ended = watch.process.has_written_to_stderr("it has gone on to another call");
+        target.send(if has_ended { "hang" } else { "3" });
+        has_ended
+    });
 
-    watch.process.expect_stderr("it has gone on to another call");
     assert_eq!(watch.loop_verdict(target.pid())["loop"]["function"], "hang");
 }

@@ -95,6 +95,11 @@ impl Process {
         assert!(line.is_some(), "{} never said `{text}`", self.description);
     }
 
+    /// For a test that tries again when nothing comes.
+    pub fn has_written_to_stderr(&mut self, text: &str) -> bool {
+        self.stderr.take(Duration::ZERO, |line| line.contains(text)).is_some()
+    }
+
     /// Waits for a line on standard error that contains `text`, and returns it.
     #[track_caller]
     pub fn expect_stderr(&mut self, text: &str) -> String {

@@ -219,6 +219,11 @@ impl Frame {
                 .is_some_and(|name| FUNCTIONS.iter().any(|start| name.starts_with(start)))
     }
 
+    /// Whether its code lies in no file on a disk, as a JIT compiler's does.
+    pub fn is_generated(&self) -> bool {
+        self.module.as_ref().is_none_or(|module| module.starts_with("memfd:"))
+    }
+
     pub fn layer(&self) -> Layer {
         match () {
             () if self.is_standard_library() => Layer::Standard,

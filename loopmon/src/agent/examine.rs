@@ -212,10 +212,13 @@ impl<'a> Examiner<'a> {
             let runs = evidence.activity == Activity::Running;
             let verdict = verdict::judge(evidence, Rule::Exit).verdict;
             let is_clear = evidence.live.as_ref().is_some_and(verdict::live::is_clearly_advancing);
-            let is_uncounted = verdict == Verdict::Busy && !is_clear && !profile.count_exchanges();
+            if verdict == Verdict::Busy && !is_clear {
+                profile.count_exchanges();
+            }
             profile.take(stretch, runs, deadline);
-            // Without root, only the calls that are caught tell a saturated server from a stalled one.
-            let may_serve = || is_uncounted && thread.process.listeners().is_ok_and(|all| !all.is_empty());
+            // The count needs root, and leaves out what a server sends to one and the same peer.
+            let may_serve =
+                || verdict == Verdict::Busy && thread.process.listeners().is_ok_and(|all| !all.is_empty());
             if !runs && verdict != Verdict::Polling || runs && may_serve() {
                 profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
             }

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use loopmon_tests::{Host, Pid, Process, fixtures, procfs};
 
 use super::figure::{Figure, heading};
@@ -50,7 +50,12 @@ fn beside_workers(host: &Host) -> Result<()> {
         Figure::new([percent], "% of a core").print_against(&format!("CPU, {minute} minute"), target);
     }
     Figure::new([most_mb], "MB").print_against("most memory", 256.0);
-    watch.stop_without_alarm();
+    // Their loop ends by a clock of CPU time, of which nothing shows.
+    let incidents = watch.stop().events("incident");
+    let (stalls, others): (Vec<_>, Vec<_>) =
+        incidents.iter().partition(|incident| incident["kind"] == "stall");
+    println!("  {} stalls were reported by mistake", stalls.len());
+    ensure!(others.is_empty(), "a false alarm: {:#}", others[0]);
     Ok(())
 }
 

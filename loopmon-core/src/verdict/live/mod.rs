@@ -50,7 +50,7 @@ fn name_holder(judgement: &mut Judgement, live: &LiveEvidence) {
         None => true,
         Some(_) if live.regex.is_some() && !judgement.verdict.is_loop() => true,
         Some(_) if !holder.is_managed => false,
-        Some(place) => !holder.is_still || place.module.is_none(),
+        Some(place) => !holder.is_still || place.is_generated(),
     };
     if is_better {
         let former = judgement.place.replace(place).or_else(|| judgement.stack.first().cloned());

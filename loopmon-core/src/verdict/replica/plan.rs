@@ -65,8 +65,15 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
         return None;
     }
     let loops = count(&|run| run.shape().is_some());
-    let is_settled =
-        confirmed(evidence).is_some() || loops >= if purpose == Purpose::Judge { MOST_LOOPS } else { 1 };
+    // A recursion keeps reaching pages of its stack that no earlier run has asked for, so half its copies are torn.
+    let awaits_whole_copy =
+        count(&|run| run.shape().is_some_and(|shape| shape.recurses) && !run.is_consistent) == loops;
+    let most_loops = match purpose {
+        Purpose::Judge if awaits_whole_copy => MOST_ASTRAY,
+        Purpose::Judge => MOST_LOOPS,
+        _ => 1,
+    };
+    let is_settled = confirmed(evidence).is_some() || loops >= most_loops;
     let has_traced = count(&|run| run.task != Task::Recur) > 0;
     let has_recurred_long = count(&|run| run.task == Task::Recur && run.budget > SHORT_RECURRENCE) > 0;
     let retries = last.report.outside.calls.iter().any(|call| matches!(call.result, CallResult::Error(_)));

@@ -44,6 +44,11 @@ impl Census {
         Some(())
     }
 
+    /// The next update reads every thread, and so makes up for any read that has failed.
+    pub fn distrust(&mut self) {
+        self.of_the_rest = None;
+    }
+
     pub fn thread_count(&self) -> usize {
         self.threads.len()
     }
@@ -56,10 +61,12 @@ impl Census {
     fn read(&mut self, thread: Thread) -> Option<bool> {
         let before = self.threads.remove(&thread.tid);
         let on_cpu = thread.run_times().ok()?.on_cpu;
-        let unchanged = before.filter(|before| before.on_cpu == on_cpu);
-        let entry = unchanged.unwrap_or_else(|| Entry { on_cpu, call: thread.system_call().ok().flatten() });
-        self.threads.insert(thread.tid, entry);
-        Some(before.is_some() && unchanged.is_none())
+        let has_run = before.is_some_and(|before| before.on_cpu != on_cpu);
+        // A read that failed passes for a thread that runs, and is tried again.
+        let call = before.filter(|_| !has_run).and_then(|before| before.call);
+        let call = call.or_else(|| thread.system_call().ok().flatten());
+        self.threads.insert(thread.tid, Entry { on_cpu, call });
+        Some(has_run)
     }
 
     fn rest_of(&self, total: Duration, active: &[Tid]) -> Option<Duration> {

@@ -211,9 +211,8 @@ impl<'a> Profile<'a> {
     }
 
     /// Every process on the host pays a little for this, so it waits until the thread shows no other advance.
-    /// Returns whether they can be counted.
-    pub fn count_exchanges(&mut self) -> bool {
-        self.traffic.count_exchanges(&self.subject)
+    pub fn count_exchanges(&mut self) {
+        self.traffic.count_exchanges(&self.subject);
     }
 
     /// Few samples fall on the end of a system call, so it takes a watch of its own to see what those return.

@@ -57,10 +57,9 @@ impl Traffic {
         }
     }
 
-    /// From the first call on. Returns whether they can be counted.
-    pub fn count_exchanges(&mut self, subject: &Subject) -> bool {
+    /// From the first call on.
+    pub fn count_exchanges(&mut self, subject: &Subject) {
         self.exchanges = self.exchanges.or_else(|| exchanges(subject));
-        self.exchanges.is_some()
     }
 
     pub fn note_intake(&mut self, subject: &Subject) {

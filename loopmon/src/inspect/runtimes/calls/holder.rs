@@ -112,7 +112,10 @@ fn outermost_moving(
     let enough = thread.run_times().ok()?.on_cpu + work.min(WATCHED_WORK);
     let has_worked = || thread.run_times().map_or(true, |times| times.on_cpu >= enough);
     let (mut last, mut glimpses, mut repeats, mut nap) = (Vec::new(), 0, 0, SHORTEST_NAP);
-    while Instant::now() < end && !((moving.is_none() || glimpses >= GLIMPSES) && has_worked()) {
+    let mut is_last = false;
+    while Instant::now() < end && !(is_last && (moving.is_none() || glimpses >= GLIMPSES)) {
+        // Asked first, so that a reading always follows the work.
+        is_last = began.elapsed() >= SHORTEST_WATCH && has_worked();
         let words = memory.words_at(&cursors);
         if words == last {
             repeats += 1;

@@ -112,14 +112,12 @@ impl<'a> ThreadReader<'a> {
     fn callees(&self, stack: &Stack) -> Vec<Frame> {
         let native = self.native_names(stack);
         let is_runtimes = |frame: &Frame| frame.module.as_deref() == Some(self.reader.module());
-        let is_generated =
-            |frame: &Frame| frame.module.as_ref().is_none_or(|module| module.starts_with("memfd:"));
         let evaluator = self.reader.evaluator();
         let is_evaluator = |frame: &Frame| evaluator.is_some() && frame.function.as_deref() == evaluator;
         let is_named = native.iter().any(is_evaluator);
         // A stripped evaluator's cold part has no name.
         let is_own = |frame: &Frame| match is_named {
-            _ if is_generated(frame) => true,
+            _ if frame.is_generated() => true,
             true => is_evaluator(frame),
             false => is_runtimes(frame) && (evaluator.is_some() || self.reader.has_variables()),
         };
