@@ -97,7 +97,7 @@ impl Process {
 
     /// For a test that tries again when nothing comes.
     pub fn has_written_to_stderr(&mut self, text: &str) -> bool {
-        self.stderr.take(Duration::ZERO, |line| line.contains(text)).is_some()
+        self.stderr.text().contains(text)
     }
 
     /// Waits for a line on standard error that contains `text`, and returns it.

@@ -38,7 +38,7 @@ use self::store_thread::StoreThread;
 use self::tracker::Tracker;
 use crate::inspect::MemoryPool;
 use crate::model::{Observer, Origin, WatchSpec};
-use crate::probe::{self, OpenCalls};
+use crate::probe::{self, OpenCalls, Probes};
 use crate::process::Process;
 use crate::store::Recorder;
 
@@ -54,7 +54,9 @@ impl Agent {
     /// The tracker starts at once, so a [`Remote`] can start watches before [`Self::run`].
     pub fn new(state_dir: &Path, symbols: Arc<Symbols>, observer: Box<dyn Observer>) -> Result<Self> {
         probe::check_host()?;
-        Self::on(Self::new_runtime()?, Recorder::open(state_dir)?, symbols, observer)
+        let loading = std::thread::Builder::new().name("probes".into()).spawn(probe::load)?;
+        let (runtime, recorder) = (Self::new_runtime()?, Recorder::open(state_dir)?);
+        Self::on(runtime, recorder, loading.join().expect("loading does not panic")?, symbols, observer)
     }
 
     /// For a caller that must listen for signals before the agent is ready.
@@ -65,10 +67,10 @@ impl Agent {
     pub(crate) fn on(
         runtime: Runtime,
         recorder: Recorder,
+        probes: Probes,
         symbols: Arc<Symbols>,
         observer: Box<dyn Observer>,
     ) -> Result<Self> {
-        let probes = probe::load()?;
         MemoryPool::return_freed_copies();
         let (sender, messages) = message::channel();
         let store = StoreThread::start(recorder, sender.clone())?;

@@ -45,7 +45,13 @@ pub fn run(paths: Paths, observer: Box<dyn Observer>) -> Result<()> {
     crate::probe::check_host()?;
     let _only_agent = lock(&paths.state_dir)?;
     let recorder = Recorder::open_or_start_afresh(&paths.state_dir)?;
-    let mut agent = Agent::on(runtime, recorder, Default::default(), Box::new(redact::Redacting(observer)))?;
+    let mut agent = Agent::on(
+        runtime,
+        recorder,
+        crate::probe::load()?,
+        Default::default(),
+        Box::new(redact::Redacting(observer)),
+    )?;
     agent.outlast_watches();
     let remote = agent.remote();
     let (server, _socket_file) = socket::Server::bind(&paths.socket, &paths.state_dir, remote.clone())?;

@@ -14,6 +14,8 @@ pub(super) struct Census {
     active: Vec<Tid>,
     /// The process's CPU time, less theirs. While it stands, no other thread has run, begun or ended.
     of_the_rest: Option<Duration>,
+    /// A read has failed, so the next update reads every thread.
+    has_gaps: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -28,11 +30,12 @@ impl Census {
         let total = process.cpu_time().ok()?;
         let active = std::mem::take(&mut self.active);
         let changes: Vec<_> = active.iter().map(|&tid| self.read(process.thread(tid))).collect();
-        let before = self.of_the_rest.take();
+        let before = self.of_the_rest.take().filter(|_| !self.has_gaps);
         if changes.iter().all(Option::is_some) && before.is_some() && self.rest_of(total, &active) == before {
             (self.active, self.of_the_rest) = (active, before);
             return Some(());
         }
+        self.has_gaps = false;
         let just_read: HashMap<Tid, Option<bool>> = active.into_iter().zip(changes).collect();
         let all: HashSet<Tid> = process.threads().ok()?.iter().map(|thread| thread.tid).collect();
         self.threads.retain(|tid, _| all.contains(tid));
@@ -42,11 +45,6 @@ impl Census {
         }
         self.of_the_rest = self.rest_of(total, &self.active);
         Some(())
-    }
-
-    /// The next update reads every thread, and so makes up for any read that has failed.
-    pub fn distrust(&mut self) {
-        self.of_the_rest = None;
     }
 
     pub fn thread_count(&self) -> usize {
@@ -60,11 +58,10 @@ impl Census {
     /// Returns whether it has run since an earlier reading, or `None` if it is gone.
     fn read(&mut self, thread: Thread) -> Option<bool> {
         let before = self.threads.remove(&thread.tid);
-        let on_cpu = thread.run_times().ok()?.on_cpu;
+        let on_cpu = thread.run_times().inspect_err(|_| self.has_gaps = true).ok()?.on_cpu;
         let has_run = before.is_some_and(|before| before.on_cpu != on_cpu);
-        // A read that failed passes for a thread that runs, and is tried again.
         let call = before.filter(|_| !has_run).and_then(|before| before.call);
-        let call = call.or_else(|| thread.system_call().ok().flatten());
+        let call = call.or_else(|| thread.system_call().inspect_err(|_| self.has_gaps = true).ok().flatten());
         self.threads.insert(thread.tid, Entry { on_cpu, call });
         Some(has_run)
     }

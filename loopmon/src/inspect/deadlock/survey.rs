@@ -47,7 +47,6 @@ impl Sleepers {
     /// Makes every lasting wait news again.
     pub fn forget_searches(&mut self) {
         (self.searched.0, self.flavour) = Default::default();
-        self.census.distrust();
     }
 
     fn read(&mut self, process: &Process, symbols: &Symbols) -> Option<(HashSet<Place>, usize)> {
