@@ -55,7 +55,7 @@ fn parked_goroutines_are_listed_in_groups_without_a_pause() {
 
 #[test]
 fn an_endless_loop_that_allocates_repeats() {
-    // With a collector that is short of CPU the process does grow, and is a runaway.
+    // A collector that is starved for long lets the process grow, which is a runaway.
     let host = Host::alone();
     for function in ["relink", "rejoin"] {
         let mut target = Process::start(stripped("go/allocating.go").arg(function));

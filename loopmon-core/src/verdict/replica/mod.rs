@@ -1,6 +1,7 @@
 //! Judges a thread by what its replicas found.
 
 mod confirm;
+mod growth;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,9 @@ use loopmon_replica::{Closing, Stop};
 pub use plan::{Purpose, next_run};
 
 use self::confirm::confirmed;
+use self::growth::{Trend, trend};
 use self::words::Described;
 use crate::model::{Finding, Judgement, ReplicaEvidence, Run, Shape, Surroundings, Verdict};
-
-/// Between the first run and the last, for a loop to count as growing.
-const GROWTH_BYTES: u64 = 1 << 20;
 
 /// How far a judgement outweighs the marked variables'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +84,8 @@ fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
     let (shape, outside) = (run.shape().expect("the run found a loop"), &run.report.outside);
     let described = Described::new(shape, evidence);
     let is_exact = matches!(run.report.finding, Finding::Cycle(_));
-    let grows = !is_exact && (!shape.capacities.is_empty() || shape.fills_memory && has_grown(evidence));
+    let leaks = shape.fills_memory && trend(&evidence.runs) == Trend::Growing;
+    let grows = !is_exact && (leaks || !shape.capacities.is_empty());
     let repetition = described.repetition(is_exact, grows);
     let calls = words::calls(outside, &evidence.surroundings);
     let reason = calls.map_or(repetition.clone(), |calls| format!("{calls}, and {repetition}"));
@@ -115,11 +115,6 @@ fn of_loop(evidence: &ReplicaEvidence, run: &Run) -> Judgement {
         (verdict, reason, waiting::possible_rescuers(run, evidence))
     };
     Judgement { unless, variables: described.variables(), ..Judgement::new(verdict, reason) }
-}
-
-fn has_grown(evidence: &ReplicaEvidence) -> bool {
-    let sizes = evidence.runs.iter().map(|run| run.resident);
-    sizes.clone().is_sorted() && sizes.clone().max() >= sizes.min().map(|least| least + GROWTH_BYTES)
 }
 
 fn of_progress(evidence: &ReplicaEvidence, run: &Run) -> (Judgement, Weight) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use loopmon_replica::{CallResult, Motion, Stop};
 
 use super::confirm::confirmed;
+use super::growth::{Trend, trend};
 use super::{has_company, proof, shows_progress};
 use crate::model::{Finding, ReplicaEvidence, Run, RunPlan, Task};
 
@@ -99,8 +100,10 @@ fn wanted_run(evidence: &ReplicaEvidence, purpose: Purpose) -> Option<RunPlan> {
             let is_still = shape.tests.iter().all(|test| test.motion != Motion::Moving);
             let may_be_proved =
                 is_still && !last.report.outside.asks && !has_company(&evidence.surroundings, shape);
+            let may_leak = shape.fills_memory && shape.capacities.is_empty() && trend(runs) == Trend::Rising;
             match is_settled {
                 false => trace(INTERVAL),
+                true if may_leak && loops < most_loops => trace(2 * INTERVAL),
                 true => recur(LONG_RECURRENCE / 4).filter(|_| may_be_proved && !has_recurred_long),
             }
         }
