@@ -93,6 +93,7 @@ impl JobTracker {
                 children.extend(process.children().into_iter().map(|child| (child, pid)));
             }
         }
+        crate::probe::exchanges::keep_processes(|pid| self.members.contains_key(&pid));
         let host = host_cpu().unwrap_or_default();
         for Member { id, process, exec_stamp, pulse } in self.members.values_mut() {
             let (id, now, thread) = (*id, process.cpu_sample(Some(host)), process.live_thread().ok());
