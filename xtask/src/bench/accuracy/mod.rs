@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use loopmon_tests::shop::Server;
 use loopmon_tests::{Cgroup, Host, Process, Watch};
 
@@ -28,6 +28,9 @@ pub struct Options {
     seed: u64,
     #[arg(long, default_value = "held-out")]
     part: Part,
+    /// Only the servers of these languages
+    #[arg(long, value_delimiter = ',')]
+    language: Vec<String>,
     /// How many servers run at once
     #[arg(long, value_name = "N", default_value_t = 1)]
     jobs: usize,
@@ -63,9 +66,9 @@ pub fn run(host: &Host, options: &Options) -> Result<()> {
     watch.stop();
     let incidents = host.incidents();
     records.iter_mut().for_each(|record| record.settle(&incidents));
-    if options.part == Part::Development {
-        records.iter().for_each(|record| println!("  {record}"));
-    }
+    // Harm must be explained, even at the cost of seeing a held-out case.
+    let is_shown = |record: &&Record| options.part == Part::Development || record.was_harmed();
+    records.iter().filter(is_shown).for_each(|record| println!("  {record}"));
     let methods = score::methods(&records, &testbed.usual_times());
     score::print(&methods, &records);
     options.chart.iter().try_for_each(|file| fs::write(file, chart::draw(&methods)))?;
@@ -82,9 +85,13 @@ fn draw<'a>(cases: &'a [Case], options: &Options) -> Result<Vec<Trial<'a>>> {
         (Server::Go, "go"),
         (Server::Fpm, "php"),
     ];
+    let is_wanted =
+        |language: &str| options.language.is_empty() || options.language.iter().any(|it| it == language);
+    let servers: Vec<_> = servers.into_iter().filter(|(_, language)| is_wanted(language)).collect();
+    ensure!(!servers.is_empty(), "no server runs {}", options.language.join(" or "));
     let (mut random, mut trials) = (fastrand::Rng::with_seed(options.seed), Vec::new());
     for side in [Side::Hangs, Side::Healthy] {
-        for (server, language) in servers.into_iter().cycle().take(options.count) {
+        for (server, language) in servers.iter().copied().cycle().take(options.count) {
             let is_fit = |case: &&Case| {
                 (case.part, case.side(), case.language.as_str()) == (options.part, side, language)
                     && case.name.starts_with(language)

@@ -39,7 +39,7 @@ pub fn methods(records: &[Record], usual: &BTreeMap<Server, Duration>) -> Method
 }
 
 fn loopmon(records: &[&Record]) -> Score {
-    score(records, |record| record.ended_as.as_ref().map(|_| record.time))
+    score(records, |record| record.ended_by.as_ref().map(|_| record.time))
 }
 
 fn timeout(records: &[&Record], limit: impl Fn(&Record) -> Duration) -> Score {

@@ -46,8 +46,8 @@ pub struct Record {
     /// How long it takes if it is left alone.
     pub length: Duration,
     was_cut: bool,
-    /// What loopmon ended it for.
-    pub ended_as: Option<String>,
+    /// The incident in which loopmon ended it.
+    pub ended_by: Option<Value>,
 }
 
 impl<'a> Trial<'a> {
@@ -158,7 +158,7 @@ impl<'a> Testbed<'a> {
         };
         let (server, name, cpu) =
             (trial.server, trial.case.name.clone(), used.iter().sum::<Duration>() - before);
-        Record { server, name, hangs, family, time, cpu, length, was_cut, ended_as: None }
+        Record { server, name, hangs, family, time, cpu, length, was_cut, ended_by: None }
     }
 }
 
@@ -168,18 +168,22 @@ impl Record {
         let is_its = |incident: &&Value| {
             incident["action"] == "kill" && self.family.iter().any(|&pid| incident["pid"] == pid)
         };
-        self.ended_as = incidents
-            .iter()
-            .find(is_its)
-            .filter(|_| self.was_cut)
-            .map(|incident| incident.text("kind").into());
+        self.ended_by = incidents.iter().find(is_its).filter(|_| self.was_cut).cloned();
+    }
+
+    pub fn was_harmed(&self) -> bool {
+        !self.hangs && self.ended_by.is_some()
     }
 }
 
 impl fmt::Display for Record {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (server, ending) =
-            (format!("{:?}", self.server), self.ended_as.as_deref().unwrap_or("not ended"));
-        write!(out, "{server:<10}{:<58}{:>6.1} s  {ending}", self.name, self.time.as_secs_f64())
+        let server = format!("{:?}", self.server);
+        let ending = self.ended_by.as_ref().map_or("not ended", |incident| incident.text("kind"));
+        write!(out, "{server:<10}{:<58}{:>6.1} s  {ending}", self.name, self.time.as_secs_f64())?;
+        match self.ended_by.as_ref().filter(|_| self.was_harmed()) {
+            Some(incident) => write!(out, "\n    in {}: {}", incident["loop"], incident["progress_reason"]),
+            None => Ok(()),
+        }
     }
 }
