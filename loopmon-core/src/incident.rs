@@ -86,6 +86,8 @@ pub struct OpenIncident {
     pub call: Option<Call>,
     /// The call that a stall or an order is about. It is not stored.
     pub held_call: Option<HeldCall>,
+    /// When each of the requests that the record names was read.
+    pub requests_started: Vec<Duration>,
     /// An operator's order that waits for its answer, and when it was given.
     pub order: Option<(Order, Duration)>,
     pub doubts: Doubts,
@@ -127,6 +129,7 @@ impl OpenIncident {
             record,
             call,
             held_call: None,
+            requests_started: Vec::new(),
             order,
             doubts,
             opened: now,

@@ -67,6 +67,20 @@ fn on_uvicorn_a_thread_and_the_event_loop_go_on() {
 }
 
 #[test]
+fn a_pools_thread_that_hangs_again_at_once_is_cancelled_anew() {
+    let host = Host::shared();
+    let shop = Shop::start(&host, Server::Uvicorn);
+    let mut watch = watch(&host, &shop, "");
+    // One incident is given three tries, so a fourth shows that each hang had its own.
+    for _ in 0..4 {
+        assert_eq!(shop.try_send("/orders/7?spin").unwrap().status(), Some(500));
+    }
+    for _ in 0..4 {
+        assert_eq!(watch.incident("cancelled").list("signals").len(), 1);
+    }
+}
+
+#[test]
 fn a_regex_goes_to_the_other_action_at_once_and_a_stubborn_loop_after_some_tries() {
     let host = Host::shared();
     let shop = Shop::start(&host, Server::Gunicorn);

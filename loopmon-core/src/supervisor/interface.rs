@@ -85,6 +85,10 @@ pub enum News {
     Calls(u64),
     /// A request that this suspect read has been answered.
     Answered(Worker),
+    /// A request that may have been among the [`News::Requests`] has been answered, whoever read it.
+    AnsweredListed {
+        started: Duration,
+    },
     AnomalyScore(AnomalyScore),
     Overdue {
         call: Call,

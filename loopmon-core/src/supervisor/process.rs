@@ -122,6 +122,7 @@ impl Process {
                 }
             }
             (News::Answered(worker), _) => self.answered(worker, shared),
+            (News::AnsweredListed { started }, _) => self.answered_listed(started, shared),
             (News::Returned { call, at }, _) => self.call_ended(&call, at, shared),
             // A stuck one stays a suspect by its CPU.
             (News::Untimed(functions), _) => self.suspects.values_mut().for_each(|suspect| {
@@ -284,6 +285,17 @@ impl Process {
         if suspect.incident.as_ref().is_some_and(OpenIncident::is_being_cancelled) {
             suspect.start_afresh(shared.now.monotonic, &mut Context { shared, process: &self.facts });
             self.close_incident(worker, Ending::LeftLoop, shared);
+        }
+    }
+
+    /// A pool's thread reads no request, so only its incident tells which answer is its own.
+    fn answered_listed(&mut self, started: Duration, shared: &mut Shared) {
+        let awaits_it =
+            |open: &OpenIncident| open.is_being_cancelled() && open.requests_started.contains(&started);
+        let suspects =
+            self.suspects.values().filter(|suspect| suspect.incident.as_ref().is_some_and(awaits_it));
+        for worker in suspects.map(|suspect| suspect.worker).collect::<Vec<_>>() {
+            self.answered(worker, shared);
         }
     }
 

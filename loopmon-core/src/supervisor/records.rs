@@ -25,7 +25,7 @@ pub fn found_stuck(
         _ => suspect.grounds.innermost_call(),
     };
     let (worker, since) = (suspect.worker, suspect.since);
-    let serving = requests::serving(suspect, context.process, context.now());
+    let fitting = requests::fitting(suspect, context.process);
     let incident = suspect.incident.get_or_insert_with(|| open(kind, worker, since, found, context));
     (incident.call, incident.doubts.calm_looks) = (overdue.map(|overdue| overdue.call.clone()), 0);
     incident.held_call.get_or_insert_with(|| HeldCall::of(found));
@@ -55,8 +55,9 @@ pub fn found_stuck(
         // The store knows an incident by its first thread, and a goroutine moves.
         record.thread = ThreadReport { tid: record.thread.tid, ..found.report.clone() };
         record.call = overdue.map(|overdue| overdue.describe(context.now()));
-        if serving.all().next().is_some() {
-            record.serving = serving;
+        if !fitting.is_empty() {
+            record.serving = requests::serving(&fitting, context.now());
+            incident.requests_started = fitting.iter().map(|open| open.started).collect();
         }
         if let Some(process) = &found.circumstances {
             (record.connections, record.callers) = (process.connections.clone(), process.callers.clone());

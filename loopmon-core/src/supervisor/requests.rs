@@ -23,10 +23,10 @@ pub fn fitting<'a>(suspect: &Suspect, process: &'a Facts) -> Vec<&'a OpenRequest
     earlier().filter(|open| open.may_be_handed_over && open.started + handover >= suspect.since.at).collect()
 }
 
-pub fn serving(suspect: &Suspect, process: &Facts, now: Duration) -> Serving {
-    let describe = |open: &OpenRequest| Request {
+pub fn serving(fitting: &[&OpenRequest], now: Duration) -> Serving {
+    let describe = |open: &&OpenRequest| Request {
         elapsed_ms: milliseconds(now.saturating_sub(open.started)),
         ..open.request.clone()
     };
-    Serving::of(fitting(suspect, process).into_iter().map(describe).collect())
+    Serving::of(fitting.iter().map(describe).collect())
 }

@@ -51,7 +51,7 @@ fn suspects_of(process: &Process, now: Duration) -> Vec<SuspectStatus> {
                 place: report.map(place_of).filter(|place| *place != Frame::default()),
                 incident: incident.map(|incident| incident.id),
                 incident_kind: incident.map(|incident| incident.kind),
-                serving: requests::serving(suspect, &process.facts, now),
+                serving: requests::serving(&requests::fitting(suspect, &process.facts), now),
             }
         })
         .collect();

@@ -37,6 +37,20 @@ fn a_hang_that_follows_an_answer_is_another_incident() {
 }
 
 #[test]
+fn a_pools_thread_is_credited_only_with_the_answer_to_its_own_request() {
+    for (offset, outcome) in [(0.0, Outcome::Cancelled), (0.001, Outcome::Ended)] {
+        let mut world = World::new(policy("action=cancel or_else=kill"));
+        let program = world
+            .start_as(INFINITE, |program| (program.catches_everything, program.route) = (true, Some(None)));
+        world.run_until(seconds(5.0), |world| world.store.get(&1).is_some_and(|it| !it.signals.is_empty()));
+        let started = world.programs[program].threads[0].since + seconds(offset);
+        world.tell(program, loopmon_core::News::AnsweredListed { started });
+        world.run(30.0);
+        assert_eq!(world.store[&1].outcome, outcome);
+    }
+}
+
+#[test]
 fn what_cannot_be_cancelled_gets_the_other_action_at_once() {
     let mut world = World::new(policy("action=cancel or_else=terminate"));
     world.start_as(INFINITE, |program| (program.can_be_cancelled, program.ignores_sigterm) = (false, true));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use loopmon_common::CallKey;
 use loopmon_core::{News, Tracked};
-use loopmon_requests::{Request as Open, Server, Subject};
+use loopmon_requests::{Answered, Request as Open, Server, Subject};
 
 use super::{Services, Watch};
 use crate::inspect::has_peer_gone;
@@ -34,6 +34,8 @@ pub struct Requests {
     closed: HashSet<u64>,
     /// The suspects that have had a request answered since the last scan.
     answering: HashSet<Worker>,
+    /// When each request was read that has been answered since then, and was old enough to be listed.
+    answered_listed: Vec<Duration>,
 }
 
 /// What it needs to know of its process.
@@ -46,8 +48,10 @@ pub struct Around<'a> {
 }
 
 impl Requests {
-    pub fn note_answer(&mut self, request: &Open, tracked: &[Tracked]) {
-        let worker = reader_of(request);
+    pub fn note_answer(&mut self, answered: &Answered, tracked: &[Tracked]) {
+        let (worker, started) = (reader_of(&answered.request), answered.request.read.at);
+        self.answered_listed
+            .extend((!tracked.is_empty() && started + YOUNGEST <= answered.at).then_some(started));
         self.answering.extend(tracked.iter().any(|tracked| tracked.worker == worker).then_some(worker));
     }
 
@@ -73,6 +77,7 @@ impl Requests {
             };
             let over = self.overdue.extract_if(.., is_over).map(|call| News::Returned { call, at: now });
             let mut news: Vec<News> = over.chain(self.answering.drain().map(News::Answered)).collect();
+            news.extend(self.answered_listed.drain(..).map(|started| News::AnsweredListed { started }));
             let (earlier, mut checks_left) = (std::mem::take(&mut self.next_checks), MOST_CHECKED_A_SCAN);
             for open in server.open().filter(|open| open.read.at + YOUNGEST <= now && server.is_latest(open))
             {

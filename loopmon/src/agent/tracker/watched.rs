@@ -205,7 +205,7 @@ impl Watched {
     /// Counts it, and returns whether it may be learned from.
     pub fn finish_request(&mut self, answered: &Answered) -> bool {
         self.finished_calls += 1;
-        self.requests.note_answer(&answered.request, &self.pulse.tracked);
+        self.requests.note_answer(answered, &self.pulse.tracked);
         !self.exclusions.excludes_request(answered.request.read.at)
     }
 
