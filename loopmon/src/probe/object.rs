@@ -16,7 +16,7 @@ use aya_obj::generated::bpf_attach_type::BPF_TRACE_UPROBE_MULTI;
 use aya_obj::generated::bpf_prog_type::{BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_RAW_TRACEPOINT};
 use aya_obj::generated::{BPF_DW, BPF_LD, BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE, bpf_cmd, bpf_insn};
 
-use super::syscall::{bpf, call};
+use super::syscall::{bpf, call, load_program};
 use super::{ProbeLog, btf};
 
 #[cfg(target_arch = "x86_64")]
@@ -120,16 +120,12 @@ impl Object {
             let index = instruction.imm as usize;
             instruction.imm = maps.entry(index).or_insert(self.map_at(index)?).as_raw_fd();
         }
-        let program = bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
-            // SAFETY: every member of the union is integers, and it starts zeroed.
-            let load = unsafe { &mut attributes.__bindgen_anon_3 };
+        let program = load_program(&code, &self.parsed.license, |load| {
             (load.prog_type, load.expected_attach_type) = match kind {
                 Kind::Tracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT as u32, 0),
                 Kind::Uprobe => (BPF_PROG_TYPE_KPROBE as u32, 0),
                 Kind::MultiUprobe => (BPF_PROG_TYPE_KPROBE as u32, BPF_TRACE_UPROBE_MULTI as u32),
             };
-            (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
-            load.license = self.parsed.license.as_ptr() as u64;
             // The last byte stays 0.
             let room = load.prog_name.len() - 1;
             load.prog_name[..room].iter_mut().zip(name.bytes()).for_each(|(to, byte)| *to = byte as _);

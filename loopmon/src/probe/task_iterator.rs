@@ -15,7 +15,7 @@ use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_TRACING;
 
 use super::btf::{self, TaskLayout};
 use super::load::is_privileged;
-use super::syscall::bpf;
+use super::syscall::{bpf, load_program};
 
 pub const LOAD_WORD: u8 = 0x79;
 pub const LOAD_BYTE: u8 = 0x71;
@@ -70,13 +70,9 @@ impl TaskIterator {
         ensure!(is_privileged()?, "it may not load eBPF programs");
         let layout = btf::task_layout()?;
         let code = self.wrap((self.assemble)(&layout)?)?;
-        let program = bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
-            // SAFETY: every member of the union is integers, and it starts zeroed.
-            let load = unsafe { &mut attributes.__bindgen_anon_3 };
+        let program = load_program(&code, c"Dual MIT/GPL", |load| {
             load.prog_type = BPF_PROG_TYPE_TRACING as u32;
             (load.expected_attach_type, load.attach_btf_id) = (BPF_TRACE_ITER as u32, layout.iterator);
-            (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
-            load.license = c"Dual MIT/GPL".as_ptr() as u64;
         });
         let program = program.context("the kernel refused loopmon's eBPF iterator")?;
         Ok(self.program.get_or_init(|| program))
