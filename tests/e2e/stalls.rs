@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
+use std::process::Command;
+use std::time::Duration;
 
-use loopmon_tests::{Host, Json, Process, Signal, fixtures};
+use loopmon_tests::{Fixture, Host, Json, Process, Signal, fixtures};
 
 /// Other tests share the cores, so a look that waits for the budget could wait for long.
 const EAGER: &str = "--stall-after 300ms --patience 200ms --inspection-cpu off";
@@ -80,6 +82,7 @@ fn outlives_the_action_on_stalls(kind: &str, reason: &str) {
         |event: &serde_json::Value| event["progress_reason"] == reason || event["event"] == "incident";
     let first = watch.first_where(is_told);
     assert_eq!(first["event"], "verdict", "{first:#}");
+    server.let_run(Duration::from_secs(5));
     watch.stop_without_alarm();
     assert!(server.is_running());
 }
@@ -102,6 +105,35 @@ fn nor_is_a_pools_thread_that_is_fed_through_memory() {
 #[test]
 fn nor_is_a_function_that_native_code_calls_again_and_again() {
     outlives_the_action_on_stalls("batch", JOBS);
+}
+
+/// Each look finds it stalled in a search. The stall's `seconds` are several times those of a pass.
+fn counts_its_passes(command: &mut Command, seconds: u64) {
+    let host = Host::shared();
+    let mut target = Process::start(command.arg("1000"));
+    let policy = "--patience 0s --inspection-cpu off --action kill --act-on stuck";
+    let mut watch = host.watch(&[&target], &format!("--stall-after {seconds}s {policy}"));
+
+    watch.event("verdict");
+    (0..2 * seconds).for_each(|_| target.let_run(Duration::from_secs(1)));
+    watch.stop_without_alarm();
+    assert!(target.is_running());
+}
+
+#[test]
+fn nor_is_a_slow_outer_loop_that_counts_in_a_register() {
+    counts_its_passes(&mut Command::new(Fixture::new("c/passes.c").build()), 6);
+}
+
+#[test]
+fn nor_is_one_that_counts_on_its_stack() {
+    counts_its_passes(Command::new("node").arg(fixtures::source("node/passes.js")), 6);
+}
+
+#[test]
+#[ignore = "long: a pass takes several seconds"]
+fn nor_is_one_whose_iterator_is_a_callers() {
+    counts_its_passes(Command::new("python3").arg(fixtures::source("python/passes.py")), 20);
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Waits, WorkClock};
-use crate::model::{Evidence, Frame, Number, Observation, Position, Series, Trend, is_same_code, place_of};
+use crate::model::{
+    Evidence, Frame, Number, Observation, Position, Series, SlowCounts, Trend, is_same_code, place_of,
+};
 
 /// The call that holds a thread, as far as two looks can tell it from another.
 #[derive(Clone, Debug)]
@@ -42,6 +44,7 @@ pub struct Stay {
     evidence: Arc<Evidence>,
     bytes_read: Option<u64>,
     exchanges: Option<u64>,
+    slow_counts: SlowCounts,
     stall: Option<Stall>,
 }
 
@@ -64,6 +67,7 @@ impl Stay {
             evidence,
             bytes_read: None,
             exchanges: None,
+            slow_counts: SlowCounts::default(),
             stall: None,
         }
     }
@@ -83,7 +87,8 @@ impl Stay {
             let mut earlier = constants(&self.evidence).filter(|(then, _)| is_it(then)).peekable();
             earlier.peek().is_some() && earlier.all(|(_, then)| then != value)
         };
-        has_read || has_exchanged || constants(&found.evidence).any(has_changed)
+        let has_counted = found.slow_counts.have_counted_since(&self.slow_counts);
+        has_read || has_exchanged || has_counted || constants(&found.evidence).any(has_changed)
     }
 
     pub fn end_stall(&mut self) {
@@ -96,6 +101,7 @@ impl Stay {
         self.positions = [std::mem::take(&mut self.positions[1]), positions];
         (self.evidence, self.bytes_read, self.exchanges) =
             (found.evidence.clone(), found.bytes_read, found.exchanges);
+        self.slow_counts.clone_from(&found.slow_counts);
         self.looks = self.looks.saturating_add(1);
     }
 

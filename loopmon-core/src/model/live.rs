@@ -70,6 +70,8 @@ pub struct HoldingCall {
     pub recurses: bool,
     /// A library's loop was handing out jobs, or a call that seemed to last was made anew with other arguments.
     pub has_jobs: bool,
+    /// It went on from one place to a later one, with no loop around both.
+    pub moves_on: bool,
 }
 
 /// How one quantity went over the samples.

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::{
     Call, Chain, Connections, Evidence, Identity, LoopFrame, MemoryUse, Placement, ProcessId, Rule,
-    ThreadReport, Tid, Worker,
+    SlowCounts, ThreadReport, Tid, Worker,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,6 +86,7 @@ pub struct Observation {
     pub bytes_read: Option<u64>,
     /// A number that changes whenever it receives on a socket or answers a new client. Only a stalled one has it.
     pub exchanges: Option<u64>,
+    pub slow_counts: SlowCounts,
 }
 
 /// What the evidence says beside its verdict.

@@ -32,6 +32,8 @@ pub enum Doing {
     Reading,
     /// The same, on sockets.
     Serving,
+    /// The same, but an outer loop counts a pass every other second.
+    Counting,
     Deadlocked,
 }
 
@@ -228,7 +230,7 @@ impl Program {
             Doing::KeepingAlive => (Verdict::Infinite, "main"),
             Doing::Leaking => (Verdict::Runaway, "leak"),
             Doing::Stalled(function) => (Verdict::Busy, function),
-            Doing::Batches | Doing::Reading | Doing::Serving => (Verdict::Busy, "serve"),
+            Doing::Batches | Doing::Reading | Doing::Serving | Doing::Counting => (Verdict::Busy, "serve"),
         };
         let progress = match verdict.unwrap_or(true_verdict) {
             Verdict::Blocked | Verdict::Unknown | Verdict::Deadlocked => None,
@@ -303,6 +305,9 @@ impl Program {
             call_words: Vec::new(),
             bytes_read: Some(if thread.doing == Doing::Reading { done } else { 0 }),
             exchanges: Some(if thread.doing == Doing::Serving { done } else { 0 }),
+            slow_counts: [(0, if thread.doing == Doing::Counting { done as i64 / 2_000_000 } else { 0 })]
+                .into_iter()
+                .collect(),
         }
     }
 }

@@ -87,6 +87,14 @@ fn a_worker_that_gets_somewhere_between_looks_is_no_stall() {
 }
 
 #[test]
+fn nor_is_one_whose_outer_loop_counts_a_pass_now_and_then() {
+    let mut world = World::new(policy("action=kill act_on=stuck stall_after=3s patience=0s"));
+    world.start(Doing::Counting);
+    world.run(300.0);
+    assert!(world.costs.len() > 2 && world.store.is_empty());
+}
+
+#[test]
 fn a_worker_that_goes_from_call_to_call_is_no_stall() {
     for (jobs, has_timed_calls) in
         [([STALLED; 2], true), ([STALLED; 2], false), ([STALLED, Doing::Stalled("other")], false)]

@@ -11,8 +11,8 @@ use crate::inspect::{
     Stack, StackError, Subject, ThreadReader, VariableNamer,
 };
 use crate::model::{
-    Activity, Effort, Evidence, Names, Position, ReplicaEvidence, Rule, Run, RunTimes, Surroundings, Task,
-    Tid, Verdict,
+    Activity, Effort, Evidence, Names, Position, ReplicaEvidence, Rule, Run, RunTimes, SlowCounts,
+    Surroundings, Task, Tid, Verdict,
 };
 use crate::process::{Modules, Process, Thread};
 use crate::verdict;
@@ -61,12 +61,13 @@ pub struct Examined {
     pub cursors: Vec<u64>,
     /// The stack pointer of the innermost native frame that lasted through the samples.
     pub lasting_sp: Option<u64>,
+    pub slow_counts: SlowCounts,
 }
 
 impl Examined {
     pub fn of(evidence: Evidence, longest_pause: Duration) -> Self {
-        let (replica_time, positions, cursors, lasting_sp) = Default::default();
-        Self { evidence, longest_pause, replica_time, positions, cursors, lasting_sp }
+        let (replica_time, positions, cursors, lasting_sp, slow_counts) = Default::default();
+        Self { evidence, longest_pause, replica_time, positions, cursors, lasting_sp, slow_counts }
     }
 }
 
@@ -222,12 +223,13 @@ impl<'a> Examiner<'a> {
             if !runs && verdict != Verdict::Polling || runs && may_serve() {
                 profile.catch_calls(deadline.min(Instant::now() + CATCHING_TIME));
             }
-            let (live, lasting_sp, positions) = profile.evidence();
+            let summary = profile.summary();
             // A loop that a replica has found is known more exactly.
             if evidence.replica.iter().flat_map(|replica| &replica.runs).all(|run| run.shape().is_none()) {
-                examined.positions = positions;
+                examined.positions = summary.positions;
             }
-            (evidence.live, examined.lasting_sp) = (Some(live), lasting_sp);
+            (evidence.live, examined.lasting_sp) = (Some(summary.evidence), summary.lasting_sp);
+            examined.slow_counts = summary.slow_counts;
         }
         examined.longest_pause = examined.longest_pause.max(profile.longest_pause);
         let place = evidence.replica.iter().flat_map(|replica| &replica.names.place);
@@ -256,7 +258,7 @@ impl<'a> Examiner<'a> {
                     }
                     profile.take(verdict::live::FIRST_STRETCH, runs, deadline);
                     let is_clear =
-                        verdict::live::is_clearly_advancing(evidence.live.insert(profile.evidence().0));
+                        verdict::live::is_clearly_advancing(evidence.live.insert(profile.summary().evidence));
                     self.post(subject.thread, evidence);
                     if !is_clear {
                         profile.count_exchanges();

@@ -181,6 +181,9 @@ fn without_advance(judgement: &Judgement, evidence: &Evidence, live: &LiveEviden
             "it finishes one job after another, and nothing shows how many are left",
         );
     }
+    if holder.moves_on {
+        return found(Progress::Unknown, "it goes on from one step to the next, and no loop holds it");
+    }
     if judgement.eta_seconds.is_some() {
         return stalled("its exit is over a week away".into());
     }

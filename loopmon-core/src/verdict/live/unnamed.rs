@@ -9,8 +9,8 @@ use crate::model::{LiveEvidence, Measure, Progress, Series};
 
 /// Of the samples, the share whose chains of calls differ.
 const VARIED_SHARE: f64 = 0.4;
-/// Of resident memory, in bytes a second.
-const FAST_GROWTH: f64 = 1e6;
+/// Of resident memory, in bytes a second. A collector that is still sizing its heap adds a few megabytes a second.
+const FAST_GROWTH: f64 = 1e7;
 /// A compiler or a collector takes less than this now and then.
 const LEAST_GROWTH: i64 = 4 << 20;
 /// A loop that does anything with each step takes fewer in a second.

@@ -16,7 +16,7 @@ use super::tracker::{self, Catalogue, Note, Request};
 use crate::inspect::{self, FirstSight, Goroutine, MemoryPool, Stack, StackError};
 use crate::model::{
     Activity, Call, CallFrame, Deadlock, Effort, Evidence, Look, LoopFrame, Observation, Presence, Progress,
-    RunTimes, Signs, ThreadReport, Worker,
+    RunTimes, Signs, SlowCounts, ThreadReport, Worker,
 };
 use crate::probe::{OpenCalls, Sampler};
 use crate::process::{Process, Thread, monotonic_now};
@@ -56,6 +56,7 @@ struct Gathered {
     evidence: Evidence,
     loop_frame: Option<LoopFrame>,
     call_words: Vec<u64>,
+    slow_counts: SlowCounts,
     replica_time: Duration,
     runs_statement: bool,
 }
@@ -66,6 +67,7 @@ impl From<Activity> for Gathered {
             evidence: Evidence::of(activity),
             loop_frame: None,
             call_words: Vec::new(),
+            slow_counts: SlowCounts::default(),
             replica_time: Duration::ZERO,
             runs_statement: false,
         }
@@ -203,6 +205,7 @@ impl LookJob {
             .then(|| sight.loop_frame(&examined.evidence, examined.positions, holder))
             .flatten(),
             call_words: sight.call_words(&examined.cursors),
+            slow_counts: examined.slow_counts,
             evidence: examined.evidence,
             replica_time: examined.replica_time,
             runs_statement: examiner.language().statement(*thread).is_some(),
@@ -229,7 +232,7 @@ impl LookJob {
     }
 
     fn judge(&self, gathered: Gathered, thread: Thread, before: Baseline) -> Observation {
-        let Gathered { evidence, loop_frame, call_words, runs_statement, .. } = gathered;
+        let Gathered { evidence, loop_frame, call_words, slow_counts, runs_statement, .. } = gathered;
         let on_cpu = || thread.run_times().ok()?.on_cpu.checked_sub(before.times?.on_cpu);
         let elapsed = monotonic_now() - self.started;
         let report = ThreadReport {
@@ -281,6 +284,7 @@ impl LookJob {
             call_words,
             bytes_read,
             exchanges,
+            slow_counts,
         }
     }
 }

@@ -124,6 +124,10 @@ pub fn managed(samples: &[Sample], moving: Option<u64>) -> Option<Found> {
     };
     let call = HoldingCall {
         has_jobs: (1..=depth).any(is_renewed) || hands_out_jobs(samples, &aligned, depth),
+        moves_on: source_loop.is_none()
+            && positions.len() > 1
+            && !aligned.revisits(depth)
+            && !aligned.recurses(depth),
         is_managed: true,
         is_in_loop: source_loop.is_some(),
         is_still,

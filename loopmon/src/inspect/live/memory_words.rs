@@ -12,8 +12,8 @@ const OBJECT_BYTES: usize = 256;
 const MOST_OBJECTS: usize = 256;
 const DEEPEST: u8 = 3;
 /// Of the stack, from the holder's frame outward. A callee saves the holder's registers just below that.
-const STACK_BYTES: u64 = 4 << 10;
-const SAVED_REGISTER_BYTES: u64 = 64;
+pub const STACK_BYTES: u64 = 4 << 10;
+pub const SAVED_REGISTER_BYTES: u64 = 64;
 /// Of the program's static data.
 const STATIC_BYTES: u64 = 16 << 10;
 /// An array or a string has its length this near its start.

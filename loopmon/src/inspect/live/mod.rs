@@ -3,6 +3,7 @@
 mod holder;
 mod memory_words;
 mod regex;
+mod slow_counts;
 mod traffic;
 mod values;
 
@@ -17,7 +18,7 @@ use self::memory_words::Neighbourhood;
 use self::traffic::Traffic;
 use super::runtimes::ThreadReader;
 use super::{Goroutine, Runtime, Stack};
-use crate::model::{LiveEvidence, Position};
+use crate::model::{LiveEvidence, Position, SlowCounts};
 use crate::process::{Modules, Thread};
 use crate::verdict::live::Stretch;
 use crate::verdict::live::jobs::Locals;
@@ -54,6 +55,16 @@ pub struct Profile<'a> {
     wanted: Vec<u64>,
     neighbourhood: Neighbourhood,
     pub longest_pause: Duration,
+}
+
+/// What a profile shows.
+pub struct Summary {
+    pub evidence: LiveEvidence,
+    /// The stack pointer of the innermost native frame that lasted through the samples.
+    pub lasting_sp: Option<u64>,
+    /// Where an interpreter's calls stand for as long as the loop lasts.
+    pub positions: Vec<Position>,
+    pub slow_counts: SlowCounts,
 }
 
 struct Sample {
@@ -178,9 +189,7 @@ impl<'a> Profile<'a> {
         self.subject.calls.is_some_and(|calls| calls.reader.has_variables())
     }
 
-    /// Also returns the stack pointer of the innermost native frame that lasted through the samples, and where an
-    /// interpreter's calls stand for as long as the loop lasts.
-    pub fn evidence(&self) -> (LiveEvidence, Option<u64>, Vec<Position>) {
+    pub fn summary(&self) -> Summary {
         let values = values::Values::of(&self.samples, &self.wanted);
         let managed = holder::managed(&self.samples, values.outermost_moving());
         let native = holder::native(&self.samples, &self.subject);
@@ -193,6 +202,13 @@ impl<'a> Profile<'a> {
         if !self.has_variables() || found.as_ref().is_some_and(|found| found.call.is_still) {
             series.extend(self.neighbourhood.movers(&self.samples, lasting_sp, &self.subject));
         }
+        let slow_counts = match (self.has_variables(), &found) {
+            (true, Some(found)) => {
+                let callers = found.frames.split_last().map_or(&[][..], |(_, callers)| callers);
+                slow_counts::of_variables(values.of_frames(callers))
+            }
+            _ => lasting_sp.map(|sp| slow_counts::of_machine(&self.samples, sp)).unwrap_or_default(),
+        };
         let mut evidence = LiveEvidence {
             seconds: self.age().as_secs_f64(),
             cpu_seconds: self.subject.cpu_time().saturating_sub(self.began.1).as_secs_f64(),
@@ -207,7 +223,7 @@ impl<'a> Profile<'a> {
             ..LiveEvidence::default()
         };
         self.traffic.add_to(&mut evidence, &self.samples, &self.subject);
-        (evidence, lasting_sp, positions)
+        Summary { evidence, lasting_sp, positions, slow_counts }
     }
 
     /// Every process on the host pays a little for this, so it waits until the thread shows no other advance.

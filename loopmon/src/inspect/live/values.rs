@@ -70,9 +70,9 @@ impl Values {
 
     /// `frames` are the holder's callers' and then its own.
     pub fn series(&self, frames: &[u64]) -> Vec<Series> {
-        let lasting = || self.0.iter().filter(|(frame, _)| frames.contains(frame));
+        let lasting = || self.of_frames(frames);
         let own = lasting().next().map_or(0, |(_, series)| series.len());
-        let mut all: Vec<Series> = lasting().flat_map(|(_, series)| series.clone()).collect();
+        let mut all: Vec<Series> = lasting().flat_map(|(_, series)| series.to_vec()).collect();
         // A loop tests what its own call can reach.
         find_bounds(&mut all[..own]);
         find_bounds(&mut all);
@@ -87,6 +87,11 @@ impl Values {
         let mut moving: Vec<&Series> = all.iter().filter(|series| series.trend != Trend::Constant).collect();
         moving.sort_by_key(|series| !series.is_steady());
         moving.into_iter().take(MOST_MOVING).chain(constants).cloned().collect()
+    }
+
+    pub fn of_frames<'a>(&'a self, frames: &'a [u64]) -> impl Iterator<Item = (u64, &'a [Series])> {
+        let wanted = self.0.iter().filter(|(frame, _)| frames.contains(frame));
+        wanted.map(|(frame, series)| (*frame, &series[..]))
     }
 
     /// The seconds until the nearest moment that a variable of this frame names.
