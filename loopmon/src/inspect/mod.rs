@@ -2,6 +2,7 @@
 
 mod activity;
 mod arch;
+mod catcher;
 pub mod deadlock;
 mod escape;
 mod exchanges;

@@ -7,8 +7,9 @@ use rustix::fs::{FileType, OFlags};
 use syscalls::Sysno;
 
 use super::{Sample, Subject};
+use crate::inspect::catcher::Catcher;
 use crate::inspect::count_exchanges;
-use crate::inspect::pause::{PauseError, pause_when_running};
+use crate::inspect::pause::PauseError;
 use crate::model::{Bound, CaughtCall, LiveEvidence, Measure, Number, Worker};
 use crate::process::Transfers;
 use crate::verdict::live::series::summarise;
@@ -75,14 +76,13 @@ impl Traffic {
     }
 
     pub fn catch_calls(&mut self, subject: &Subject, deadline: Instant, longest_pause: &mut Duration) {
-        for attempt in 0..MOST_CATCHES {
+        let mut catcher = Catcher::default();
+        for _ in 0..MOST_CATCHES {
             let failures = self.caught.iter().filter(|&&(_, result)| result < 0).count();
             if failures >= ENOUGH_FAILURES || Instant::now() > deadline || self.is_bulky(subject) {
                 return;
             }
-            // It would otherwise always be caught as it wakes.
-            let lag = Duration::from_micros(attempt * attempt % 97 * (1 + attempt % 3));
-            match pause_when_running(subject.thread, deadline, lag, |_, at| at.finished_call()) {
+            match catcher.catch(subject.thread, deadline, |at| at.finished_call()) {
                 Ok((call, paused)) => {
                     self.caught.extend(call.filter(|(_, result)| !RESTARTS.contains(result)));
                     *longest_pause = paused.max(*longest_pause);

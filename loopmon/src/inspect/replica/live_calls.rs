@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use syscalls::Sysno;
 
 use super::descriptors::Descriptors;
-use crate::inspect::pause::{PauseError, pause_when_running};
+use crate::inspect::catcher::Catcher;
+use crate::inspect::pause::PauseError;
 use crate::process::Thread;
 
 /// A call that the replica took longer than this to reach is too rare to be caught.
@@ -104,19 +105,14 @@ impl<'a> LiveCalls<'a> {
     fn sample(&mut self, most: usize, is_enough: impl Fn(&[Sample]) -> bool) {
         let deadline = self.deadline.min(Instant::now() + TIME_A_QUESTION);
         let last_pause = MOST_SAMPLES.min(self.pauses + most);
-        let mut attempt = 0_u64;
+        let mut catcher = Catcher::default();
         // A pause can cut a long write short, so there are no more of them once the thread is seen to write.
         while self.pauses < last_pause
             && Instant::now() < deadline
             && !is_enough(&self.samples)
             && !self.has_written()
         {
-            // A thread that naps would otherwise always be caught as it wakes.
-            attempt += 1;
-            let lag = Duration::from_micros(attempt * attempt % 97 * (1 + attempt % 3));
-            match pause_when_running(self.thread, deadline, lag, |_, registers| {
-                (registers.finished_call(), registers.first_argument())
-            }) {
+            match catcher.catch(self.thread, deadline, |at| (at.finished_call(), at.first_argument())) {
                 Ok(((finished, argument), paused)) => {
                     self.pauses += 1;
                     self.longest_pause = self.longest_pause.max(paused);
