@@ -14,8 +14,10 @@ use crate::model::{CpuSample, Tid, Worker};
 use crate::process::Process;
 
 const INTERVAL: Duration = Duration::from_millis(850);
-/// A search can miss, as when a goroutine was running, so the same waits are searched again after this long.
-const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+/// A search can miss, as when a goroutine was running, so the same waits are searched again. The interval doubles
+/// for as long as no new wait settles.
+const FIRST_RETRY: Duration = Duration::from_secs(30);
+const LAST_RETRY: Duration = Duration::from_secs(8 * 60);
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 /// The surveys and searches of all processes together take one part in this many of a core, after a burst.
 const PARTS_OF_A_CORE: u32 = 250;
@@ -31,9 +33,15 @@ pub struct DeadlockSearch {
     sleepers: Option<Box<Sleepers>>,
     is_under_way: bool,
     next: Duration,
-    next_retry: Duration,
+    retries: Retries,
     /// The process's, at the last survey.
     cpu_time: Option<Duration>,
+}
+
+#[derive(Default)]
+struct Retries {
+    next: Duration,
+    interval: Duration,
 }
 
 /// When the surveys and searches so far will have been paid for. Each process waits for the debt that there was
@@ -46,7 +54,23 @@ pub struct SearchBudget {
 pub struct Searched {
     sleepers: Box<Sleepers>,
     cause: Option<(Worker, Tid)>,
+    has_new_wait: bool,
     cost: Duration,
+}
+
+impl Retries {
+    fn take_if_due(&mut self, now: Duration) -> bool {
+        let is_due = now >= self.next;
+        if is_due {
+            self.interval = (2 * self.interval).clamp(FIRST_RETRY, LAST_RETRY);
+            self.next = now + self.interval;
+        }
+        is_due
+    }
+
+    fn start_afresh(&mut self, now: Duration) {
+        (self.next, self.interval) = (self.next.min(now + FIRST_RETRY), FIRST_RETRY);
+    }
 }
 
 impl SearchBudget {
@@ -73,16 +97,18 @@ impl DeadlockSearch {
             return;
         }
         let mut sleepers = self.sleepers.take().unwrap_or_default();
-        if now.at >= self.next_retry {
-            self.next_retry = now.at + RETRY_INTERVAL;
+        let is_retry = self.retries.take_if_due(now.at);
+        if is_retry {
             sleepers.forget_searches();
         }
         (self.cpu_time, self.next) = (Some(now.process), now.at + INTERVAL);
         let (process, symbols) = (process.clone(), symbols.clone());
         let job = move || {
-            let cause = sleepers.survey(&process, &symbols).then(|| search(&process, &symbols)).flatten();
+            let is_called_for = sleepers.survey(&process, &symbols);
+            let cause = is_called_for.then(|| search(&process, &symbols)).flatten();
+            let has_new_wait = is_called_for && !is_retry;
             let cost = clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Into::into);
-            Request::Note(process, Note::Searched(Searched { sleepers, cause, cost }))
+            Request::Note(process, Note::Searched(Searched { sleepers, cause, has_new_wait, cost }))
         };
         self.is_under_way = mailbox.spawn("waits", job).is_ok();
     }
@@ -90,6 +116,9 @@ impl DeadlockSearch {
     pub fn finish(&mut self, searched: Searched, budget: &mut SearchBudget, now: Duration) -> Option<News> {
         (self.sleepers, self.is_under_way) = (Some(searched.sleepers), false);
         self.next = self.next.max(budget.charge(searched.cost + THREAD_COST, now));
+        if searched.has_new_wait {
+            self.retries.start_afresh(now);
+        }
         searched.cause.map(|(worker, tid)| News::Deadlocked { worker, tid })
     }
 }
@@ -118,6 +147,17 @@ mod tests {
         let spent = cost * turns.iter().sum::<u32>();
         assert!(spent <= end / PARTS_OF_A_CORE + 2 * BURST, "{spent:?}");
         assert!(turns.iter().all(|&turns| turns >= 90), "{turns:?}");
+    }
+
+    #[test]
+    fn the_same_waits_are_searched_ever_more_seldom_and_a_new_one_soon() {
+        let mut retries = Retries::default();
+        let due_in = |retries: &mut Retries, seconds: std::ops::Range<u64>| -> Vec<u64> {
+            seconds.filter(|&now| retries.take_if_due(Duration::from_secs(now))).collect()
+        };
+        assert_eq!(due_in(&mut retries, 0..1500), [0, 30, 90, 210, 450, 930, 1410]);
+        retries.start_afresh(Duration::from_secs(1500));
+        assert_eq!(due_in(&mut retries, 1500..1600), [1530, 1590]);
     }
 
     #[test]
