@@ -13,6 +13,8 @@ use crate::process::{Thread, ThreadState};
 const MARGIN: Duration = Duration::from_micros(700);
 /// The share of a nap that may be slept through, since the next may be a little shorter.
 const SLEPT_SHARE: f64 = 0.9;
+/// No sleep takes more than one part in this many of the time that is left, in case the nap was measured too long.
+const SLEEPS_LEFT: u32 = 10;
 
 #[derive(Default)]
 pub struct Catcher {
@@ -21,16 +23,27 @@ pub struct Catcher {
 }
 
 impl Catcher {
-    /// As [`pause_when_running`]. Each call must soon follow the last, since a nap is measured from the call.
+    /// As [`pause_when_running`], if `may_pause` still holds after loopmon's own sleep. Each call must soon follow
+    /// the last, since a nap is measured from the call.
     pub fn catch<T: Send>(
         &mut self,
         thread: Thread,
         deadline: Instant,
+        may_pause: impl FnOnce() -> bool,
         read: impl FnOnce(&Registers) -> T + Send,
     ) -> Result<(T, Duration), PauseError> {
         let (began, is_asleep) = (Instant::now(), thread.state()? == ThreadState::Sleeping);
-        if is_asleep {
-            std::thread::sleep(self.safe_sleep().min(deadline.saturating_duration_since(began)));
+        let sleep = self.safe_sleep().min(deadline.saturating_duration_since(began) / SLEEPS_LEFT);
+        if is_asleep && !sleep.is_zero() {
+            let turns = thread.run_times()?.turns;
+            std::thread::sleep(sleep);
+            // This nap was shorter, and has been missed.
+            if thread.run_times()?.turns != turns {
+                self.shortest_nap = Some(sleep / 2);
+            }
+            if !may_pause() {
+                return Err(PauseError::NotRunning);
+            }
         }
         let caught = pause_when_running(thread, deadline, self.lag(), |_, registers| read(registers));
         self.note_attempt(is_asleep.then(|| began.elapsed()));

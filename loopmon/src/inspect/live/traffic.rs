@@ -82,7 +82,8 @@ impl Traffic {
             if failures >= ENOUGH_FAILURES || Instant::now() > deadline || self.is_bulky(subject) {
                 return;
             }
-            match catcher.catch(subject.thread, deadline, |at| at.finished_call()) {
+            match catcher.catch(subject.thread, deadline, || !self.is_bulky(subject), |at| at.finished_call())
+            {
                 Ok((call, paused)) => {
                     self.caught.extend(call.filter(|(_, result)| !RESTARTS.contains(result)));
                     *longest_pause = paused.max(*longest_pause);

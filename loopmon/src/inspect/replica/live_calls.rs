@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use syscalls::Sysno;
 
 use super::descriptors::Descriptors;
+use crate::inspect::arch::Registers;
 use crate::inspect::catcher::Catcher;
 use crate::inspect::pause::PauseError;
 use crate::process::Thread;
@@ -112,7 +113,8 @@ impl<'a> LiveCalls<'a> {
             && !is_enough(&self.samples)
             && !self.has_written()
         {
-            match catcher.catch(self.thread, deadline, |at| (at.finished_call(), at.first_argument())) {
+            let read = |at: &Registers| (at.finished_call(), at.first_argument());
+            match catcher.catch(self.thread, deadline, || !self.has_written(), read) {
                 Ok(((finished, argument), paused)) => {
                     self.pauses += 1;
                     self.longest_pause = self.longest_pause.max(paused);
