@@ -86,7 +86,7 @@ pub struct OpenIncident {
     pub call: Option<Call>,
     /// The call that a stall or an order is about. It is not stored.
     pub held_call: Option<HeldCall>,
-    /// When each of the requests that the record names was read.
+    /// When each of the requests that the record names was read, until it is answered.
     pub requests_started: Vec<Duration>,
     /// An operator's order that waits for its answer, and when it was given.
     pub order: Option<(Order, Duration)>,

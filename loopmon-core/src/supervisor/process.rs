@@ -288,15 +288,16 @@ impl Process {
         }
     }
 
-    /// A pool's thread reads no request, so only its incident tells which answer is its own.
+    /// A pool's thread reads no request. Its own is known to have been answered once all that fitted it have been.
     fn answered_listed(&mut self, started: Duration, shared: &mut Shared) {
-        let awaits_it =
-            |open: &OpenIncident| open.is_being_cancelled() && open.requests_started.contains(&started);
-        let suspects =
-            self.suspects.values().filter(|suspect| suspect.incident.as_ref().is_some_and(awaits_it));
-        for worker in suspects.map(|suspect| suspect.worker).collect::<Vec<_>>() {
-            self.answered(worker, shared);
+        let mut freed = Vec::new();
+        for suspect in self.suspects.values_mut() {
+            let Some(open) = &mut suspect.incident else { continue };
+            let was_its_last = open.requests_started == [started];
+            open.requests_started.retain(|&other| other != started);
+            freed.extend((was_its_last && open.is_being_cancelled()).then_some(suspect.worker));
         }
+        freed.into_iter().for_each(|worker| self.answered(worker, shared));
     }
 
     /// Acts on the worker's incident, if its last look calls for that.

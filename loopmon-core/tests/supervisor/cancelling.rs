@@ -51,6 +51,24 @@ fn a_pools_thread_is_credited_only_with_the_answer_to_its_own_request() {
 }
 
 #[test]
+fn where_two_requests_fit_the_answer_to_one_shows_nothing() {
+    for (answers, outcome) in [(1, Outcome::Ended), (2, Outcome::Cancelled)] {
+        let mut world = World::new(policy("action=cancel or_else=kill"));
+        let program = world.start_as(INFINITE, |program| {
+            (program.catches_everything, program.route, program.has_earlier_request) =
+                (true, Some(None), true)
+        });
+        world.run_until(seconds(5.0), |world| world.store.get(&1).is_some_and(|it| !it.signals.is_empty()));
+        let since = world.programs[program].threads[0].since;
+        for started in [since - seconds(0.001), since].into_iter().take(answers) {
+            world.tell(program, loopmon_core::News::AnsweredListed { started });
+        }
+        world.run(30.0);
+        assert_eq!(world.store[&1].outcome, outcome);
+    }
+}
+
+#[test]
 fn what_cannot_be_cancelled_gets_the_other_action_at_once() {
     let mut world = World::new(policy("action=cancel or_else=terminate"));
     world.start_as(INFINITE, |program| (program.can_be_cancelled, program.ignores_sigterm) = (false, true));

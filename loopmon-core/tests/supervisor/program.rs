@@ -62,6 +62,8 @@ pub struct Program {
     pub ignores_sigterm: bool,
     pub can_be_cancelled: bool,
     pub catches_everything: bool,
+    /// Another request was read a millisecond before each call began, and is still open.
+    pub has_earlier_request: bool,
     /// Each call is a request, and this is its route's bound, if that is well known.
     pub route: Option<Option<Duration>>,
     /// Its handler has written something since the last look.
@@ -103,6 +105,7 @@ impl Program {
             ignores_sigterm: false,
             can_be_cancelled: true,
             catches_everything: false,
+            has_earlier_request: false,
             route: None,
             has_logged: false,
             has_timed_calls: false,
@@ -193,9 +196,10 @@ impl Program {
                 usual_cpu: None,
             })
         };
-        News::Requests(
-            self.threads.iter().filter(|thread| thread.doing != Doing::Nothing).filter_map(open).collect(),
-        )
+        let own = self.threads.iter().filter(|thread| thread.doing != Doing::Nothing).filter_map(open);
+        let earlier =
+            |own: OpenRequest| OpenRequest { started: own.started - Duration::from_millis(1), ..own };
+        News::Requests(own.clone().filter(|_| self.has_earlier_request).map(earlier).chain(own).collect())
     }
 
     pub fn call_of(&self, thread: &Thread) -> Call {
