@@ -5,6 +5,7 @@ pub mod jobs;
 mod plan;
 mod progress;
 pub mod series;
+pub mod slow;
 mod unnamed;
 mod variables;
 mod words;

@@ -49,11 +49,6 @@ pub fn summarise(name: String, measure: Measure, depth: u8, readings: &[(f64, Nu
     })
 }
 
-/// Whether it stood still or went one way, in too few steps for that to be a trend.
-pub fn is_slow(series: &Series) -> bool {
-    series.trend == Trend::Constant || series.is_steady() && !super::progress::is_lasting(series)
-}
-
 /// Gives each quantity that rises or falls, and has no bound of its own, the nearest constant one ahead of it.
 /// A length is the likelier bound, so it wins unless a mere number lies much nearer.
 pub fn find_bounds(all: &mut [Series]) {
