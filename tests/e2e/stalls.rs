@@ -137,6 +137,18 @@ fn nor_is_one_whose_iterator_is_a_callers() {
 }
 
 #[test]
+fn the_counter_in_a_compiled_frame_is_found_though_the_frames_size_varies() {
+    let host = Host::shared();
+    let mut target =
+        Process::start(Command::new("node").arg(fixtures::source("node/rounds.js")).arg("900000000"));
+    target.let_run(Duration::from_secs(1));
+    for _ in 0..3 {
+        let report = host.check(&target, "--timeout 40s").report;
+        assert!(report["verdict"] == "busy" && report["progress"] != "stalled", "{report:#}");
+    }
+}
+
+#[test]
 fn an_operator_can_end_a_suspect_that_has_no_incident() {
     let host = Host::shared();
     let (mut agent, idle) = (host.agent(""), host.start(fixtures::loops()));

@@ -2,6 +2,7 @@
 //! on its stack, and in the objects that those lead to.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::ops::Range;
 
 use super::{Sample, Subject};
 use crate::model::{Bound, Measure, Number, Series};
@@ -12,8 +13,8 @@ const OBJECT_BYTES: usize = 256;
 const MOST_OBJECTS: usize = 256;
 const DEEPEST: u8 = 3;
 /// Of the stack, from the holder's frame outward. A callee saves the holder's registers just below that.
-pub const STACK_BYTES: u64 = 4 << 10;
-pub const SAVED_REGISTER_BYTES: u64 = 64;
+const STACK_BYTES: u64 = 4 << 10;
+const SAVED_REGISTER_BYTES: u64 = 64;
 /// Of the program's static data.
 const STATIC_BYTES: u64 = 16 << 10;
 /// An array or a string has its length this near its start.
@@ -124,11 +125,12 @@ impl Neighbourhood {
             })
         };
         let own = sp.map(|sp| {
+            let lasting = lasting_stack(samples, sp, subject);
             [
                 registers(&|at| at == sp),
                 registers(&|at| at != sp),
-                stack(sp.saturating_sub(SAVED_REGISTER_BYTES), SAVED_REGISTER_BYTES),
-                stack(sp, STACK_BYTES),
+                stack(lasting.start, sp - lasting.start),
+                stack(sp, lasting.end - sp),
             ]
         });
         let regions = own
@@ -145,6 +147,17 @@ impl Neighbourhood {
         movers.truncate(MOST_MOVERS);
         movers
     }
+}
+
+/// The addresses on the stack that may hold the counters of the holder, whose stack pointer is `sp`, and its callers.
+pub fn lasting_stack(samples: &[Sample], sp: u64, subject: &Subject) -> Range<u64> {
+    let saved = sp.saturating_sub(SAVED_REGISTER_BYTES);
+    // A runtime's frames are told apart by their stack pointers alone. One that pushes arguments seems not to last, so
+    // `sp` is then its caller's, and its own words lie below that in the part that every sample has.
+    let in_every_sample =
+        samples.iter().map(|sample| sample.native.sample.sp).max().filter(|_| subject.calls.is_some());
+    let start = in_every_sample.map_or(saved, |start| start.clamp(sp.saturating_sub(STACK_BYTES), saved));
+    start..sp.saturating_add(STACK_BYTES)
 }
 
 /// The writable memory that the words of `bytes` may point to.

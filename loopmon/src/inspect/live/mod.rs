@@ -14,7 +14,7 @@ use loopmon_runtimes::code::Code;
 use loopmon_runtimes::{Call, RegexMatch, Variable};
 use loopmon_symbols::Symbols;
 
-use self::memory_words::Neighbourhood;
+use self::memory_words::{Neighbourhood, lasting_stack};
 use self::traffic::Traffic;
 use super::runtimes::ThreadReader;
 use super::{Goroutine, Runtime, Stack};
@@ -207,7 +207,10 @@ impl<'a> Profile<'a> {
                 let callers = found.frames.split_last().map_or(&[][..], |(_, callers)| callers);
                 slow_counts::of_variables(values.of_frames(callers))
             }
-            _ => lasting_sp.map(|sp| slow_counts::of_machine(&self.samples, sp)).unwrap_or_default(),
+            _ => {
+                let stack = lasting_sp.map(|sp| lasting_stack(&self.samples, sp, &self.subject));
+                stack.map(|stack| slow_counts::of_machine(&self.samples, stack)).unwrap_or_default()
+            }
         };
         let mut evidence = LiveEvidence {
             seconds: self.age().as_secs_f64(),

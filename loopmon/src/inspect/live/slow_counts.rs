@@ -1,10 +1,10 @@
 //! Reads the integers that a slow outer loop may count in: a caller's variables, or else the registers and the stack.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
 use std::time::SystemTime;
 
 use super::Sample;
-use super::memory_words::{SAVED_REGISTER_BYTES, STACK_BYTES};
 use crate::model::{Measure, Series, SlowCounts};
 use crate::process::monotonic_now;
 use crate::verdict::live::slow;
@@ -24,8 +24,8 @@ pub fn of_variables<'a>(callers: impl Iterator<Item = (u64, &'a [Series])>) -> S
     callers.flat_map(|(frame, all)| all.iter().filter_map(move |series| count(frame, series))).collect()
 }
 
-/// `sp` is the holder's stack pointer. A caller's counter stays in its register until a callee needs that.
-pub fn of_machine(samples: &[Sample], sp: u64) -> SlowCounts {
+/// A caller's counter stays in its register until a callee needs that.
+pub fn of_machine(samples: &[Sample], stack: Range<u64>) -> SlowCounts {
     let readings = |read: &dyn Fn(&Sample) -> Option<u64>| {
         let all: Vec<_> = samples.iter().filter_map(|sample| Some((sample.seconds, read(sample)?))).collect();
         // What many samples lack belongs to a callee that comes and goes.
@@ -37,7 +37,7 @@ pub fn of_machine(samples: &[Sample], sp: u64) -> SlowCounts {
         let copy = &sample.native.sample;
         Some(u64::from_ne_bytes(*copy.stack.get(address.checked_sub(copy.sp)? as usize..)?.first_chunk()?))
     };
-    let addresses = (sp.saturating_sub(SAVED_REGISTER_BYTES)..sp.saturating_add(STACK_BYTES)).step_by(8);
+    let addresses = stack.step_by(8);
     let registers =
         (0..MOST_REGISTERS).filter_map(|number| Some((8 * number, readings(&|it| register(it, number))?)));
     let words =
