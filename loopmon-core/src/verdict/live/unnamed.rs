@@ -9,6 +9,8 @@ use crate::model::{LiveEvidence, Measure, Progress, Series};
 
 /// Of the samples, the share whose chains of calls differ.
 const VARIED_SHARE: f64 = 0.4;
+/// With no more than this share, it runs the same few functions.
+const MONOTONOUS_SHARE: f64 = 0.2;
 /// Of resident memory, in bytes a second. A collector that is still sizing its heap adds a few megabytes a second.
 const FAST_GROWTH: f64 = 1e7;
 /// A compiler or a collector takes less than this now and then.
@@ -34,6 +36,8 @@ pub fn assess(live: &LiveEvidence, reads_new_data: bool) -> Result<Assessment, S
     let is_bounded =
         |series: &&&Series| series.seconds_to_bound().is_some_and(|seconds| seconds < FARTHEST_NUMBER);
     let is_working = is_varied(live) || reads_new_data && growth < FAST_GROWTH;
+    // Work that allocates can grow a collected heap as fast as a leak does.
+    let leaks = growth >= FAST_GROWTH && f64::from(live.paths) <= MONOTONOUS_SHARE * f64::from(live.samples);
     match movers.iter().find(is_bounded) {
         Some(mover) if is_working => {
             Ok(found(Progress::Advancing, format!("{}, toward a bound in reach", words::motion(mover))))
@@ -41,13 +45,38 @@ pub fn assess(live: &LiveEvidence, reads_new_data: bool) -> Result<Assessment, S
         _ if is_varied(live) && !live.has_variables => {
             Ok(found(Progress::Unknown, "it runs varied code, and nothing shows how far it has come"))
         }
-        _ if growth >= FAST_GROWTH => Err(format!("its process grows by {} a second", words::bytes(growth))),
-        _ => match movers.iter().find(|mover| mover.rate.abs() < RACING).or(movers.first()) {
-            Some(mover) if mover.rate.abs() < RACING => {
+        _ => match movers.iter().find(|mover| mover.rate.abs() < RACING) {
+            Some(mover) if !leaks => {
                 Ok(found(Progress::Unknown, format!("{}, and its bound is not known", words::motion(mover))))
             }
-            Some(mover) => Err(format!("{}, toward no exit that could be found", words::motion(mover))),
-            None => Err("nothing in its reach moves toward an end".into()),
+            _ if growth >= FAST_GROWTH => {
+                Err(format!("its process grows by {} a second", words::bytes(growth)))
+            }
+            _ => Err(movers.first().map_or("nothing in its reach moves toward an end".into(), |mover| {
+                format!("{}, toward no exit that could be found", words::motion(mover))
+            })),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verdict::live::series::tests::series;
+
+    fn is_stalled(paths: u32, megabytes: i64, step: Option<i128>) -> bool {
+        let counter = step.map(|step| series("", Measure::Word, (0..10).map(|count| count * step)));
+        let (series, bytes_grown) = (counter.into_iter().collect(), megabytes << 20);
+        let live =
+            LiveEvidence { seconds: 1.0, samples: 36, paths, bytes_grown, series, ..Default::default() };
+        assess(&live, false).is_err()
+    }
+
+    #[test]
+    fn growth_outweighs_a_counter_only_where_it_is_fast_and_the_code_is_monotonous() {
+        assert!(is_stalled(3, 100, Some(1000)));
+        assert!(!is_stalled(3, 5, Some(1000)), "a heap that creeps");
+        assert!(!is_stalled(10, 100, Some(1000)), "work that allocates");
+        assert!(is_stalled(10, 100, None) && is_stalled(10, 0, Some(1 << 30)));
     }
 }
