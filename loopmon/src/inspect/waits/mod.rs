@@ -16,10 +16,11 @@ use self::survey::Peer;
 pub(super) use self::survey::Survey;
 pub(super) use self::unix_peers::{try_network_namespaces, try_socket_diagnostics};
 use crate::model::{Chain, ChainEnd, Link, Pid, Tid};
-use crate::process::{Process, Thread, ThreadState};
+use crate::process::{Named, Process, Thread, ThreadState};
 
 const LONGEST_CHAIN: usize = 12;
 const MOST_CALLERS: usize = 16;
+const MOST_DESCRIPTORS: usize = 1024;
 const SEARCH_TIME: Duration = Duration::from_millis(300);
 
 struct Search {
@@ -34,18 +35,25 @@ struct Search {
 /// `None` unless the thread waits on something that another thread or host holds.
 pub fn chain_from(thread: Thread) -> Option<Chain> {
     let awaited = awaited::of(thread);
-    (!awaited.is_empty()).then(|| Search::new(None).follow(thread, &awaited))?
+    (!awaited.is_empty()).then(|| Search::new(Survey::recent(), None).follow(thread, &awaited))?
 }
 
 /// For a thread that keeps trying these descriptors, and never sleeps on them.
 pub fn chain_through(thread: Thread, descriptors: impl Iterator<Item = i32>) -> Option<Chain> {
     let awaited: Vec<_> = descriptors.filter_map(|number| Awaited::descriptor(thread, number)).collect();
-    (!awaited.is_empty()).then(|| Search::new(None).follow(thread, &awaited))?
+    (!awaited.is_empty()).then(|| Search::new(Survey::recent(), None).follow(thread, &awaited))?
 }
 
 /// The chains that end at this thread, the longest first.
 pub fn chains_to(goal: Thread) -> Vec<Chain> {
-    let mut search = Search::new(Some((goal.process.pid(), goal.tid)));
+    let socket = |number| match goal.named(number)? {
+        Named::Socket(inode) => Some(inode),
+        _ => None,
+    };
+    // An incident may rest on this one look, and its caller may have connected a moment ago.
+    let sockets: Vec<u64> =
+        goal.descriptors().into_iter().flatten().take(MOST_DESCRIPTORS).filter_map(socket).collect();
+    let mut search = Search::new(Survey::recent_with(&sockets), Some((goal.process.pid(), goal.tid)));
     let (mut pending, mut tried, mut chains) =
         (vec![goal.process.pid()], HashSet::new(), Vec::<Chain>::new());
     while let Some(pid) =
@@ -84,8 +92,7 @@ fn real_callers(mut chains: Vec<Chain>) -> Vec<Chain> {
 }
 
 impl Search {
-    fn new(goal: Option<(Pid, Tid)>) -> Self {
-        let survey = Survey::recent();
+    fn new(survey: Arc<Survey>, goal: Option<(Pid, Tid)>) -> Self {
         Self {
             survey,
             deadline: Instant::now() + SEARCH_TIME,

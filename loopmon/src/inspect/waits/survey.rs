@@ -55,9 +55,17 @@ impl Peer {
 
 impl Survey {
     pub fn recent() -> Arc<Self> {
+        Self::recent_with(&[])
+    }
+
+    /// One that was taken before any of these sockets was opened is too old, however recent.
+    pub fn recent_with(sockets: &[u64]) -> Arc<Self> {
         static LAST: Mutex<Option<Arc<Survey>>> = Mutex::new(None);
+        let lacks_one = |survey: &Self| {
+            survey.is_whole && sockets.iter().any(|inode| !survey.sockets.contains_key(inode))
+        };
         let mut last = lock(&LAST);
-        last.take_if(|survey| *lock(&survey.expiry) < Instant::now());
+        last.take_if(|survey| *lock(&survey.expiry) < Instant::now() || lacks_one(survey));
         last.get_or_insert_with(|| Self::take().into()).clone()
     }
 
@@ -164,4 +172,27 @@ fn holders(pids: Option<&Vec<Pid>>) -> Vec<Holder> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nothing panics under this lock")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_survey_from_before_a_socket_was_opened_is_taken_again() {
+        let earlier = Survey::recent();
+        *lock(&earlier.expiry) += Duration::from_secs(60);
+        let (_peer, socket) = UnixStream::pair().unwrap();
+        let inode = rustix::fs::fstat(&socket).unwrap().st_ino;
+        // A survey leaves out loopmon's own process.
+        let mut holder = Command::new("cat").stdin(OwnedFd::from(socket)).spawn().unwrap();
+        let later = Survey::recent_with(&[inode]);
+        holder.kill().and_then(|()| holder.wait()).unwrap();
+        // One that ran out of time promises nothing.
+        assert!(later.sockets.contains_key(&inode) || !later.is_whole);
+    }
 }
