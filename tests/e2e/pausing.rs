@@ -107,7 +107,8 @@ fn ctrl_z_in_mid_burst_leaves_no_marker_armed() {
     let unarmed = code(target.pid());
     let mut watch = watch_as_a_job(&host, &target, "");
     target.start_loop("ring");
-    wait_until("a marker is armed", || code(target.pid()) != unarmed);
+    // A burst is shorter than the gap between two polls, and looks grow rare, so each poll reads many times.
+    wait_until("a marker is armed", || (0..500).any(|_| code(target.pid()) != unarmed));
 
     watch.process.signal(Signal::SIGTSTP);
 
